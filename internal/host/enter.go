@@ -1,0 +1,170 @@
+//go:build linux
+
+// Package host reads and changes the Linux machine: namespaces, processes, mounts and cgroups.
+package host
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// originVariable tells a re-executed process where it came from.
+const (
+	originVariable = "_SWAB_ORIGIN"
+	originFormat   = "%d,%d,%d,%d"
+	// One hop finds the node's files and a second the runtime's namespace. A third would be a loop.
+	maxHops = 2
+)
+
+// origin holds descriptors of the place where the process was started.
+type origin struct {
+	hops int
+	// The namespace is held so that its mounts outlive the move of its last process.
+	mountNamespace, root, workingDir int
+}
+
+func inheritedOrigin() (o origin, entered bool) {
+	_, err := fmt.Sscanf(os.Getenv(originVariable), originFormat, &o.hops, &o.mountNamespace, &o.root, &o.workingDir)
+	return o, err == nil
+}
+
+// Entered reports whether Enter has moved this process.
+func Entered() bool {
+	_, entered := inheritedOrigin()
+	return entered
+}
+
+// Enter moves this process into the mount, network and UTS namespaces of another. Only a single thread
+// can change its mount namespace, so Enter starts the program over from that thread. It returns nil
+// only if the process is already there.
+func Enter(pid int) error {
+	var foreign []string
+	for _, entry := range []string{"ns/net", "ns/uts", "ns/mnt", "root"} {
+		same, err := sameFile(procPath(pid, entry), "/proc/self/"+entry)
+		if err != nil {
+			return err
+		}
+		if !same {
+			foreign = append(foreign, entry)
+		}
+	}
+	if len(foreign) == 0 {
+		return nil
+	}
+	from, err := currentOrigin()
+	if err != nil {
+		return err
+	}
+	if from.hops++; from.hops > maxHops {
+		return fmt.Errorf("the namespaces of process %d keep changing", pid)
+	}
+	environment := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, originVariable+"=") })
+	environment = append(environment,
+		fmt.Sprintf(originVariable+"="+originFormat, from.hops, from.mountNamespace, from.root, from.workingDir))
+	return onOwnThread(func() error {
+		if err := join(pid, foreign); err != nil {
+			return fmt.Errorf("entering the namespaces of process %d: %w", pid, err)
+		}
+		return os.NewSyscallError("exec", unix.Exec("/proc/self/exe", os.Args, environment))
+	})
+}
+
+func currentOrigin() (origin, error) {
+	if o, entered := inheritedOrigin(); entered {
+		return o, nil
+	}
+	// No O_CLOEXEC: these are meant to be inherited.
+	namespace, namespaceErr := unix.Open("/proc/self/ns/mnt", unix.O_RDONLY, 0)
+	root, rootErr := unix.Open("/", unix.O_PATH, 0)
+	workingDir, workingDirErr := unix.Open(".", unix.O_PATH, 0)
+	return origin{mountNamespace: namespace, root: root, workingDir: workingDir}, errors.Join(namespaceErr, rootErr, workingDirErr)
+}
+
+// join takes the calling thread to those of a process's namespaces that are named, and to its root.
+func join(pid int, entries []string) error {
+	root, err := os.Open(procPath(pid, "root"))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	for _, entry := range entries {
+		if entry == "root" {
+			continue
+		}
+		namespace, err := os.Open(procPath(pid, entry))
+		if err != nil {
+			return err
+		}
+		err = unix.Setns(int(namespace.Fd()), 0)
+		namespace.Close()
+		if err != nil {
+			return os.NewSyscallError("setns", err)
+		}
+	}
+	return changeRoot(int(root.Fd()))
+}
+
+// InOrigin runs read with the files that the process saw before Enter, such as its pod's token.
+// The goroutines that read starts do not see them.
+func InOrigin(read func() error) error {
+	from, entered := inheritedOrigin()
+	if !entered {
+		return read()
+	}
+	return onOwnThread(func() error {
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return os.NewSyscallError("unshare", err)
+		}
+		if err := changeRoot(from.root); err != nil {
+			return err
+		}
+		if err := unix.Fchdir(from.workingDir); err != nil {
+			return os.NewSyscallError("fchdir", err)
+		}
+		return read()
+	})
+}
+
+func changeRoot(dir int) error {
+	if err := unix.Fchdir(dir); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	return os.NewSyscallError("chroot", unix.Chroot("."))
+}
+
+// onOwnThread runs work on a thread that ends with it, so that what work changes there reaches no other goroutine.
+func onOwnThread(work func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			done <- work()
+			return
+		}
+		// The main thread never ends, and /proc/self describes it: hold it while another does the work.
+		done <- onOwnThread(work)
+		runtime.UnlockOSThread()
+	}()
+	return <-done
+}
+
+func sameFile(a, b string) (bool, error) {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false, err
+	}
+	second, err := os.Stat(b)
+	if err != nil {
+		return false, err
+	}
+	return os.SameFile(first, second), nil
+}

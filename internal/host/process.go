@@ -1,0 +1,118 @@
+//go:build linux
+
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+var podCgroupPart = regexp.MustCompile(`pod[0-9a-f]{8}`)
+
+// Daemon is a process of the machine itself, as opposed to one of a container.
+type Daemon struct {
+	PID        int
+	Name       string
+	Args       []string
+	WorkingDir string
+}
+
+// Daemons finds the machine's own processes with one of these names. Any pod can name a process as it likes,
+// and a nested cluster has daemons of its own, so only root's processes outside every pod count.
+func Daemons(names ...string) ([]Daemon, error) {
+	processes, err := procfs.AllProcs()
+	if err != nil {
+		return nil, err
+	}
+	var daemons []Daemon
+	for _, process := range processes {
+		name, err := process.Comm()
+		if err != nil || !slices.Contains(names, name) {
+			continue
+		}
+		daemon, err := readDaemon(process, name)
+		if err != nil && !exited(procPath(process.PID, ""), err) {
+			return nil, err
+		}
+		if err == nil && daemon != nil {
+			daemons = append(daemons, *daemon)
+		}
+	}
+	return daemons, nil
+}
+
+func readDaemon(process procfs.Proc, name string) (*Daemon, error) {
+	status, err := process.NewStatus()
+	if err != nil || status.UIDs != [4]uint64{} {
+		return nil, err
+	}
+	if same, err := InOurPIDNamespace(process.PID); err != nil || !same {
+		return nil, err
+	}
+	if same, err := sameFile(procPath(process.PID, "ns/user"), "/proc/self/ns/user"); err == nil && !same {
+		return nil, nil
+	}
+	cgroups, err := os.ReadFile(procPath(process.PID, "cgroup"))
+	if err != nil || inPod(string(cgroups)) {
+		return nil, err
+	}
+	args, err := process.CmdLine()
+	if err != nil || len(args) == 0 {
+		return nil, err
+	}
+	workingDir, err := process.Cwd()
+	return &Daemon{PID: process.PID, Name: name, Args: args[1:], WorkingDir: workingDir}, err
+}
+
+// inPod reads the content of /proc/PID/cgroup. Seen from another pod's cgroup namespace a path starts
+// with ".." and may not show "kubepods", but it still has the "pod<uid>" part.
+func inPod(cgroups string) bool {
+	return strings.Contains(cgroups, "kubepods") || podCgroupPart.MatchString(cgroups)
+}
+
+// InOurPIDNamespace reports whether a process shares this one's view of the process table.
+func InOurPIDNamespace(pid int) (bool, error) {
+	return sameFile(procPath(pid, "ns/pid"), "/proc/self/ns/pid")
+}
+
+// ProcessName gives a process's name for a message, or "" if it has gone.
+func ProcessName(pid int) string {
+	name, _ := os.ReadFile(procPath(pid, "comm"))
+	return strings.TrimSpace(string(name))
+}
+
+// eachProcess visits every process. An error from one that has exited meanwhile is no error.
+func eachProcess(visit func(pid int) error) error {
+	processes, err := procfs.AllProcs()
+	if err != nil {
+		return err
+	}
+	for _, process := range processes {
+		if err := visit(process.PID); err != nil && !exited(procPath(process.PID, ""), err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// exited tells a process or thread that ended while its directory was read from one that cannot be read.
+func exited(dir string, err error) bool {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
+		return true
+	}
+	// Some files of a task that has just gone answer "permission denied".
+	_, err = os.Lstat(dir)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH)
+}
+
+func procPath(pid int, entry string) string {
+	return "/proc/" + strconv.Itoa(pid) + "/" + entry
+}

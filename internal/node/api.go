@@ -1,0 +1,104 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+const apiSource = "API server"
+
+type apiServer struct {
+	client *corev1client.CoreV1Client
+	credentials
+	limit time.Duration
+}
+
+func connectAPI(options Options, kubeletKubeconfig string) (*apiServer, error) {
+	const remedy = "give a working kubeconfig with --kubeconfig"
+	found, err := findCredentials(options.Kubeconfig, kubeletKubeconfig)
+	if err != nil {
+		return nil, blind(apiSource, err, remedy)
+	}
+	found.config.UserAgent = "swab"
+	found.config.ContentType = runtime.ContentTypeProtobuf
+	client, err := corev1client.NewForConfig(found.config)
+	if err != nil {
+		return nil, blind(apiSource, fmt.Errorf("%s: %w", found.origin, err), remedy)
+	}
+	return &apiServer{client: client, credentials: found, limit: options.CallLimit}, nil
+}
+
+var failedCheck = regexp.MustCompile(`\[-\](\S+)`)
+
+// ready matters because a server that is still starting answers from caches and authorizers that are not filled.
+func (a *apiServer) ready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, a.limit)
+	defer cancel()
+	var code int
+	result := a.client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).StatusCode(&code)
+	body, err := result.Raw()
+	if code < 500 {
+		return a.explain(err)
+	}
+	cause := fmt.Sprintf("status %d", code)
+	if checks := failedCheck.FindAllString(string(body), 3); checks != nil {
+		cause = strings.ReplaceAll(strings.Join(checks, ", "), "[-]", "") + " failed"
+	}
+	return blind(apiSource, fmt.Errorf("%s is not ready: %s", a.config.Host, cause), "try again once 'kubectl get --raw /readyz' says ok")
+}
+
+func (a *apiServer) node(ctx context.Context, name string) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.limit)
+	defer cancel()
+	node, err := a.client.Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, blind("node", fmt.Errorf("%s has no node %q", a.config.Host, name),
+			"check that the credentials are for this node's cluster, and set --node-name if the name is wrong")
+	}
+	return node, a.explain(err)
+}
+
+// pods is one consistent read: no resourceVersion, so that no cache may answer with an older state.
+func (a *apiServer) pods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.limit)
+	defer cancel()
+	list, err := a.client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+	})
+	if err != nil {
+		return nil, a.explain(err)
+	}
+	// An empty reply, or one cut short by a proxy, decodes as a list with no pods.
+	if list.ResourceVersion == "" || list.Continue != "" {
+		return nil, blind(apiSource, errors.New("the list of pods is incomplete"), "check any proxy between this node and the API server")
+	}
+	return list.Items, nil
+}
+
+func (a *apiServer) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsUnauthorized(err):
+		return blind(apiSource, fmt.Errorf("%s rejected %s: %w", a.config.Host, a.origin, err), "renew the credentials, or give others with --kubeconfig")
+	case apierrors.IsForbidden(err):
+		return blind(apiSource, fmt.Errorf("using %s: %w", a.origin, err),
+			"grant get on nodes and list on pods, or use the kubelet's kubeconfig, which may read its own node only")
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("%s gave no answer in time", a.config.Host)
+	}
+	return blind(apiSource, err, "check that the API server is up and that this node can reach it")
+}
