@@ -1,0 +1,70 @@
+// Package cli is swab's command line: flags in, findings out.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/swab-gc/swab/internal/report"
+)
+
+// Streams is where a command writes: results to Out, everything else to Err.
+type Streams struct {
+	Out, Err io.Writer
+}
+
+// exitCode is the outcome of a command that has already said what there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// Run runs one command line and gives its exit code.
+func Run(ctx context.Context, args []string, streams Streams) int {
+	// What client-go logs by itself repeats errors that it also returns.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+
+	root := group("swab", "Remove what Kubernetes leaves behind, and say why the rest is still there")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.AddCommand(nodeCommand())
+	root.SetArgs(args)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.Err)
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return report.ExitClean
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	// A command that got as far as its work ends with an exitCode. All else is about the command line.
+	fmt.Fprintf(streams.Err, "swab: %s\nSee '%s --help'.\n", report.Printable(err.Error()), command.CommandPath())
+	return report.ExitUsage
+}
+
+// group makes a command that only holds others.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, SuggestionsMinimumDistance: 2,
+		// Left to itself, cobra answers a mistyped subcommand with help and exit 0.
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if similar := command.SuggestionsFor(args[0]); len(similar) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %q?", args[0], similar[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+		RunE: func(command *cobra.Command, _ []string) error {
+			fmt.Fprint(command.ErrOrStderr(), command.Short+"\n\n"+command.UsageString())
+			return exitCode(report.ExitUsage)
+		},
+	}
+}

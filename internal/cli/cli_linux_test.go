@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
+)
+
+// Every case uses scan, so that a check which stopped working could not sweep the machine that runs the tests.
+func TestWrongUsageNamesTheCause(t *testing.T) {
+	for line, want := range map[string]string{
+		"":                                       "Usage:",
+		"node":                                   "Usage:",
+		"nod":                                    `unknown command "nod"; did you mean "node"?`,
+		"node scna":                              `unknown command "scna"; did you mean "scan"?`,
+		"node scan node1":                        `unknown command "node1"`,
+		"node scan --force":                      "unknown flag: --force",
+		"node scan -o wide":                      "want table, json or yaml",
+		"node scan --only sandboxes":             `unknown kind "sandboxes"; the kinds are sandbox, cgroup`,
+		"node scan --only=":                      "--only names no kind",
+		"node scan --skip \x1b[2J":               `unknown kind "\x1b[2J"`,
+		"node scan --only cgroup --skip cgroup":  "leave no kind",
+		"node scan --min-age 1d":                 "want a duration such as",
+		"node scan --min-age NaN":                "want a duration such as",
+		"node scan --min-age -5":                 "cannot be negative",
+		"node scan --timeout 0":                  "--timeout must be more than 0",
+		"node scan --max-removals -1":            "cannot be negative",
+		"node scan --node-name a,spec.x=y":       "is not a node name",
+		"node scan --runtime-endpoint tcp://a:1": "is not a socket",
+		"node scan --kubelet-root kubelet":       "is not an absolute path",
+	} {
+		var out, errOut strings.Builder
+		code := Run(t.Context(), append([]string{}, strings.Fields(line)...), Streams{Out: &out, Err: &errOut})
+		if code != 2 || out.Len() > 0 || !strings.Contains(errOut.String(), want) {
+			t.Errorf("swab %s: exit %d, stdout %q, stderr %q; want exit 2 and %q", line, code, &out, &errOut, want)
+		}
+	}
+}
+
+func TestPassFlags(t *testing.T) {
+	var flags passFlags
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.register(set)
+	if flags.sweep.MinAge != 10*time.Minute || flags.sweep.MaxRemovals != 256 {
+		t.Errorf("the defaults are %+v", flags.sweep)
+	}
+	if err := set.Parse([]string{"--min-age=90", "--timeout=1m", "--only=cgroup, sandbox", "--skip=cgroup"}); err != nil {
+		t.Fatal(err)
+	}
+	if err := flags.complete(); err != nil {
+		t.Fatal(err)
+	}
+	if flags.sweep.MinAge != 90*time.Second || flags.node.CallLimit != 20*time.Second {
+		t.Errorf("got min-age %s and call limit %s", flags.sweep.MinAge, flags.node.CallLimit)
+	}
+	if diff := cmp.Diff([]string{"sandbox"}, flags.sweep.Kinds); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/swab-gc/swab/internal/node"
+	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/sweep"
+)
+
+const nodeExitCodes = `
+Exit codes: 0 nothing is left; 3 garbage or something stuck is left; 1 something could not be seen; 2 wrong usage.`
+
+func nodeCommand() *cobra.Command {
+	command := group("node", "Find and remove leaks on the node that this runs on")
+	command.AddCommand(
+		passCommand(false, &cobra.Command{
+			Use: "scan", Short: "List what has leaked on this node",
+			Long: "List what has leaked on this node, and change nothing. Run it as root on the node.\n" + nodeExitCodes,
+			Example: `  swab node scan
+  swab node scan --only cgroup -o json`,
+		}),
+		passCommand(true, &cobra.Command{
+			Use: "sweep", Short: "Remove what has leaked on this node",
+			Long: "Remove what 'swab node scan' calls garbage, checking each thing again just before. Run it as root on the node.\n" + nodeExitCodes,
+			Example: `  swab node sweep
+  swab node sweep --only sandbox --min-age 1h --max-removals 20`,
+		}))
+	return command
+}
+
+// passCommand gives scan and sweep the same flags, so that one can be swapped for the other.
+func passCommand(remove bool, command *cobra.Command) *cobra.Command {
+	var flags passFlags
+	var format report.Format
+	flags.register(command.Flags())
+	addOutputFlag(command, &format)
+	command.Args = cobra.NoArgs
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := flags.complete(); err != nil {
+			return err
+		}
+		flags.sweep.Remove = remove
+		return finish(command, runPass(command, flags), format)
+	}
+	return command
+}
+
+func runPass(command *cobra.Command, flags passFlags) report.Report {
+	ctx, cancel := context.WithTimeoutCause(command.Context(), flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
+	defer cancel()
+	n, err := node.Open(ctx, flags.node)
+	if err != nil {
+		return report.Report{Unseen: []report.Unseen{report.UnseenFrom("node", err)}}
+	}
+	defer n.Close()
+	// Only now, because Open may start the program over.
+	if flags.sweep.MinAge == 0 {
+		warn(command, "with --min-age 0, parts of a pod that is just starting can be taken for garbage")
+	}
+	return sweep.Run(ctx, n, flags.sweep)
+}

@@ -1,0 +1,74 @@
+//go:build linux
+
+package sweep
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/swab-gc/swab/internal/optout"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+// The reasons that several kinds share.
+const (
+	reasonPodGone         report.Reason = "PodGone"
+	reasonStaticPod       report.Reason = "StaticPod"
+	reasonNotKubernetes   report.Reason = "NotKubernetes"
+	reasonOptedOut        report.Reason = "OptedOut"
+	reasonTooYoung        report.Reason = "TooYoung"
+	reasonWorkloadRunning report.Reason = "WorkloadRunning"
+	reasonProcessesLeft   report.Reason = "ProcessesLeft"
+	reasonUnreadable      report.Reason = "Unreadable"
+	reasonRecheckFailed   report.Reason = "RecheckFailed"
+)
+
+// A judge's two answers that are no finding.
+var (
+	healthy = report.Finding{}
+	// uncounted has gone since it was listed, or is part of another candidate.
+	uncounted = report.Finding{Reason: "uncounted"}
+)
+
+func finding(verdict report.Verdict, reason report.Reason, format string, args ...any) report.Finding {
+	return report.Finding{Verdict: verdict, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func doubt(reason report.Reason, message string, err error) report.Finding {
+	return report.Finding{Verdict: report.Unknown, Reason: reason, Message: message, Error: err.Error()}
+}
+
+// spare applies the exemptions that hold for every kind to what a judge would otherwise call garbage.
+func (w *witnesses) spare(garbage report.Finding, podUID string, changed time.Time) report.Finding {
+	switch {
+	case w.nodeOptedOut:
+		return finding(report.Keep, reasonOptedOut, "the node is marked %s", optout.Key)
+	case w.podOptedOut[podUID]:
+		return finding(report.Keep, reasonOptedOut, "its pod is marked %s", optout.Key)
+	case w.young(changed):
+		return finding(report.Keep, reasonTooYoung, "%s, but it is younger than %s", garbage.Message, w.minAge)
+	default:
+		return garbage
+	}
+}
+
+// young also holds for a time in the future, which a step of the clock leaves behind.
+func (w *witnesses) young(changed time.Time) bool {
+	return w.minAge > 0 && w.asked.Sub(changed) < w.minAge
+}
+
+func shortID(id string) string { return id[:min(len(id), 12)] }
+
+// some names the first few of a list.
+func some[T any](items []T) string {
+	const most = 3
+	names := make([]string, 0, most)
+	for _, item := range items[:min(len(items), most)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,62 @@
+//go:build linux
+
+package sweep
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestHungItemsDoNotBlockTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		last := make(chan struct{})
+		indexes := make([]int, 3*width+1)
+		indexes[3*width] = 1
+		started := time.Now()
+		forEach(slices.Values(indexes), func(isLast int) {
+			if isLast == 1 {
+				close(last)
+			}
+			<-last
+		})
+		if took := time.Since(started); took != 3*patience {
+			t.Errorf("the last item waited %s, want %s", took, 3*patience)
+		}
+	})
+}
+
+func TestBoundedGivesUpOnWorkThatIgnoresItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hang := make(chan int)
+		defer close(hang)
+		_, err := bounded(t.Context(), time.Second, func(context.Context) (int, error) { return <-hang, nil })
+		if err == nil || err.Error() != "no answer within 1s" {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestFailuresDoNotUseUpTheCap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQuota(kind{risky: true}, 3)
+		var attempts, removals atomic.Int32
+		forEach(slices.Values(make([]int, 50)), func(int) {
+			if !q.take(t.Context()) {
+				return
+			}
+			works := attempts.Add(1) > 20
+			time.Sleep(time.Second)
+			if works {
+				removals.Add(1)
+			}
+			q.settle(works)
+		})
+		if removals.Load() != 3 || attempts.Load() != 23 {
+			t.Errorf("%d removals in %d attempts, want 3 in 23", removals.Load(), attempts.Load())
+		}
+	})
+}
