@@ -68,12 +68,10 @@ func writeYAMLList[T any](out *bufio.Writer, key string, items iter.Seq[T]) erro
 		if err != nil {
 			return err
 		}
-		// JSON is YAML, and stays as it is where the YAML emitter might let a control character through.
+		// JSON is YAML, and stays as it is where the YAML emitter would let a control character through.
 		text := fmt.Appendf(nil, "- %s\n", escapeUnprintable(encoded, yamlEscape))
-		if !bytes.ContainsFunc(encoded, unprintable) {
-			if text, err = yaml.JSONToYAML(text); err != nil {
-				return err
-			}
+		if block, err := yaml.JSONToYAML(text); err == nil && !bytes.ContainsFunc(block, unprintable) {
+			text = block
 		}
 		fmt.Fprintf(out, "%s%s", separator, text)
 		separator, end = "", ""
