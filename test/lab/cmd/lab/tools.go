@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/tools"
+)
+
+func toolsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "tools [NAME...]",
+		Short: "Fetch programs and print their directories, joined for PATH",
+		Long: `Fetch programs and print their directories, joined for PATH.
+
+With no names it takes those of the largest lab that can run here, and says
+what that leaves out. golangci-lint is fetched only by name.`,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			box, err := tools.Open(os.Stderr)
+			if err != nil {
+				return err
+			}
+			if len(names) == 0 {
+				names = usablePrograms(box)
+			}
+			var dirs []string
+			for _, name := range names {
+				path, err := box.Find(cmd.Context(), name)
+				if err != nil {
+					return err
+				}
+				if dir := filepath.Dir(path); !slices.Contains(dirs, dir) {
+					dirs = append(dirs, dir)
+				}
+			}
+			fmt.Println(strings.Join(dirs, string(filepath.ListSeparator)))
+			return nil
+		},
+	}
+}
+
+func usablePrograms(box *tools.Box) []string {
+	names := tools.APIServer
+	for _, part := range []struct {
+		name     string
+		programs []string
+		obstacle error
+	}{
+		{"the controllers", tools.Controllers, lab.CanRunControllers()},
+		{"nodes", tools.Node, lab.CanRunNodes()},
+		{"kubectl", []string{"kubectl"}, box.Check("kubectl")},
+	} {
+		if part.obstacle != nil {
+			fmt.Fprintf(os.Stderr, "lab: leaving out %s: %v\n", part.name, part.obstacle)
+			continue
+		}
+		names = slices.Concat(names, part.programs)
+	}
+	return names
+}

@@ -1,0 +1,12 @@
+//go:build !unix
+
+package flock
+
+import (
+	"errors"
+	"os"
+)
+
+func try(*os.File) error { return errors.ErrUnsupported }
+
+func owned(os.FileInfo) bool { return true }

@@ -1,0 +1,13 @@
+//go:build unix
+
+package leash
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+func startInOwnGroup(cmd *exec.Cmd) error {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return cmd.Start()
+}

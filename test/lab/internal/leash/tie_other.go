@@ -1,0 +1,8 @@
+//go:build !linux
+
+package leash
+
+import "os/exec"
+
+// Tie does nothing here: only Linux has a parent-death signal.
+func Tie(*exec.Cmd) {}

@@ -1,0 +1,108 @@
+// Package network builds the hub: the network that a lab's control plane listens on and its
+// nodes plug into.
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+)
+
+// Every isolated hub uses the same addresses, since none can reach another.
+const (
+	hubIP = "10.77.0.1"
+	// ServiceIP is the "kubernetes" Service. The hub holds it, so pods need no kube-proxy.
+	ServiceIP = "10.96.0.1"
+	// ServiceCIDR is the range of Service addresses.
+	ServiceCIDR = "10.96.0.0/16"
+	// MaxNodes is how many nodes the address plan has room for.
+	MaxNodes = 200
+)
+
+// NodeIP returns the address of node n, counted from 1.
+func NodeIP(n int) string { return fmt.Sprintf("10.77.0.%d", 10+n) }
+
+// PodCIDR returns the pod range of node n.
+func PodCIDR(n int) string { return fmt.Sprintf("10.244.%d.0/24", n) }
+
+// Hub is a network namespace with no route out, or else the machine's loopback interface.
+type Hub struct {
+	IP string
+	// namespace is the only reference to the namespace besides its processes: it has no name to leak.
+	namespace *os.File
+}
+
+// Loopback returns the hub for those who cannot make namespaces. It takes no nodes.
+func Loopback() *Hub { return &Hub{IP: "127.0.0.1"} }
+
+// Isolated says whether the hub is a namespace.
+func (h *Hub) Isolated() bool { return h.namespace != nil }
+
+// Dial connects to an IP address from inside the hub.
+func (h *Hub) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return dial(ctx, h.namespace, network, address)
+}
+
+// Listen opens a free TCP port on the hub's address.
+func (h *Hub) Listen(ctx context.Context) (listener net.Listener, err error) {
+	err = inside(h.namespace, func() error {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp4", net.JoinHostPort(h.IP, "0"))
+		return err
+	})
+	return listener, err
+}
+
+// FreePorts returns n different ports that nothing listens on.
+func (h *Hub) FreePorts(ctx context.Context, n int) ([]int, error) {
+	if n == 0 {
+		return nil, nil
+	}
+	listener, err := h.Listen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ports, err := h.FreePorts(ctx, n-1)
+	return append(ports, listener.Addr().(*net.TCPAddr).Port), errors.Join(err, listener.Close())
+}
+
+// Enter returns the command line that runs argv inside the hub, under the same process id.
+func (h *Hub) Enter(argv ...string) []string {
+	if !h.Isolated() {
+		return argv
+	}
+	return append([]string{"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()), "--"}, argv...)
+}
+
+// Close lets go of the namespace.
+func (h *Hub) Close() error {
+	if !h.Isolated() {
+		return nil
+	}
+	return h.namespace.Close()
+}
+
+// DialFrom connects to an IP address from the network namespace of a process.
+func DialFrom(ctx context.Context, pid int, network, address string) (net.Conn, error) {
+	namespace, err := namespaceOf(pid)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = namespace.Close() }()
+	return dial(ctx, namespace, network, address)
+}
+
+func namespaceOf(pid int) (*os.File, error) { return os.Open(fmt.Sprintf("/proc/%d/ns/net", pid)) }
+
+func dial(ctx context.Context, namespace *os.File, network, address string) (conn net.Conn, err error) {
+	// A name would be resolved and dialled on other threads, outside the namespace.
+	if host, _, err := net.SplitHostPort(address); namespace != nil && (err != nil || net.ParseIP(host) == nil) {
+		return nil, fmt.Errorf("dial %s: the lab has no DNS, so use an IP address and port", address)
+	}
+	err = inside(namespace, func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}

@@ -1,0 +1,111 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+
+	"github.com/vishvananda/netlink"
+)
+
+const bridgeName = "hub0"
+
+// Check says why this process cannot make an isolated hub.
+func Check() error {
+	if _, err := exec.LookPath("nsenter"); err != nil {
+		return errors.New("nsenter is missing: install util-linux")
+	}
+	namespace, err := newNamespace()
+	if err != nil {
+		return fmt.Errorf("cannot make a network namespace (a container must be privileged): %w", err)
+	}
+	return namespace.Close()
+}
+
+// Isolate returns a hub in a new namespace.
+func Isolate() (*Hub, error) {
+	namespace, err := newNamespace()
+	if err != nil {
+		return nil, err
+	}
+	err = inside(namespace, func() error {
+		bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
+		bridge.Name, bridge.HardwareAddr = bridgeName, mac(0)
+		if err := netlink.LinkAdd(bridge); err != nil {
+			return fmt.Errorf("add a bridge: %w", err)
+		}
+		return errors.Join(raise("lo"), raise(bridgeName, hubIP+"/24", ServiceIP+"/32"),
+			os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
+	})
+	if err != nil {
+		return nil, errors.Join(err, namespace.Close())
+	}
+	return &Hub{IP: hubIP, namespace: namespace}, nil
+}
+
+// Plug wires the network namespace of process pid to the hub, as node n.
+func (h *Hub) Plug(n, pid int) error {
+	node, err := namespaceOf(pid)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = node.Close() }()
+
+	port := fmt.Sprintf("node%d", n)
+	err = inside(h.namespace, func() error {
+		// The kernel destroys a rebooted node's old namespace, and so its link, in its own time.
+		if old, err := netlink.LinkByName(port); err == nil {
+			_ = netlink.LinkDel(old)
+		}
+		bridge, err := netlink.LinkByName(bridgeName)
+		if err != nil {
+			return err
+		}
+		veth := netlink.NewVeth(netlink.NewLinkAttrs())
+		veth.Name, veth.MasterIndex = port, bridge.Attrs().Index
+		veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = "eth0", mac(n), netlink.NsFd(node.Fd())
+		if err := netlink.LinkAdd(veth); err != nil {
+			return fmt.Errorf("add a veth pair: %w", err)
+		}
+		return errors.Join(raise(port), route(PodCIDR(n), NodeIP(n)))
+	})
+	if err != nil {
+		return err
+	}
+	return inside(node, func() error {
+		return errors.Join(raise("lo"), raise("eth0", NodeIP(n)+"/24"), route("0.0.0.0/0", hubIP))
+	})
+}
+
+// mac is fixed so that neighbour caches stay right over a reboot.
+func mac(n int) net.HardwareAddr { return net.HardwareAddr{2, 0, 0, 0, 0x77, byte(n)} }
+
+func raise(name string, cidrs ...string) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return fmt.Errorf("find %s: %w", name, err)
+	}
+	for _, cidr := range cidrs {
+		address, err := netlink.ParseAddr(cidr)
+		if err != nil {
+			return err
+		}
+		if err := netlink.AddrAdd(link, address); err != nil {
+			return fmt.Errorf("add %s to %s: %w", cidr, name, err)
+		}
+	}
+	return netlink.LinkSetUp(link)
+}
+
+func route(cidr, gateway string) error {
+	_, destination, err := net.ParseCIDR(cidr)
+	if err != nil {
+		return err
+	}
+	if err := netlink.RouteReplace(&netlink.Route{Dst: destination, Gw: net.ParseIP(gateway)}); err != nil {
+		return fmt.Errorf("route %s via %s: %w", cidr, gateway, err)
+	}
+	return nil
+}

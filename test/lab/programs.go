@@ -1,0 +1,103 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/swab-gc/swab/test/lab/internal/machine"
+	"github.com/swab-gc/swab/test/lab/internal/network"
+	"github.com/swab-gc/swab/test/lab/tools"
+)
+
+// CanRunNodes returns nil, or why a lab on this machine can have no nodes. It fetches nothing.
+func CanRunNodes() error {
+	for _, check := range []func() error{machine.Check, network.Check, CanRunControllers} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return canFind(tools.Node)
+}
+
+// CanRunControllers returns nil, or why a lab on this machine needs Options.NoControllers.
+func CanRunControllers() error { return canFind(slices.Concat(tools.APIServer, tools.Controllers)) }
+
+func canFind(names []string) error {
+	box, err := tools.Open(io.Discard)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := box.Check(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type programs struct {
+	cache string
+	paths map[string]string
+}
+
+func findPrograms(ctx context.Context, options Options) (programs, error) {
+	box, err := tools.Open(options.Log)
+	if err != nil {
+		return programs{}, err
+	}
+	names := tools.APIServer
+	if !options.NoControllers {
+		names = slices.Concat(names, tools.Controllers)
+	}
+	if options.Nodes > 0 {
+		names = slices.Concat(names, tools.Node)
+	}
+	if box.Check("kubectl") == nil { // The lab itself never runs it.
+		names = slices.Concat(names, []string{"kubectl"})
+	}
+	found := programs{cache: box.Dir, paths: map[string]string{}}
+	for _, name := range names {
+		path, err := box.Find(ctx, name)
+		switch {
+		case err == nil:
+			if found.paths[name], err = filepath.EvalSymlinks(path); err != nil {
+				return programs{}, err
+			}
+		case slices.Contains(tools.Controllers, name):
+			return programs{}, fmt.Errorf("only a lab with NoControllers can run here: %w", err)
+		case name != "kubectl":
+			return programs{}, err
+		}
+	}
+	return found, nil
+}
+
+// link gathers the programs in one directory, for PATH.
+func (p programs) link(dir string) error {
+	errs := []error{os.Mkdir(dir, 0o755)}
+	for name, path := range p.paths {
+		errs = append(errs, os.Symlink(path, filepath.Join(dir, name)))
+	}
+	return errors.Join(errs...)
+}
+
+// hostPaths returns what a node must see of this machine to run the programs.
+func (p programs) hostPaths() []string {
+	paths := []string{p.cache}
+	for name, path := range p.paths {
+		if name != tools.CNIPlugins { // Those are copied.
+			// A program from a conda prefix loads its libraries from there.
+			paths = append(paths, path, filepath.Join(path, "../../lib"))
+		}
+	}
+	slices.Sort(paths) // Parents come first.
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	})
+}

@@ -1,0 +1,3 @@
+runtime-endpoint: unix://${RUNTIME_SOCKET}
+image-endpoint: unix://${RUNTIME_SOCKET}
+timeout: 30

@@ -1,0 +1,93 @@
+package tools
+
+import (
+	"fmt"
+	"os"
+)
+
+const (
+	kubernetesVersion   = "1.34.3"
+	envtestVersion      = "1.34.1"
+	setupEnvtestVersion = "0.25.3"
+	etcdVersion         = "3.4.16"
+	runcVersion         = "1.4.1"
+	cniVersion          = "1.3.0"
+	containerdVersion   = "2.2.10"
+	crictlVersion       = "1.34.0"
+	linterVersion       = "2.12.2"
+)
+
+// CNIPlugins names host-local, which stands for the plugins beside it: looking for "bridge"
+// would find iproute2's program of that name.
+const CNIPlugins = "host-local"
+
+// The programs of each part of a lab.
+var (
+	APIServer   = []string{"etcd", "kube-apiserver"}
+	Controllers = []string{"kube-controller-manager", "kube-scheduler"}
+	Node        = []string{"kubelet", "runc", CNIPlugins, "busybox", "containerd", "containerd-shim-runc-v2", "ctr", "crictl"}
+)
+
+type program struct {
+	sources         []source // in order of preference
+	remedy          string   // what to install when no source is usable
+	usualDirs       []string // where packages put it, off PATH
+	static          bool     // it must run in an image that has no libraries
+	ignoreInstalled bool
+}
+
+func describe(name string) (program, error) {
+	switch name {
+	case "etcd":
+		return fromConda("etcd", etcdVersion, envtest()), nil
+	case "kube-apiserver":
+		return fromConda("kubernetes-server", kubernetesVersion, envtest()), nil
+	case "kubectl":
+		return fromConda("kubernetes-client", kubernetesVersion, envtest()), nil
+	case "kube-controller-manager", "kube-scheduler":
+		return fromConda("kubernetes-server", kubernetesVersion), nil
+	case "kubelet":
+		return fromConda("kubernetes-node", kubernetesVersion), nil
+	case "runc":
+		return fromConda("runc", runcVersion), nil
+	case "golangci-lint":
+		return fromConda("golangci-lint", linterVersion), nil
+	case CNIPlugins:
+		plugins := fromConda("cni-plugins", cniVersion)
+		plugins.usualDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+		return plugins, nil
+	case "containerd", "containerd-shim-runc-v2", "ctr":
+		return containerd()
+	case "crictl":
+		return fromGo("crictl", crictlVersion, "sigs.k8s.io/cri-tools/cmd/crictl"), nil
+	case "busybox":
+		return program{sources: []source{debian("busybox-static")}, remedy: "a statically linked busybox", static: true}, nil
+	}
+	return program{}, fmt.Errorf("%q is not one of the lab's programs", name)
+}
+
+func containerd() (program, error) {
+	switch choice := os.Getenv("SWAB_LAB_CONTAINERD"); choice {
+	case "":
+		const cmd = "github.com/containerd/containerd/v2/cmd/"
+		return fromGo("containerd", containerdVersion, cmd+"containerd", cmd+"containerd-shim-runc-v2", cmd+"ctr"), nil
+	case "debian":
+		return program{sources: []source{debian("containerd")}, remedy: "apt-get", ignoreInstalled: true}, nil
+	default:
+		return program{}, fmt.Errorf(`SWAB_LAB_CONTAINERD is %q: set it to "debian" or unset it`, choice)
+	}
+}
+
+func fromConda(pkg, version string, fallbacks ...source) program {
+	return program{
+		sources: append([]source{conda(pkg, version)}, fallbacks...),
+		remedy:  "micromamba, mamba or conda, with which the lab fetches " + pkg + " " + version,
+	}
+}
+
+func fromGo(name, version string, packages ...string) program {
+	return program{
+		sources: []source{goInstall(name, version, packages)},
+		remedy:  "Go, with which the lab builds " + name + " " + version,
+	}
+}
