@@ -90,9 +90,13 @@ func (p programs) link(dir string) error {
 func (p programs) hostPaths() []string {
 	paths := []string{p.cache}
 	for name, path := range p.paths {
-		if name != tools.CNIPlugins { // Those are copied.
-			// A program from a conda prefix loads its libraries from there.
-			paths = append(paths, path, filepath.Join(path, "../../lib"))
+		if name == tools.CNIPlugins {
+			continue // Those are copied.
+		}
+		paths = append(paths, path)
+		if dir := filepath.Dir(path); filepath.Base(dir) == "bin" {
+			// A program in a conda prefix loads its libraries from there.
+			paths = append(paths, filepath.Join(dir, "../lib"))
 		}
 	}
 	slices.Sort(paths) // Parents come first.

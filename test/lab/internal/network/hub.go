@@ -32,6 +32,7 @@ type Hub struct {
 	IP string
 	// namespace is the only reference to the namespace besides its processes: it has no name to leak.
 	namespace *os.File
+	path      string // where other processes find namespace
 }
 
 // Loopback returns the hub for those who cannot make namespaces. It takes no nodes.
@@ -72,7 +73,7 @@ func (h *Hub) Enter(argv ...string) []string {
 	if !h.Isolated() {
 		return argv
 	}
-	return append([]string{"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()), "--"}, argv...)
+	return append([]string{"nsenter", "--net=" + h.path, "--"}, argv...)
 }
 
 // Close lets go of the namespace.

@@ -42,7 +42,7 @@ func Isolate() (*Hub, error) {
 	if err != nil {
 		return nil, errors.Join(err, namespace.Close())
 	}
-	return &Hub{IP: hubIP, namespace: namespace}, nil
+	return &Hub{IP: hubIP, namespace: namespace, path: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), namespace.Fd())}, nil
 }
 
 // Plug wires the network namespace of process pid to the hub, as node n.

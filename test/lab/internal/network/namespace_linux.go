@@ -16,7 +16,17 @@ func inside(namespace *os.File, do func() error) error {
 	if namespace == nil {
 		return do()
 	}
-	return visit(func() error { return unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET) }, do)
+	return visit(func() error { return setNamespace(namespace) }, do)
+}
+
+// setNamespace holds on to the descriptor, since a client may still be dialling when the hub closes.
+func setNamespace(namespace *os.File) error {
+	raw, err := namespace.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNET) })
+	return errors.Join(closed, err)
 }
 
 func newNamespace() (namespace *os.File, err error) {
@@ -38,7 +48,7 @@ func visit(enter, do func() error) error {
 	}
 	if err = enter(); err == nil {
 		err = do()
-		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
+		if err := setNamespace(home); err != nil {
 			panic(fmt.Sprintf("lab: a thread is stranded in a network namespace: %v", err))
 		}
 	}

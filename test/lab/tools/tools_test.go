@@ -1,0 +1,120 @@
+//go:build unix
+
+package tools_test
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/swab-gc/swab/test/lab/tools"
+)
+
+// Stand-ins for the fetchers. Each gets its target folder as its fifth or fourth argument.
+const (
+	conda        = `PATH=/usr/bin:/bin; echo "$@" >>"$0.calls"; mkdir -p "$5/bin"; cp "$0" "$5/bin/etcd"`
+	setupEnvtest = `PATH=/usr/bin:/bin; mkdir -p "$4/k8s"; cp "$0" "$4/k8s/etcd"; chmod 555 "$4/k8s"; echo "$4/k8s"`
+)
+
+// emptyMachine returns a box and the only directory on PATH, both empty.
+func emptyMachine(t *testing.T) (box *tools.Box, path string) {
+	t.Helper()
+	path = t.TempDir()
+	t.Setenv("PATH", path)
+	t.Setenv("SWAB_TOOLS", t.TempDir())
+	t.Setenv("KUBEBUILDER_ASSETS", "")
+	t.Setenv("SWAB_LAB_CONTAINERD", "")
+	box, err := tools.Open(io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return box, path
+}
+
+func install(t *testing.T, dir, name, script string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func wantPath(t *testing.T, box *tools.Box, name, want string) {
+	t.Helper()
+	if got, err := box.Find(t.Context(), name); got != want || err != nil {
+		t.Errorf("Find(%s) = %q, %v; want %q", name, got, err, want)
+	}
+}
+
+func wantError(t *testing.T, box *tools.Box, name, want string) {
+	t.Helper()
+	if got, err := box.Find(t.Context(), name); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("Find(%s) = %q, %v; want an error with %q", name, got, err, want)
+	}
+}
+
+func TestLookUpOrder(t *testing.T) {
+	box, path := emptyMachine(t)
+	wantError(t, box, "etcd", "etcd is missing: put it on PATH, or install micromamba, mamba or conda")
+
+	install(t, path, "setup-envtest", setupEnvtest)
+	wantPath(t, box, "etcd", filepath.Join(box.Dir, "envtest-1.34.1/bin/etcd"))
+	wantError(t, box, "kube-scheduler", "kube-scheduler is missing")
+
+	box.Dir = t.TempDir()
+	install(t, path, "conda", conda)
+	wantPath(t, box, "etcd", filepath.Join(box.Dir, "etcd-3.4.16/bin/etcd"))
+
+	assets := t.TempDir()
+	t.Setenv("KUBEBUILDER_ASSETS", assets)
+	wantPath(t, box, "etcd", install(t, assets, "etcd", ""))
+	wantPath(t, box, "etcd", install(t, path, "etcd", ""))
+}
+
+func TestInterruptedFetchIsRedone(t *testing.T) {
+	box, path := emptyMachine(t)
+	install(t, path, "micromamba", conda+`; touch "$5/partial"; echo connection lost >&2; exit 1`)
+	wantError(t, box, "etcd", "connection lost")
+
+	install(t, path, "micromamba", conda)
+	wantPath(t, box, "etcd", filepath.Join(box.Dir, "etcd-3.4.16/bin/etcd"))
+	if _, err := os.Stat(filepath.Join(box.Dir, "etcd-3.4.16/partial")); err == nil {
+		t.Error("the first attempt's files are still there")
+	}
+}
+
+func TestConcurrentFindsFetchOnceFromCondaForge(t *testing.T) {
+	box, path := emptyMachine(t)
+	mamba := install(t, path, "mamba", conda)
+	var group errgroup.Group
+	for range 4 {
+		group.Go(func() error {
+			_, err := box.Find(t.Context(), "etcd")
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	want := "create --yes --quiet --prefix " + box.Dir + "/etcd-3.4.16 --override-channels -c conda-forge etcd=3.4.16\n"
+	if got, err := os.ReadFile(mamba + ".calls"); string(got) != want {
+		t.Errorf("got calls %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestUnsuitableProgramsArePassedOver(t *testing.T) {
+	box, path := emptyMachine(t)
+	install(t, path, "busybox", "")
+	wantError(t, box, "busybox", "statically linked")
+
+	wantPath(t, box, "containerd", install(t, path, "containerd", ""))
+	t.Setenv("SWAB_LAB_CONTAINERD", "debian")
+	wantError(t, box, "containerd", "apt-get")
+	t.Setenv("SWAB_LAB_CONTAINERD", "other")
+	wantError(t, box, "containerd", `set it to "debian" or unset it`)
+}
