@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -47,13 +48,12 @@ var failedCheck = regexp.MustCompile(`\[-\](\S+)`)
 func (a *apiServer) ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, a.limit)
 	defer cancel()
-	var code int
-	result := a.client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).StatusCode(&code)
-	body, err := result.Raw()
-	if code < 500 {
+	body, err := a.client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	refusal, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered || refusal.Status().Code < http.StatusInternalServerError {
 		return a.explain(err)
 	}
-	cause := fmt.Sprintf("status %d", code)
+	cause := fmt.Sprintf("status %d", refusal.Status().Code)
 	if checks := failedCheck.FindAllString(string(body), 3); checks != nil {
 		cause = strings.ReplaceAll(strings.Join(checks, ", "), "[-]", "") + " failed"
 	}

@@ -1,0 +1,164 @@
+//go:build linux
+
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+func podSlice(prefix, uid string) string {
+	return prefix + "-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice"
+}
+
+func burstableSlice(uid string) string {
+	return "kubepods.slice/kubepods-burstable.slice/" + podSlice("kubepods-burstable", uid)
+}
+
+// cgroupPlan is cgroups to plant, and what a scan should make of them.
+type cgroupPlan struct {
+	want        findings
+	gone, stays []string
+}
+
+// add notes the paths of one container or pod. An empty verdict is no finding.
+func (p *cgroupPlan) add(name, verdict string, paths ...string) {
+	p.want = p.want.with(findings{name: verdict})
+	if strings.HasPrefix(verdict, "garbage") {
+		p.gone = append(p.gone, paths...)
+	} else {
+		p.stays = append(p.stays, paths...)
+	}
+}
+
+// container adds a container with a new id, which takes the place of "ID" in the paths.
+func (p *cgroupPlan) container(verdict string, paths ...string) string {
+	id := scene.NewID()
+	for i := range paths {
+		paths[i] = strings.ReplaceAll(paths[i], "ID", id)
+	}
+	p.add(id, verdict, paths...)
+	return paths[0]
+}
+
+func (p *cgroupPlan) plant(n *scene.Node) { n.PlantCgroups(append(p.stays, p.gone...)...) }
+
+func (p *cgroupPlan) check(t *testing.T, n *scene.Node) {
+	t.Helper()
+	for want, paths := range map[int][]string{0: p.gone, len(n.Hierarchies()): p.stays} {
+		for _, path := range paths {
+			if got := n.CgroupCopies(path); got != want {
+				t.Errorf("%s is in %d hierarchies, want %d", path, got, want)
+			}
+		}
+	}
+}
+
+func TestCgroupsOfEveryLayout(t *testing.T) {
+	n := startNode(t)
+	pods := n.Start(n.Pod("live"), n.Pod("opted-out", optOut))
+	checkLivePods := watchLivePods(t, n, "live", "opted-out")
+	t.Run("with the kubelet running", func(t *testing.T) { sweepCgroups(t, n.For(t), pods, false) })
+	n.Must(n.StopKubelet(t.Context()))
+	t.Run("with the kubelet stopped", func(t *testing.T) { sweepCgroups(t, n.For(t), pods, true) })
+	n.Must(n.StartKubelet(t.Context()))
+	checkLivePods()
+}
+
+func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kubeletStopped bool) {
+	const containerGone, podGone = "garbage ContainerGone", "garbage PodGone"
+	live := scene.UID(pods["live"])
+	// What an earlier round had to leave is still reported.
+	plan := &cgroupPlan{}
+	for _, f := range n.Scan("--only=cgroup").Findings {
+		plan.add(f.Name, f.Verdict+" "+f.Reason)
+	}
+
+	plan.container(containerGone, scene.PodCgroup(live)+"/ID")
+	plan.container(containerGone, scene.PodCgroup(live)+"/crio-ID", scene.PodCgroup(live)+"/crio-ID/container", scene.PodCgroup(live)+"/crio-conmon-ID")
+	plan.container(containerGone, burstableSlice(live)+"/cri-containerd-ID.scope")
+	plan.container(containerGone, burstableSlice(live)+"/docker-ID.scope")
+	plan.container(containerGone, burstableSlice(live)+"/crio-ID.scope", "system.slice/crio-conmon-ID.scope")
+	plan.container(containerGone, "pids/"+burstableSlice(live)+"/crio-ID.scope")
+	plan.container(containerGone, "system.slice/containerd.service/"+podSlice("kubepods-burstable", live)+":cri-containerd:ID")
+	layouts := []func(string) string{
+		burstableSlice,
+		func(uid string) string { return "kubepods.slice/" + podSlice("kubepods", uid) },
+		func(uid string) string { return "pids/" + burstableSlice(uid) },
+		func(uid string) string {
+			return "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/" + podSlice("kubelet-kubepods-besteffort", uid)
+		},
+	}
+	if kubeletStopped { // A running kubelet would clear these at once.
+		layouts = append(layouts, scene.PodCgroup, func(uid string) string { return "kubepods/pod" + uid })
+		waiting := scene.UID(n.Create(n.Pod("waiting")))
+		plan.add("pod"+waiting, "", scene.PodCgroup(waiting))
+	}
+	for _, layout := range layouts {
+		uid := scene.NewUID()
+		plan.add("pod"+uid, podGone, layout(uid), layout(uid)+"/"+scene.NewID())
+	}
+
+	busyContainer := plan.container("stuck ProcessesLeft", scene.PodCgroup(live)+"/crio-ID/container")
+	busyConmon := plan.container("stuck ProcessesLeft", "system.slice/crio-conmon-ID.scope", burstableSlice(live)+"/crio-ID.scope")
+	plan.container("keep OptedOut", scene.PodCgroup(scene.UID(pods["opted-out"]))+"/ID")
+	plan.container("", "system.slice/docker-ID.scope", "docker/ID/kubepods/pod"+scene.NewUID())
+	plan.add("nested/kubepods", "keep OtherKubelet", "nested/kubepods/pod"+scene.NewUID())
+	plan.add("", "", scene.PodCgroup(live)+"/"+n.Sandbox(pods["live"])+"/kubepods/pod"+scene.NewUID())
+	// With mismatched drivers a pod's slice looks empty while its processes run elsewhere.
+	displacedUID := scene.NewUID()
+	displaced := "system.slice/containerd.service/" + podSlice("kubepods-burstable", displacedUID) + ":cri-containerd:" + scene.NewID()
+	plan.add("pod"+displacedUID, "stuck ProcessesLeft", burstableSlice(displacedUID), displaced)
+	young := plan.container("keep TooYoung", scene.PodCgroup(live)+"/ID")
+	plan.plant(n)
+	n.Occupy(busyContainer)
+	n.Occupy(busyConmon)
+	n.Occupy(displaced)
+	n.Sh(`touch "$1/$2"`, n.Hierarchies()[0], young)
+
+	expect(t, n.Scan("--only=cgroup"), "cgroup", plan.want)
+	r := n.Sweep("--only=cgroup")
+	expect(t, r, "cgroup", plan.want.swept())
+	expectExit(t, r, 3)
+	plan.check(t, n)
+}
+
+// A real systemd runs as a user manager, which leaves the machine alone. It takes the system manager's place in /run.
+func TestStopsTheUnitThatHoldsALeakedCgroup(t *testing.T) {
+	const systemd = "/lib/systemd/systemd"
+	if _, err := os.Stat(systemd); err != nil {
+		labtest.Skip(t, "this test needs systemd's programs: "+err.Error())
+	}
+	n := startNode(t)
+	live := scene.UID(n.Start(n.Pod("live"))["live"])
+	n.Write("/run/systemd/system/.keep", "")
+	n.Write("/run/units/idle.target", "[Unit]\n")
+	n.Spawn("env", "XDG_RUNTIME_DIR=/run", "SYSTEMD_UNIT_PATH=/run/units", systemd, "--user", "--unit=idle.target")
+	systemctl := func(args ...string) (string, error) {
+		return n.Run(t.Context(), "env", append([]string{"XDG_RUNTIME_DIR=/run", "systemctl", "--user"}, args...)...)
+	}
+	leaked, unheld := scene.NewUID(), scene.NewUID()
+	leakedUnit, liveUnit := podSlice("kubepods-burstable", leaked), podSlice("kubepods-burstable", live)
+	n.Await("systemd", func() error {
+		_, err := systemctl("start", leakedUnit, liveUnit)
+		return err
+	})
+	n.PlantCgroups(burstableSlice(unheld))
+	if n.CgroupCopies(burstableSlice(leaked)) == 0 {
+		t.Fatal("systemd made no cgroup for its slice")
+	}
+
+	expect(t, n.Sweep(anyAge, "--only=cgroup"), "cgroup", findings{"pod" + leaked: "garbage PodGone removed", "pod" + unheld: "garbage PodGone removed"})
+	if states, _ := systemctl("is-active", leakedUnit, liveUnit); states != "inactive\nactive\n" {
+		t.Errorf("the leaked and the live slice are %q", states)
+	}
+	_, err := systemctl("daemon-reload")
+	n.Must(err)
+	expect(t, n.Scan(anyAge, "--only=cgroup"), "cgroup", nil)
+}

@@ -1,0 +1,111 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// elsewhere hides all that swab needs of the node, and keeps the credentials where only the caller sees them.
+const elsewhere = `mount -t tmpfs tmpfs /root; cp "$1" /root/config; cd /root; shift
+for dir in /var/lib/kubelet /etc/kubernetes /run /sys/fs/cgroup; do mount -t tmpfs tmpfs $dir; done
+hostname elsewhere; exec "$@"`
+
+func kubectl(t *testing.T, n *scene.Node, args ...string) string {
+	t.Helper()
+	out, err := n.Lab.Command(t.Context(), "kubectl", args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("kubectl %v: %v: %s", args, err, out)
+	}
+	return string(out)
+}
+
+func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
+	n := startNode(t, lab.Options{Nodes: 1, Audit: true})
+	// Any pod can name a process "kubelet". Its namespaces and flags must not be believed.
+	impostor := n.Pod("impostor", func(pod *corev1.Pod) {
+		pod.Spec.HostPID = true
+		pod.Spec.Containers[0].Command = []string{"sh", "-c", `printf '#!/bin/sh\nsleep 1d; :\n' >/kubelet; chmod +x /kubelet; exec /kubelet --kubeconfig=/x`}
+	})
+	live := scene.UID(n.Start(impostor)["impostor"])
+	sweepsALeak := func(t *testing.T, sweep func(*scene.Node) scene.Report) {
+		t.Helper()
+		n, id := n.For(t), scene.NewID()
+		n.PlantCgroups(scene.PodCgroup(live) + "/" + id)
+		r := sweep(n)
+		expect(t, r, "cgroup", findings{id: "garbage ContainerGone removed"})
+		expectExit(t, r, 0)
+	}
+	fromAnywhere := func(kubelet string) {
+		t.Run(kubelet+"/with no flags", func(t *testing.T) {
+			sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Sweep() })
+		})
+		t.Run(kubelet+"/with every flag", func(t *testing.T) {
+			sweepsALeak(t, func(n *scene.Node) scene.Report {
+				return n.Sweep("--node-name=node1", "--kubelet-root=/var/lib/kubelet/", "--runtime-endpoint=unix:///var"+lab.RuntimeSocket, "--kubeconfig="+n.Lab.Kubeconfig)
+			})
+		})
+		t.Run(kubelet+"/from namespaces of its own", func(t *testing.T) {
+			sweepsALeak(t, func(n *scene.Node) scene.Report {
+				return n.Parse(n.Exec("unshare", "--mount", "--uts", "--net", "--cgroup", "sh", "-ec", elsewhere, "sh", n.Lab.Kubeconfig,
+					n.Binary, "node", "sweep", "-o", "json", "--kubeconfig=config"))
+			})
+		})
+	}
+
+	t.Run("a scan makes three requests, and none may be served from a cache", func(t *testing.T) {
+		expectExit(t, n.For(t).Scan(), 0)
+		requests, err := n.Lab.Requests("swab")
+		var got []string
+		for _, r := range requests {
+			got = append(got, r.Verb+" "+r.URI)
+		}
+		if want := []string{"get /readyz", "get /api/v1/nodes/node1", "list /api/v1/pods?fieldSelector=spec.nodeName%3Dnode1"}; err != nil || !slices.Equal(got, want) {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	})
+	t.Run("from a pod, under its ServiceAccount", func(t *testing.T) {
+		expectBlind(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "grant get on nodes")
+		kubectl(t, n, "create", "clusterrole", "swab", "--verb=get,list", "--resource=nodes,pods")
+		kubectl(t, n, "create", "clusterrolebinding", "swab", "--clusterrole=swab", "--serviceaccount=default:default")
+		sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Parse(sweepFromPod(t, n, "allowed")) })
+	})
+	fromAnywhere("kubelet running")
+	n.Must(n.StopKubelet(t.Context()))
+	fromAnywhere("kubelet stopped")
+	t.Run("after a reboot that the kubelet has not reported", func(t *testing.T) {
+		n.For(t).Must(n.Reboot(t.Context()))
+		sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Sweep() })
+	})
+}
+
+// sweepFromPod runs swab in a privileged pod that has no mount of the node but the binary.
+func sweepFromPod(t *testing.T, n *scene.Node, name string) scene.Outcome {
+	t.Helper()
+	binary, err := staticSwab()
+	n.Must(err)
+	pod := n.Create(n.Pod(name, runOnce("/swab", "node", "sweep", "-o", "json"), func(pod *corev1.Pod) {
+		pod.Spec.HostPID, pod.Spec.AutomountServiceAccountToken = true, nil
+		pod.Spec.Volumes = []corev1.Volume{{Name: "swab", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: n.Install(binary, name)}}}}
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "swab", MountPath: "/swab"}}
+		pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
+	}))
+	ended := n.AwaitPhase(name, corev1.PodSucceeded, corev1.PodFailed)
+	outcome := scene.Outcome{Code: int(ended.Status.ContainerStatuses[0].State.Terminated.ExitCode)}
+	for line := range strings.Lines(n.Read(fmt.Sprintf("/var/log/pods/default_%s_%s/main/0.log", name, pod.UID))) {
+		if fields := strings.SplitN(line, " ", 4); fields[1] == "stdout" {
+			outcome.Stdout += fields[3]
+		} else {
+			outcome.Stderr += fields[3]
+		}
+	}
+	return outcome
+}

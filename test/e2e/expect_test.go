@@ -1,0 +1,122 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/test/scene"
+)
+
+const anyAge = "--min-age=0"
+
+// findings maps a finding's name to "verdict reason", followed by the result if there is one.
+type findings map[string]string
+
+// expect compares all findings of one kind, so that one too many fails as well.
+func expect(t *testing.T, r scene.Report, kind string, want findings) {
+	t.Helper()
+	got := findings{}
+	for _, f := range r.Findings {
+		if f.Kind == kind {
+			got[f.Name] += strings.TrimSpace(f.Verdict + " " + f.Reason + " " + f.Result)
+		}
+	}
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" || r.Total(kind).Kind == "" {
+		t.Errorf("%s findings (-want +got):\n%s\n%s%s", kind, diff, r.Stdout, r.Stderr)
+	}
+}
+
+func expectExit(t *testing.T, r scene.Report, want int) {
+	t.Helper()
+	if r.Code != want {
+		t.Errorf("exit %d, want %d\n%s%s", r.Code, want, r.Stdout, r.Stderr)
+	}
+}
+
+func expectText(t *testing.T, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("got %q, want it to contain %q", got, part)
+		}
+	}
+}
+
+// with gives a copy in which some findings differ. An empty value drops one.
+func (f findings) with(changes findings) findings {
+	changed := findings{}
+	for _, source := range []findings{f, changes} {
+		for name, value := range source {
+			if changed[name] = value; value == "" {
+				delete(changed, name)
+			}
+		}
+	}
+	return changed
+}
+
+// swept gives what a sweep reports where a scan reported f.
+func (f findings) swept() findings {
+	removed := findings{}
+	for name, value := range f {
+		if strings.HasPrefix(value, "garbage") {
+			removed[name] = value + " removed"
+		}
+	}
+	return f.with(removed)
+}
+
+// kept gives what is left of f after a sweep.
+func (f findings) kept() findings {
+	gone := findings{}
+	for name, value := range f {
+		if strings.HasPrefix(value, "garbage") {
+			gone[name] = ""
+		}
+	}
+	return f.with(gone)
+}
+
+// watchLivePods gives a check that pods still run the same containers. It needs the kubelet, and proves
+// through a new pod that the kubelet has looked at the node since.
+func watchLivePods(t *testing.T, n *scene.Node, names ...string) (check func()) {
+	t.Helper()
+	describe := func() (states []string) {
+		for _, name := range names {
+			pod := n.AwaitPhase(name, corev1.PodRunning)
+			status := pod.Status.ContainerStatuses[0]
+			_, id, _ := strings.Cut(status.ContainerID, "://")
+			running := slices.Contains(strings.Fields(n.Sh("crictl ps -q")), id)
+			states = append(states, fmt.Sprintf("%s: container %s, running %v, %d restarts", name, id, running, status.RestartCount))
+		}
+		return states
+	}
+	before := describe()
+	expectText(t, strings.Join(before, "\n"), "running true")
+	return func() {
+		t.Helper()
+		n.Start(n.Pod("probe-" + scene.NewID()[:6]))
+		if diff := cmp.Diff(before, describe()); diff != "" {
+			t.Errorf("live pods were disturbed:\n%s", diff)
+		}
+	}
+}
+
+func optOut(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "swab.dev/keep", "true") }
+
+func hostNetwork(pod *corev1.Pod) { pod.Spec.HostNetwork = true }
+
+func runOnce(command ...string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, command
+	}
+}

@@ -1,0 +1,77 @@
+package scene
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	corev1 "k8s.io/api/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/swab-gc/swab/test/lab"
+)
+
+// Runtime calls the node's containerd.
+func (n *Node) Runtime(call func(runtimeapi.RuntimeServiceClient) error) {
+	n.t.Helper()
+	conn, err := grpc.NewClient("unix://"+n.Path(lab.RuntimeSocket), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	n.Must(err)
+	defer conn.Close()
+	n.Must(call(runtimeapi.NewRuntimeServiceClient(conn)))
+}
+
+// Sandboxes gives the ids of a pod's sandboxes, oldest first.
+func (n *Node) Sandboxes(podUID string) (ids []string) {
+	n.t.Helper()
+	n.Runtime(func(runtime runtimeapi.RuntimeServiceClient) error {
+		filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
+		reply, err := runtime.ListPodSandbox(n.t.Context(), &runtimeapi.ListPodSandboxRequest{Filter: filter})
+		items := reply.GetItems()
+		slices.SortFunc(items, func(a, b *runtimeapi.PodSandbox) int { return cmp.Compare(a.GetCreatedAt(), b.GetCreatedAt()) })
+		for _, item := range items {
+			ids = append(ids, item.GetId())
+		}
+		return err
+	})
+	return ids
+}
+
+// Sandbox gives the id of a pod's only sandbox.
+func (n *Node) Sandbox(pod *corev1.Pod) string {
+	n.t.Helper()
+	ids := n.Sandboxes(UID(pod))
+	if len(ids) != 1 {
+		n.t.Fatalf("pod %s has the sandboxes %v", pod.Name, ids)
+	}
+	return ids[0]
+}
+
+// EndWorkload stops the containers of pods and leaves their sandboxes.
+func (n *Node) EndWorkload(pods ...*corev1.Pod) {
+	n.t.Helper()
+	for _, pod := range pods {
+		n.Sh(`crictl stop --timeout 0 $(crictl ps -q --label io.kubernetes.pod.uid="$1")`, UID(pod))
+	}
+}
+
+// PlantSandbox runs a sandbox, marked as a kubelet would, for a pod that no API server knows.
+func (n *Node) PlantSandbox(name string, changes ...func(*runtimeapi.PodSandboxConfig)) (id, podUID string) {
+	n.t.Helper()
+	podUID = NewUID()
+	config := &runtimeapi.PodSandboxConfig{
+		Metadata:    &runtimeapi.PodSandboxMetadata{Namespace: "default", Name: name, Uid: podUID},
+		Labels:      map[string]string{"io.kubernetes.pod.uid": podUID, "io.kubernetes.pod.name": name, "io.kubernetes.pod.namespace": "default"},
+		Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+		Linux:       &runtimeapi.LinuxPodSandboxConfig{CgroupParent: "/" + PodCgroup(podUID)},
+	}
+	for _, change := range changes {
+		change(config)
+	}
+	n.Runtime(func(runtime runtimeapi.RuntimeServiceClient) error {
+		reply, err := runtime.RunPodSandbox(n.t.Context(), &runtimeapi.RunPodSandboxRequest{Config: config})
+		id = reply.GetPodSandboxId()
+		return err
+	})
+	return id, podUID
+}

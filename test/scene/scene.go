@@ -1,0 +1,113 @@
+// Package scene stages pods and leaks on a lab node and runs swab there, for the tests, the benchmarks and the demo.
+package scene
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/swab-gc/swab/test/lab"
+)
+
+// T is the part of testing.TB that the demo can provide too.
+type T interface {
+	Context() context.Context
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// Node is a lab node with swab on it. Its methods end the test on any error.
+type Node struct {
+	*lab.Node
+	Lab *lab.Lab
+	// Binary is the path of swab, here and on the node.
+	Binary string
+
+	t T
+}
+
+// On installs a build of swab on a lab's first node.
+func On(t T, l *lab.Lab, binary string) *Node {
+	t.Helper()
+	n := &Node{Node: l.Nodes[0], Lab: l, t: t}
+	n.Binary = n.Install(binary, "swab")
+	return n
+}
+
+// For gives the same node to a subtest.
+func (n *Node) For(t T) *Node {
+	other := *n
+	other.t = t
+	return &other
+}
+
+// Install copies a program to where the lab's nodes see it, and gives that path.
+func (n *Node) Install(program, name string) string {
+	n.t.Helper()
+	content, err := os.ReadFile(program)
+	path := filepath.Join(n.Lab.Dir, "bin", name)
+	n.Must(errors.Join(err, os.WriteFile(path, content, 0o755)))
+	return path
+}
+
+// Must ends the test on an error.
+func (n *Node) Must(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatalf("%v", err)
+	}
+}
+
+// Await polls until check passes.
+func (n *Node) Await(what string, check func() error) {
+	n.t.Helper()
+	deadline := time.Now().Add(5 * time.Minute)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) || n.t.Context().Err() != nil {
+			n.t.Fatalf("waiting for %s: %v", what, err)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// Sh runs a shell script on the node, with the arguments as $1 and so on, and gives its output.
+func (n *Node) Sh(script string, args ...string) string {
+	n.t.Helper()
+	out, err := n.Run(n.t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
+	n.Must(err)
+	return out
+}
+
+// Write makes a file on the node, and the directories above it.
+func (n *Node) Write(path, content string) {
+	n.t.Helper()
+	n.Must(os.MkdirAll(filepath.Dir(n.Path(path)), 0o755))
+	n.Must(os.WriteFile(n.Path(path), []byte(content), 0o755))
+}
+
+// Read gives the content of a file on the node.
+func (n *Node) Read(path string) string {
+	n.t.Helper()
+	content, err := os.ReadFile(n.Path(path))
+	n.Must(err)
+	return string(content)
+}
+
+// Exists reports whether the node has this path.
+func (n *Node) Exists(path string) bool {
+	n.t.Helper()
+	_, err := os.Lstat(n.Path(path))
+	if !errors.Is(err, fs.ErrNotExist) {
+		n.Must(err)
+	}
+	return err == nil
+}
+
+// Backdate makes paths on the node, and all below them, an hour old.
+func (n *Node) Backdate(paths ...string) {
+	n.t.Helper()
+	n.Sh(`find "$@" -xdev -exec touch -h -d '1 hour ago' {} +`, paths...)
+}
