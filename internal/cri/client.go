@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"net"
 	"os"
 	"time"
@@ -33,6 +34,8 @@ type Client struct {
 
 	conn    *grpc.ClientConn
 	service runtimeapi.RuntimeServiceClient
+	limit   time.Duration
+	seed    maphash.Seed
 }
 
 // Connect returns once the runtime has answered. Each call is given up after the limit.
@@ -56,7 +59,7 @@ func Connect(ctx context.Context, socket string, limit time.Duration) (*Client, 
 	if err != nil {
 		return nil, err
 	}
-	client := &Client{Socket: socket, PID: pid, conn: conn, service: runtimeapi.NewRuntimeServiceClient(conn)}
+	client := &Client{Socket: socket, PID: pid, conn: conn, service: runtimeapi.NewRuntimeServiceClient(conn), limit: limit, seed: maphash.MakeSeed()}
 	version, err := client.service.Version(ctx, &runtimeapi.VersionRequest{})
 	if err != nil {
 		client.Close()
@@ -69,13 +72,20 @@ func Connect(ctx context.Context, socket string, limit time.Duration) (*Client, 
 // Close drops the connection.
 func (c *Client) Close() { _ = c.conn.Close() }
 
+// ErrStopRefused says that the runtime answered a stop with an error of its own, and so is not still at it.
+var ErrStopRefused = errors.New("the runtime refused to stop it")
+
 // RemoveSandbox stops a sandbox and then removes it. Both kill whatever runs in it, with no grace.
 func (c *Client) RemoveSandbox(ctx context.Context, id string) error {
 	_, err := c.service.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: id})
-	if err != nil && !hasCode(err, codes.NotFound) {
+	switch {
+	case err == nil, hasCode(err, codes.NotFound):
+		// "Not found" can also be about a part of the sandbox, so the removal is sent regardless. It is idempotent.
+	case hasCode(err, codes.Unknown), hasCode(err, codes.FailedPrecondition):
+		return fmt.Errorf("%w: %w", ErrStopRefused, err)
+	default:
 		return fmt.Errorf("stop: %w", err)
 	}
-	// "Not found" can also be about a part of the sandbox, so the removal is sent regardless. It is idempotent.
 	if _, err := c.service.RemovePodSandbox(ctx, &runtimeapi.RemovePodSandboxRequest{PodSandboxId: id}); err != nil {
 		return fmt.Errorf("remove: %w", err)
 	}

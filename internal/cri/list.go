@@ -3,10 +3,13 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -81,8 +84,13 @@ func (c *Client) sandboxesInParts(ctx context.Context, guessPods func() []string
 		for _, container := range containers {
 			pods = append(pods, container.PodUID)
 		}
-		slices.Sort(pods)
+		// There may be time for only some. Each client has its own order, so that later passes reach the others.
+		slices.SortFunc(pods, func(a, b string) int { return cmp.Compare(maphash.String(c.seed, a), maphash.String(c.seed, b)) })
+		deadline := time.Now().Add(c.limit / 4)
 		for _, uid := range slices.Compact(pods) {
+			if time.Now().After(deadline) {
+				break
+			}
 			if err := collect(podFilter(uid)); err != nil {
 				return Inventory{}, err
 			}

@@ -104,9 +104,7 @@ func join(pid int, entries []string) error {
 		if err != nil {
 			return err
 		}
-		err = unix.Setns(int(namespace.Fd()), 0)
-		namespace.Close()
-		if err != nil {
+		if err := errors.Join(unix.Setns(int(namespace.Fd()), 0), namespace.Close()); err != nil {
 			return os.NewSyscallError("setns", err)
 		}
 	}

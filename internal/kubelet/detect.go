@@ -23,10 +23,11 @@ const (
 
 // Setup is what the kubelet's command line and files say.
 type Setup struct {
+	Running    bool
 	Root       string
 	Kubeconfig string
-	// NodeName is empty unless a certificate or a flag states it.
-	NodeName string
+	// The node's name, as a flag and as the client certificate state it. Either may be empty.
+	NameOverride, CertifiedName string
 	// Socket is empty unless the configuration states it. UsualSocket is then the distribution's habit.
 	Socket      string
 	UsualSocket string
@@ -76,7 +77,7 @@ func Detect(process *host.Daemon, root string) (Setup, error) {
 type detector struct{ prefix string }
 
 func (d detector) detect(process *host.Daemon, root string) (Setup, error) {
-	var setup Setup
+	setup := Setup{Running: process != nil}
 	var flags flags
 	if process != nil && process.Name == "kubelet" {
 		flags = parseFlags(process.Args).resolve(process.WorkingDir)
@@ -103,7 +104,7 @@ func (d detector) detect(process *host.Daemon, root string) (Setup, error) {
 		return Setup{}, err
 	}
 	setup.Root, setup.Kubeconfig = flags.root, flags.kubeconfig
-	setup.NodeName = cmp.Or(d.certifiedName(flags.kubeconfig), strings.ToLower(strings.TrimSpace(flags.hostname)))
+	setup.NameOverride, setup.CertifiedName = strings.ToLower(strings.TrimSpace(flags.hostname)), d.certifiedName(flags.kubeconfig)
 	setup.Socket = SocketPath(cmp.Or(flags.endpoint, file.ContainerRuntimeEndpoint, setup.Socket))
 	setup.CgroupRoot = cmp.Or(flags.cgroupRoot, file.CgroupRoot)
 	setup.PodLogs = cmp.Or(file.PodLogsDir, "/var/log/pods")

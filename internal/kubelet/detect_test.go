@@ -45,11 +45,11 @@ func TestDetect(t *testing.T) {
 			process: &host.Daemon{Name: "kubelet", WorkingDir: "/etc", Args: strings.Fields(
 				"--v 2 --root-dir /data/k --config=k/c.yaml --config-dir=/d --kubeconfig /kc --hostname_override=Big --cgroup-root=/flag")},
 			files: files{
-				"/data/k/pods/x": "", "/d/10.conf": config + "podLogsDir: /logs", "/d/20.conf.bak": config + "podLogsDir: /no",
+				"/data/k/pods/x": "", "/d/10/nested.conf": config + "podLogsDir: /logs", "/d/20.conf.bak": config + "podLogsDir: /no",
 				"/etc/k/c.yaml": config + "cgroupRoot: /file\npodLogsDir: /no\nstaticPodPath: manifests",
 			},
 			want: Setup{
-				Root: "/data/k", Kubeconfig: "/kc", NodeName: "big", Socket: defaultSocket,
+				Running: true, Root: "/data/k", Kubeconfig: "/kc", NameOverride: "big", Socket: defaultSocket,
 				CgroupRoot: "/flag", PodLogs: "/logs", StaticPods: "/etc/k/manifests",
 			},
 		},
@@ -68,7 +68,7 @@ ExecStart=/usr/bin/kubelet $A $B \
 				"/etc/default/kubelet":               "\ufeff# KUBELET_EXTRA_ARGS=--root-dir=/no\r\nKUBELET_EXTRA_ARGS='--root-dir /data \\\r\n --hostname-override=\"n1\"'\r\n",
 				"/var/lib/kubelet/config.yaml":       config + "containerRuntimeEndpoint: unix:///no", "/data/pods/x": "",
 			},
-			want: Setup{Root: "/data", Kubeconfig: "/etc/kubernetes/kubelet.conf", NodeName: "n1", Socket: "/var/run/cri-dockerd.sock", PodLogs: "/var/log/pods"},
+			want: Setup{Root: "/data", Kubeconfig: "/etc/kubernetes/kubelet.conf", NameOverride: "n1", Socket: "/var/run/cri-dockerd.sock", PodLogs: "/var/log/pods"},
 		},
 		"OpenShift's files, with no unit": {
 			files: files{
@@ -79,10 +79,13 @@ ExecStart=/usr/bin/kubelet $A $B \
 		},
 		"k3s, running where kubeadm once did": {
 			process: &host.Daemon{Name: "k3s-agent"},
-			files:   files{"/var/lib/rancher/k3s/agent/kubelet.kubeconfig": kubeconfig, "/etc/kubernetes/kubelet.conf": kubeconfig, "/var/lib/kubelet/pods/x": ""},
+			files: files{
+				"/etc/rancher/k3s/config.yaml": "data-dir: /k3s", "/k3s/agent/kubelet.kubeconfig": kubeconfig,
+				"/etc/kubernetes/kubelet.conf": kubeconfig, "/var/lib/kubelet/pods/x": "",
+			},
 			want: Setup{
-				Root: defaultRoot, Kubeconfig: "/var/lib/rancher/k3s/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
-				PodLogs: "/var/log/pods", StaticPods: "/var/lib/rancher/k3s/agent/pod-manifests",
+				Running: true, Root: defaultRoot, Kubeconfig: "/k3s/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
+				PodLogs: "/var/log/pods", StaticPods: "/k3s/agent/pod-manifests",
 			},
 		},
 		"k0s, down": {

@@ -3,7 +3,9 @@
 package kubelet
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -28,7 +30,15 @@ func (d detector) readConfig(path, dropInDir string) (configFile, error) {
 		paths = append(paths, path)
 	}
 	if dropInDir != "" {
-		paths = append(paths, d.dropIns(dropInDir)...)
+		err := filepath.WalkDir(d.prefix+dropInDir, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && filepath.Ext(path) == ".conf" {
+				paths = append(paths, strings.TrimPrefix(path, d.prefix))
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return configFile{}, err
+		}
 	}
 	var config configFile
 	for _, path := range paths {

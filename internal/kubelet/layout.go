@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/swab-gc/swab/internal/host"
 )
 
@@ -20,7 +22,9 @@ type layout struct {
 	embeddedIn []string
 	socket     string
 	argsFile   string
-	defaults   flags
+	// rancher is set for k3s and RKE2, whose files are in a data directory that can be moved.
+	rancher  string
+	defaults flags
 }
 
 // plain is a kubelet of its own, started by a unit: kubeadm, kind, EKS, GKE, AKS, OpenShift and the like.
@@ -29,9 +33,9 @@ var plain = layout{name: "kubelet"}
 var distributions = []layout{
 	{
 		name: "k3s", embeddedIn: []string{"k3s", "k3s-server", "k3s-agent"}, socket: "/run/k3s/containerd/containerd.sock",
-		defaults: rancherFlags("/var/lib/rancher/k3s/agent"),
+		rancher: "k3s",
 	},
-	{name: "RKE2", socket: "/run/k3s/containerd/containerd.sock", defaults: rancherFlags("/var/lib/rancher/rke2/agent")},
+	{name: "RKE2", socket: "/run/k3s/containerd/containerd.sock", rancher: "rke2"},
 	{
 		name: "k0s", socket: "/run/k0s/containerd.sock",
 		defaults: flags{root: "/var/lib/k0s/kubelet", kubeconfig: "/var/lib/k0s/kubelet.conf"},
@@ -43,13 +47,20 @@ var distributions = []layout{
 	},
 }
 
-func rancherFlags(dir string) flags {
+func (d detector) rancherFlags(name string) flags {
+	var config struct {
+		DataDir string `json:"data-dir"`
+	}
+	// If this cannot be read, the kubeconfig is not found and swab says so.
+	content, _ := d.read("/etc/rancher/" + name + "/config.yaml")
+	_ = yaml.Unmarshal(content, &config)
+	dir := cmp.Or(config.DataDir, "/var/lib/rancher/"+name) + "/agent"
 	return flags{kubeconfig: dir + "/kubelet.kubeconfig", configDir: dir + "/etc/kubelet.conf.d", staticPods: dir + "/pod-manifests"}
 }
 
 // Sockets lists where runtimes usually listen.
 func Sockets() []string {
-	sockets := []string{defaultSocket, "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock"}
+	sockets := []string{defaultSocket, "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock", "/run/k3s/cri-dockerd/cri-dockerd.sock"}
 	for _, l := range distributions {
 		if !slices.Contains(sockets, l.socket) {
 			sockets = append(sockets, l.socket)
@@ -70,6 +81,9 @@ func processNames() []string {
 func (d detector) chooseLayout(process *host.Daemon, root string) (layout, error) {
 	var installed []layout
 	for _, l := range distributions {
+		if l.rancher != "" {
+			l.defaults = d.rancherFlags(l.rancher)
+		}
 		if _, err := os.Stat(d.prefix + l.defaults.kubeconfig); err != nil {
 			continue
 		}

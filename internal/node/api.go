@@ -27,19 +27,25 @@ type apiServer struct {
 	limit time.Duration
 }
 
-func connectAPI(options Options, kubeletKubeconfig string) (*apiServer, error) {
-	const remedy = "give a working kubeconfig with --kubeconfig"
+func connectAPI(options Options, kubeletKubeconfig string) (api *apiServer, err error) {
 	found, err := findCredentials(options.Kubeconfig, kubeletKubeconfig)
-	if err != nil {
-		return nil, blind(apiSource, err, remedy)
+	if err == nil {
+		api, err = newAPIServer(found, options.CallLimit)
 	}
-	found.config.UserAgent = "swab"
-	found.config.ContentType = runtime.ContentTypeProtobuf
-	client, err := corev1client.NewForConfig(found.config)
 	if err != nil {
-		return nil, blind(apiSource, fmt.Errorf("%s: %w", found.origin, err), remedy)
+		return nil, blind(apiSource, err, "give a working kubeconfig with --kubeconfig")
 	}
-	return &apiServer{client: client, credentials: found, limit: options.CallLimit}, nil
+	return api, nil
+}
+
+func newAPIServer(c credentials, limit time.Duration) (*apiServer, error) {
+	c.config.UserAgent = "swab"
+	c.config.ContentType = runtime.ContentTypeProtobuf
+	client, err := corev1client.NewForConfig(c.config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.origin, err)
+	}
+	return &apiServer{client: client, credentials: c, limit: limit}, nil
 }
 
 var failedCheck = regexp.MustCompile(`\[-\](\S+)`)

@@ -20,6 +20,8 @@ import (
 type credentials struct {
 	config *rest.Config
 	origin string
+	// kubelets is set if they are the kubelet's own.
+	kubelets bool
 }
 
 // findCredentials takes the first of: the given kubeconfig, KUBECONFIG, the pod's ServiceAccount, the kubelet's kubeconfig.
@@ -34,10 +36,16 @@ func findCredentials(given, kubeletKubeconfig string) (credentials, error) {
 	if err != nil || found.config != nil {
 		return found, err
 	}
-	if kubeletKubeconfig == "" {
+	return kubeletCredentials(kubeletKubeconfig)
+}
+
+func kubeletCredentials(kubeconfig string) (credentials, error) {
+	if kubeconfig == "" {
 		return credentials{}, errors.New("the kubelet's kubeconfig was not found")
 	}
-	return loadKubeconfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeletKubeconfig}, "the kubelet's kubeconfig "+kubeletKubeconfig)
+	found, err := loadKubeconfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}, "the kubelet's kubeconfig "+kubeconfig)
+	found.kubelets = true
+	return found, err
 }
 
 func callersCredentials(given string) (credentials, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/kubelet"
 )
 
 // checkMachine proves that a Node is this machine. No one sign is enough: clones share a machine id, nodes
@@ -44,11 +45,16 @@ func checkMachine(node *corev1.Node, machine host.Machine, ownName string) error
 	return nil
 }
 
-// checkRuntime looks for signs that a socket which the kubelet's configuration does not name is another runtime's.
-func checkRuntime(snapshot Snapshot, runtimeName string) error {
+// checkRuntime looks for signs that the socket is another runtime's.
+func checkRuntime(snapshot Snapshot, runtimeName string, setup kubelet.Setup) error {
+	// A running kubelet may predate an edit of its configuration. One that is down cannot report a change of runtime.
 	published, _, _ := strings.Cut(snapshot.Node.Status.NodeInfo.ContainerRuntimeVersion, "://")
-	if published != "" && published != runtimeName {
+	if (setup.Running || setup.Socket == "") && published != "" && published != runtimeName {
 		return fmt.Errorf("it is %s, and the node runs %s", runtimeName, published)
+	}
+	// The kubelet's own runtime may have been wiped, and then has none of the pods either.
+	if setup.Socket != "" {
+		return nil
 	}
 	running := 0
 	for i := range snapshot.Pods {

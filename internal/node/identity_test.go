@@ -11,6 +11,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/kubelet"
 )
 
 func TestCheckMachine(t *testing.T) {
@@ -43,19 +44,22 @@ func TestCheckRuntime(t *testing.T) {
 	for description, test := range map[string]struct {
 		runtime, sandboxOf string
 		phase              corev1.PodPhase
+		setup              kubelet.Setup
 		ours               bool
 	}{
-		"a shared pod":                  {"containerd", "a", corev1.PodRunning, true},
-		"all orphans":                   {"containerd", "b", corev1.PodPending, true},
-		"another kind of runtime":       {"cri-o", "a", corev1.PodRunning, false},
-		"none of the running pods here": {"containerd", "b", corev1.PodRunning, false},
+		"a shared pod":                  {"containerd", "a", corev1.PodRunning, kubelet.Setup{}, true},
+		"all orphans":                   {"containerd", "b", corev1.PodPending, kubelet.Setup{}, true},
+		"another kind of runtime":       {"cri-o", "a", corev1.PodRunning, kubelet.Setup{}, false},
+		"none of the running pods here": {"containerd", "b", corev1.PodRunning, kubelet.Setup{}, false},
+		"the configured one, wiped":     {"containerd", "b", corev1.PodRunning, kubelet.Setup{Socket: "/s", Running: true}, true},
+		"configured for the next start": {"cri-o", "b", corev1.PodRunning, kubelet.Setup{Socket: "/s", Running: true}, false},
 	} {
 		snapshot := Snapshot{
 			Node:    &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{ContainerRuntimeVersion: "containerd://2.2.0"}}},
 			Pods:    []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{UID: "a"}, Status: corev1.PodStatus{Phase: test.phase}}},
 			Runtime: cri.Inventory{Sandboxes: []cri.Sandbox{{PodUID: test.sandboxOf}}},
 		}
-		if err := checkRuntime(snapshot, test.runtime); (err == nil) != test.ours {
+		if err := checkRuntime(snapshot, test.runtime, test.setup); (err == nil) != test.ours {
 			t.Errorf("%s: got %v", description, err)
 		}
 	}

@@ -40,8 +40,12 @@ type Node struct {
 }
 
 // Open detects the node and connects to it. It moves the process into the kubelet's namespaces, or the
-// runtime's while the kubelet is down, and for that it may start the program over. Its errors are BlindErrors.
+// runtime's while the kubelet is down, and for that it may start the program over.
 func Open(ctx context.Context, options Options) (*Node, error) {
+	return host.Bounded(ctx, 2*options.CallLimit, func(ctx context.Context) (*Node, error) { return open(ctx, options) })
+}
+
+func open(ctx context.Context, options Options) (*Node, error) {
 	if os.Geteuid() != 0 {
 		return nil, blind("node", errors.New("not running as root"), "run it with sudo, or in a privileged pod with hostPID")
 	}
@@ -110,8 +114,8 @@ func enterRuntime(runtime *cri.Client) error {
 }
 
 func (n *Node) chooseName(given string) error {
-	stated := n.Kubelet.NodeName
-	if given != "" && stated != "" && given != stated {
+	stated := cmp.Or(n.Kubelet.NameOverride, n.Kubelet.CertifiedName)
+	if given != "" && stated != "" && given != stated && given != n.Kubelet.CertifiedName {
 		return blind("node", fmt.Errorf("this machine's kubelet is node %q, not %q", stated, given), "leave out --node-name, or run this on that node")
 	}
 	hostname, err := os.Hostname()

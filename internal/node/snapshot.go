@@ -5,6 +5,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/report"
 )
 
 // Snapshot is what the API server and the runtime say lives on the node.
@@ -26,10 +28,17 @@ type Snapshot struct {
 // Snapshot asks both witnesses at once, and checks that they describe this machine. Its errors are BlindErrors.
 func (n *Node) Snapshot(ctx context.Context) (Snapshot, error) {
 	var snapshot Snapshot
+	var inventory cri.Inventory
 	var apiErr, runtimeErr error
 	var asking sync.WaitGroup
-	asking.Go(func() { snapshot.Node, snapshot.Pods, apiErr = n.askAPI(ctx) })
-	asking.Go(func() { snapshot.Runtime, runtimeErr = n.Runtime.Inventory(ctx, n.podsOnDisk) })
+	asking.Go(func() {
+		// A credential plugin that hangs heeds no context.
+		snapshot, apiErr = host.Bounded(ctx, 2*n.api.limit, n.askAPI)
+		if apiErr != nil && !errors.As(apiErr, new(*report.BlindError)) {
+			apiErr = blind(apiSource, apiErr, "check that the API server is up, and that the kubeconfig's credential plugin answers")
+		}
+	})
+	asking.Go(func() { inventory, runtimeErr = n.Runtime.Inventory(ctx, n.podsOnDisk) })
 	asking.Wait()
 	if apiErr != nil {
 		return Snapshot{}, apiErr
@@ -37,11 +46,10 @@ func (n *Node) Snapshot(ctx context.Context) (Snapshot, error) {
 	if runtimeErr != nil {
 		return Snapshot{}, blind("runtime", runtimeErr, runtimeRemedy)
 	}
-	if n.Kubelet.Socket == "" {
-		if err := checkRuntime(snapshot, n.Runtime.Name); err != nil {
-			return Snapshot{}, blind("runtime", fmt.Errorf("%s may not be this kubelet's runtime: %w", n.Runtime.Socket, err),
-				"name the kubelet's socket with --runtime-endpoint, or start the kubelet so that its flags can be read")
-		}
+	snapshot.Runtime = inventory
+	if err := checkRuntime(snapshot, n.Runtime.Name, n.Kubelet); err != nil {
+		return Snapshot{}, blind("runtime", fmt.Errorf("%s may not be this kubelet's runtime: %w", n.Runtime.Socket, err),
+			"name the kubelet's socket with --runtime-endpoint, or restart the kubelet so that it matches its configuration")
 	}
 	return snapshot, nil
 }
@@ -55,23 +63,26 @@ func (n *Node) Sandboxes(ctx context.Context) ([]cri.Sandbox, error) {
 	return inventory.Sandboxes, nil
 }
 
-func (n *Node) askAPI(ctx context.Context) (*corev1.Node, []corev1.Pod, error) {
+func (n *Node) askAPI(ctx context.Context) (Snapshot, error) {
 	if err := n.api.ready(ctx); err != nil {
-		return nil, nil, err
+		return Snapshot{}, err
 	}
 	node, err := n.api.node(ctx, n.Name)
 	if err != nil {
-		return nil, nil, err
+		return Snapshot{}, err
 	}
 	machine, err := host.ReadMachine()
 	if err == nil {
 		err = checkMachine(node, machine, n.ownName)
 	}
 	if err != nil {
-		return nil, nil, blind("node", err, "check --node-name, and that the credentials are for this node's cluster")
+		return Snapshot{}, blind("node", err, "check --node-name, and that the credentials are for this node's cluster")
+	}
+	if err := n.checkCluster(ctx, node); err != nil {
+		return Snapshot{}, err
 	}
 	pods, err := n.api.pods(ctx, n.Name)
-	return node, pods, err
+	return Snapshot{Node: node, Pods: pods}, err
 }
 
 // podsOnDisk guesses at the UIDs of pods that have been here, from the directories that the kubelet made.

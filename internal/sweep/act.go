@@ -4,8 +4,11 @@ package sweep
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/swab-gc/swab/internal/cri"
+	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -39,8 +42,9 @@ func (p *pass) removeAll(ctx context.Context, l *ledger) {
 		f := l.get(i)
 		switch {
 		case l.quota.take(ctx):
-			f = p.remove(ctx, l.kind, l.candidates[i], f)
-			l.quota.settle(f.Result == report.Removed)
+			var touched bool
+			f, touched = p.remove(ctx, l.kind, l.candidates[i], f)
+			l.quota.settle(touched)
 		case ctx.Err() != nil:
 			f.Result = report.Skipped
 		default:
@@ -50,26 +54,26 @@ func (p *pass) removeAll(ctx context.Context, l *ledger) {
 	})
 }
 
-// remove judges a candidate again, and acts on that second verdict.
-func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Finding) report.Finding {
+// remove judges a candidate again, and acts on that second verdict. It also says whether it may have changed anything.
+func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Finding) (_ report.Finding, touched bool) {
 	v, err := p.views.get(ctx)
 	if err == nil && k.needsAllSandboxes {
 		err = v.partialRuntime
 	}
 	if err != nil {
-		return doubt(reasonRecheckFailed, "it looked like garbage, and the check before removal failed", err)
+		return doubt(reasonRecheckFailed, "it looked like garbage, and the check before removal failed", err), false
 	}
 	f, e := p.examine(ctx, c, v)
 	if f == uncounted {
 		first.Result = report.Gone
-		return first
+		return first, false
 	}
 	if f.Verdict != report.Garbage {
-		return f
+		return f, false
 	}
-	_, err = bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
+	_, err = host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
 	if f.Result = report.Removed; err != nil {
 		f.Result, f.Error = report.Failed, err.Error()
 	}
-	return f
+	return f, !errors.Is(err, cri.ErrStopRefused)
 }

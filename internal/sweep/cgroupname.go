@@ -12,7 +12,7 @@ import (
 type cgroupRole int
 
 const (
-	roleOther cgroupRole = iota
+	_ cgroupRole = iota
 	// roleRoot is "kubepods", under which a kubelet keeps its pods.
 	roleRoot
 	roleQoS
@@ -98,9 +98,12 @@ var controllers = []string{
 
 // ownsTree reports whether a "kubepods" below these cgroups is this kubelet's, and not a nested cluster's.
 func ownsTree(parents []string, cgroupRoot string) bool {
-	owned := []string{"", "kubelet", plainCgroupPath(strings.Split(cgroupRoot, "/"))}
+	owned := []string{plainCgroupPath(strings.Split(cgroupRoot, "/"))}
+	if owned[0] == "" { // kind's root, in case the flag that sets it was not found
+		owned = append(owned, "kubelet")
+	}
 	return slices.Contains(owned, plainCgroupPath(parents)) ||
-		slices.Contains(controllers, parents[0]) && slices.Contains(owned, plainCgroupPath(parents[1:]))
+		len(parents) > 0 && slices.Contains(controllers, parents[0]) && slices.Contains(owned, plainCgroupPath(parents[1:]))
 }
 
 // plainCgroupPath spells a path alike for both drivers: a.slice/a-b_c.slice and a/b-c are both a/b_c.

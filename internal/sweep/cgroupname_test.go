@@ -76,7 +76,7 @@ func TestOwnsTree(t *testing.T) {
 		want                bool
 	}{
 		{"", "", true},
-		{"", "/custom", true},
+		{"", "/custom", false},
 		{"pids", "", true},
 		{"kubelet.slice", "", true},
 		{"pids kubelet.slice", "/", true},

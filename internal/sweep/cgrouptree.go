@@ -3,6 +3,9 @@
 package sweep
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,6 +18,7 @@ type cgroupTree struct {
 	containers map[string]*containerCgroups
 	// foreign holds the paths, within a hierarchy, of other kubelets' trees.
 	foreign map[string]bool
+	rooted  bool
 }
 
 type podCgroups struct {
@@ -70,6 +74,10 @@ func walkCgroups(hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
 			return nil, err
 		}
 	}
+	// The only tree there is may well be this kubelet's, and then every pod would look empty.
+	if !walk.rooted && len(walk.foreign) > 0 {
+		return nil, fmt.Errorf("the kubelet's cgroup root %q has no pods, but there is %s", cmp.Or(cgroupRoot, "/"), some(slices.Sorted(maps.Keys(walk.foreign))))
+	}
 	return walk.cgroupTree, nil
 }
 
@@ -86,6 +94,7 @@ func (w cgroupWalk) outside(dir string, parents []string) error {
 		switch name.role {
 		case roleRoot:
 			if ownsTree(parents, w.cgroupRoot) {
+				w.rooted = true
 				return w.inside(path)
 			}
 			w.foreign[strings.Join(append(slices.Clip(parents), base), "/")] = true

@@ -76,7 +76,7 @@ func (p *pass) list(ctx context.Context) []*ledger {
 		}
 	}
 	inParallel(ledgers, func(l *ledger) {
-		l.candidates, l.listErr = bounded(ctx, p.options.ItemLimit, func(ctx context.Context) ([]candidate, error) {
+		l.candidates, l.listErr = host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) ([]candidate, error) {
 			return l.kind.list(ctx, p)
 		})
 		l.entries = make([]entry, len(l.candidates))
@@ -98,7 +98,7 @@ func (p *pass) judgeAll(ctx context.Context, l *ledger, v *view) {
 }
 
 func (p *pass) examine(ctx context.Context, c candidate, v *view) (report.Finding, evidence) {
-	e, err := bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (evidence, error) { return c.observe(ctx, v) })
+	e, err := host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (evidence, error) { return c.observe(ctx, v) })
 	if err != nil {
 		return doubt(reasonUnreadable, "its state could not be read", err), nil
 	}

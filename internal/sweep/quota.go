@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// quota caps the removals of one kind. An attempt that removed nothing gives its place back, so that
+// quota caps the removals of one kind. An attempt that changed nothing gives its place back, so that
 // things which can never be removed do not starve the rest pass after pass. A nil quota is no cap.
 type quota struct {
 	mutex            sync.Mutex
@@ -42,14 +42,14 @@ func (q *quota) take(ctx context.Context) bool {
 	return true
 }
 
-func (q *quota) settle(removed bool) {
+func (q *quota) settle(touched bool) {
 	if q == nil {
 		return
 	}
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.inProgress--
-	if !removed {
+	if !touched {
 		q.left++
 	}
 	q.settled.Broadcast()

@@ -12,7 +12,10 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-const reasonSuperseded report.Reason = "Superseded"
+const (
+	reasonSuperseded report.Reason = "Superseded"
+	reasonNoIdentity report.Reason = "NoIdentity"
+)
 
 var sandboxKind = kind{name: "sandbox", risky: true, releasesOthers: true, list: listSandboxes}
 
@@ -78,6 +81,9 @@ func (s sandbox) judgeLeak(w *witnesses) report.Finding {
 	switch {
 	case s.gone:
 		return uncounted
+	case s.PodUID == "" && !s.Ready && s.Created.Unix() == 0:
+		// cri-dockerd lists one like this for a checkpoint whose container is gone.
+		return finding(report.Stuck, reasonNoIdentity, "the runtime has lost all of it but its name, so its pod cannot be looked up")
 	case !s.ByKubelet:
 		return finding(report.Keep, reasonNotKubernetes, "no kubelet made it")
 	case w.pods[s.PodUID] != nil:

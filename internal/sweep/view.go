@@ -5,6 +5,7 @@ package sweep
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/swab-gc/swab/internal/host"
@@ -15,6 +16,8 @@ import (
 type view struct {
 	*witnesses
 	pass *pass
+	// cost is the time spent on reading all this so far.
+	cost atomic.Int64
 
 	cgroups        func() (*cgroupTree, error)
 	networkMembers func() (map[host.Namespace][]int, error)
@@ -28,17 +31,26 @@ func (p *pass) look(ctx context.Context) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &view{
-		witnesses:      newWitnesses(snapshot, asked, p.options.MinAge),
-		pass:           p,
-		cgroups:        sync.OnceValues(p.walkCgroups),
-		networkMembers: sync.OnceValues(host.NetworkMembers),
-	}, nil
+	v := &view{witnesses: newWitnesses(snapshot, asked, p.options.MinAge), pass: p}
+	v.cost.Store(int64(time.Since(asked)))
+	v.cgroups = lazily(v, p.walkCgroups)
+	v.networkMembers = lazily(v, host.NetworkMembers)
+	return v, nil
 }
 
-// viewLife is how long one view serves removals. Asking the witnesses for each of many thousand would
-// load the API server more than the leaks load the node.
-const viewLife = time.Second
+func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
+	return sync.OnceValues(func() (T, error) {
+		defer func(started time.Time) { v.cost.Add(int64(time.Since(started))) }(time.Now())
+		return read()
+	})
+}
+
+// expired spaces out the views that serve removals. One for each of many thousand would load the API server
+// more than the leaks load the node, and on a flooded node reading them would take all the time.
+func (v *view) expired() bool {
+	const rest = time.Second
+	return time.Since(v.asked) > rest+2*time.Duration(v.cost.Load())
+}
 
 // freshViews hands out recent views. After one failure it hands out none: the pass has gone blind.
 type freshViews struct {
@@ -46,16 +58,14 @@ type freshViews struct {
 
 	mutex   sync.Mutex
 	current *view
-	expires time.Time
 	err     error
 }
 
 func (f *freshViews) get(ctx context.Context) (*view, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if f.err == nil && !time.Now().Before(f.expires) {
+	if f.err == nil && (f.current == nil || f.current.expired()) {
 		f.current, f.err = f.look(ctx)
-		f.expires = time.Now().Add(viewLife)
 	}
 	return f.current, f.err
 }
@@ -64,7 +74,7 @@ func (f *freshViews) get(ctx context.Context) (*view, error) {
 func (f *freshViews) expire() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.expires = time.Time{}
+	f.current = nil
 }
 
 // memo computes a value once for each key.

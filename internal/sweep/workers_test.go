@@ -3,7 +3,6 @@
 package sweep
 
 import (
-	"context"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -25,17 +24,6 @@ func TestHungItemsDoNotBlockTheRest(t *testing.T) {
 		})
 		if took := time.Since(started); took != 3*patience {
 			t.Errorf("the last item waited %s, want %s", took, 3*patience)
-		}
-	})
-}
-
-func TestBoundedGivesUpOnWorkThatIgnoresItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		hang := make(chan int)
-		defer close(hang)
-		_, err := bounded(t.Context(), time.Second, func(context.Context) (int, error) { return <-hang, nil })
-		if err == nil || err.Error() != "no answer within 1s" {
-			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -99,6 +99,6 @@ func TestCRIOShapes(t *testing.T) {
 		inVM: "stuck WorkloadRunning", lingering: "stuck ProcessesLeft",
 	})
 	expect(t, r, "cgroup", plan.want.swept())
-	expectText(t, r.Find("sandbox", unstoppable).Error, "stop: failed to destroy network for pod sandbox")
+	expectText(t, r.Find("sandbox", unstoppable).Error, "refused to stop it: failed to destroy network for pod sandbox")
 	plan.check(t, n)
 }

@@ -19,13 +19,12 @@ const elsewhere = `mount -t tmpfs tmpfs /root; cp "$1" /root/config; cd /root; s
 for dir in /var/lib/kubelet /etc/kubernetes /run /sys/fs/cgroup; do mount -t tmpfs tmpfs $dir; done
 hostname elsewhere; exec "$@"`
 
-func kubectl(t *testing.T, n *scene.Node, args ...string) string {
+func kubectl(t *testing.T, n *scene.Node, args ...string) {
 	t.Helper()
 	out, err := n.Lab.Command(t.Context(), "kubectl", args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("kubectl %v: %v: %s", args, err, out)
 	}
-	return string(out)
 }
 
 func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
@@ -90,8 +89,7 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 // sweepFromPod runs swab in a privileged pod that has no mount of the node but the binary.
 func sweepFromPod(t *testing.T, n *scene.Node, name string) scene.Outcome {
 	t.Helper()
-	binary, err := staticSwab()
-	n.Must(err)
+	binary := builds.Static(t)
 	pod := n.Create(n.Pod(name, runOnce("/swab", "node", "sweep", "-o", "json"), func(pod *corev1.Pod) {
 		pod.Spec.HostPID, pod.Spec.AutomountServiceAccountToken = true, nil
 		pod.Spec.Volumes = []corev1.Volume{{Name: "swab", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: n.Install(binary, name)}}}}

@@ -4,12 +4,6 @@
 package e2e
 
 import (
-	"context"
-	"fmt"
-	"os"
-	"runtime/debug"
-	"slices"
-	"sync"
 	"testing"
 
 	"github.com/swab-gc/swab/test/lab"
@@ -17,26 +11,16 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var (
-	buildDir    string
-	staticSwab  = sync.OnceValues(func() (string, error) { return scene.Build(context.Background(), buildDir, false) })
-	checkedSwab = sync.OnceValues(func() (string, error) {
-		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-			return scene.Build(context.Background(), buildDir, true)
-		}
-		return staticSwab()
-	})
-)
+var builds *scene.Builds
 
 func TestMain(m *testing.M) {
 	lab.Init()
 	serveCRIOIfAsked()
 	var err error
-	if buildDir, err = os.MkdirTemp("", "swab-e2e"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+	if builds, err = scene.NewBuilds(); err != nil {
+		panic(err)
 	}
-	defer os.RemoveAll(buildDir)
+	defer builds.Close()
 	m.Run()
 }
 
@@ -45,9 +29,6 @@ func startNode(t *testing.T, options ...lab.Options) *scene.Node {
 	t.Helper()
 	labtest.RequireNodes(t)
 	t.Parallel()
-	binary, err := checkedSwab()
-	if err != nil {
-		t.Fatal(err)
-	}
+	binary := builds.Checked(t)
 	return scene.On(t, labtest.Start(t, append(options, lab.Options{Nodes: 1})[0]), binary)
 }

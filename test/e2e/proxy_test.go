@@ -23,16 +23,21 @@ type podListFault func(nth int, w http.ResponseWriter, r *http.Request, pass htt
 // faultyAPI puts a proxy before the lab's API server, and gives the flag that sends swab through it.
 func faultyAPI(t *testing.T, n *scene.Node, fault podListFault) string {
 	t.Helper()
-	target, err := url.Parse(n.Lab.Config.Host)
+	return proxyTo(t, n, n.Lab.Config, fault)
+}
+
+func proxyTo(t *testing.T, n *scene.Node, config *rest.Config, fault podListFault) string {
+	t.Helper()
+	target, err := url.Parse(config.Host)
 	n.Must(err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(n.Lab.Config)
+	proxy.Transport, err = rest.TransportFor(config)
 	n.Must(err)
 	listener, err := n.Lab.Listen()
 	n.Must(err)
 	var lists atomic.Int32
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "/pods") {
+		if fault != nil && strings.HasSuffix(r.URL.Path, "/pods") {
 			fault(int(lists.Add(1)), w, r, proxy)
 		} else {
 			proxy.ServeHTTP(w, r)

@@ -10,8 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/swab-gc/swab/internal/cri/critest"
 	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/scene"
 )
 
@@ -138,6 +141,15 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 		expectBlind(t, n.Sweep(anyAge, admin, "--node-name=node2"), "node", `node "node2" is another machine`, "--node-name")
 		expectBlind(t, n.Sweep(anyAge, admin, "--node-name=node9"), "node", `has no node "node9"`, "--node-name")
 		expectExit(t, n.Scan(anyAge, admin), 3)
+	})
+	run("the credentials are for a cluster that the machine has left", func(t *testing.T, n *scene.Node) {
+		former := labtest.Start(t, lab.Options{NoControllers: true})
+		node, err := n.Lab.Client.CoreV1().Nodes().Get(t.Context(), n.Name, metav1.GetOptions{})
+		n.Must(err)
+		node.ObjectMeta = metav1.ObjectMeta{Name: n.Name}
+		_, err = former.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+		n.Must(err)
+		expectBlind(t, n.Sweep(anyAge, proxyTo(t, n, former.Config, nil)), "node", "may be for another cluster", "the kubelet's own credentials")
 	})
 	run("no configuration states the socket", func(t *testing.T, n *scene.Node) {
 		nameSocket(n, "")

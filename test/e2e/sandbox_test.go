@@ -233,7 +233,7 @@ func TestFailuresAndTheCap(t *testing.T) {
 	n.Write("/run/hang/"+hung, "")
 	r = n.Sweep(anyAge, "--only=sandbox", "--max-removals=0", "--timeout=30s")
 	expectExit(t, r, 3)
-	expectText(t, r.Find("sandbox", failing).Error, "stop: ", "the datastore is unreachable")
+	expectText(t, r.Find("sandbox", failing).Error, "refused to stop it: ", "the datastore is unreachable")
 	expectText(t, r.Find("sandbox", hung).Error, "no answer within")
 	expect(t, n.Scan(anyAge, "--only=sandbox"), "sandbox", findings{failing: "garbage PodGone", hung: "garbage PodGone"})
 

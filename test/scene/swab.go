@@ -2,29 +2,11 @@ package scene
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 )
-
-// Build compiles swab into a directory. With the race detector it is not static.
-func Build(ctx context.Context, dir string, race bool) (string, error) {
-	path, cgo := filepath.Join(dir, "swab"), "CGO_ENABLED=0"
-	if race {
-		path, cgo = path+"-race", "CGO_ENABLED=1"
-	}
-	build := exec.CommandContext(ctx, "go", "build", fmt.Sprint("-race=", race), "-ldflags=-s -w", "-o", path, "github.com/swab-gc/swab/cmd/swab")
-	build.Env = append(os.Environ(), cgo)
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building swab: %w\n%s", err, out)
-	}
-	return path, nil
-}
 
 // Outcome is how a run of swab ended.
 type Outcome struct {
