@@ -1,0 +1,45 @@
+//go:build linux
+
+// Package bench measures swab on real nodes, beside a peer in the same run. A missed target fails.
+package bench
+
+import (
+	"testing"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+var builds *scene.Builds
+
+func TestMain(m *testing.M) {
+	lab.Init()
+	runStopwatchIfAsked()
+	var err error
+	if builds, err = scene.NewBuilds(); err != nil {
+		panic(err)
+	}
+	defer builds.Close()
+	m.Run()
+}
+
+func startNode(b *testing.B) *scene.Node {
+	b.Helper()
+	labtest.RequireNodes(b)
+	binary := builds.Static(b)
+	n := scene.On(b, labtest.Start(b, lab.Options{Nodes: 1, Audit: true}), binary)
+	n.Install("/proc/self/exe", stopwatch)
+	// The time of a whole benchmark is mostly set-up, and means nothing.
+	b.ReportMetric(0, "ns/op")
+	return n
+}
+
+// target reports a figure, and fails the benchmark if it is above its limit.
+func target(b *testing.B, unit string, got, limit float64) {
+	b.Helper()
+	b.ReportMetric(got, unit)
+	if got > limit {
+		b.Errorf("missed: %.2f %s, and the target is at most %g", got, unit, limit)
+	}
+}

@@ -1,0 +1,73 @@
+//go:build linux
+
+package bench
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// BenchmarkScanFullNode times a scan of 110 healthy pods beside the least that any tool must do: list the sandboxes, walk the cgroups.
+func BenchmarkScanFullNode(b *testing.B) {
+	const pods, rounds = 110, 21
+	n := startNode(b)
+	var specs []*corev1.Pod
+	for i := range pods {
+		specs = append(specs, n.Pod(fmt.Sprint("pod", i), func(pod *corev1.Pod) { pod.Spec.AutomountServiceAccountToken = nil }))
+	}
+	n.Start(specs...)
+
+	var swab, crictl, find []run
+	for range rounds {
+		crictl = append(crictl, measure(b, n, 0, "crictl", "pods"))
+		find = append(find, measure(b, n, 0, "find", "/sys/fs/cgroup", "-type", "d"))
+		swab = append(swab, measure(b, n, 0, n.Binary, "node", "scan", "-o", "json"))
+	}
+	if r := lastReport(n); r.Total("sandbox").Healthy != pods || r.Total("cgroup").Healthy != 3*pods || len(r.Findings) > 0 {
+		b.Fatalf("the scan did not see %d healthy pods: %s", pods, r.Stdout)
+	}
+	requests, err := n.Lab.Requests("swab")
+	n.Must(err)
+
+	b.ReportMetric(medianSeconds(swab), "s-swab")
+	b.ReportMetric(medianSeconds(crictl), "s-crictl")
+	b.ReportMetric(medianSeconds(find), "s-find")
+	target(b, "x-floor", medianSeconds(swab)/(medianSeconds(crictl)+medianSeconds(find)), 2)
+	target(b, "requests/scan", float64(len(requests))/rounds, 5)
+}
+
+// BenchmarkLeakedCgroups compares 10,000 dead containers with 1,000. Each has a cgroup in every hierarchy.
+func BenchmarkLeakedCgroups(b *testing.B) {
+	const rounds = 3
+	n := startNode(b)
+	live := n.Start(n.Pod("live"))["live"]
+	// A running kubelet would spend the machine on watching them, which is the leak's symptom and not swab's cost.
+	n.Must(n.StopKubelet(b.Context()))
+	scans, sweeps := map[int][]run{}, map[int][]run{}
+	for range rounds {
+		for _, count := range []int{1_000, 10_000} {
+			paths := make([]string, count)
+			for i := range paths {
+				paths[i] = scene.PodCgroup(scene.UID(live)) + "/" + scene.NewID()
+			}
+			n.PlantCgroups(paths...)
+			scans[count] = append(scans[count], measure(b, n, 3, n.Binary, "node", "scan", "-o", "json"))
+			sweeps[count] = append(sweeps[count], measure(b, n, 0, n.Binary, "node", "sweep", "-o", "json"))
+			if removed := lastReport(n).Total("cgroup").Removed; removed != count {
+				b.Fatalf("%d of %d were removed", removed, count)
+			}
+		}
+	}
+	for name, runs := range map[string]map[int][]run{"scan": scans, "sweep": sweeps} {
+		b.ReportMetric(medianSeconds(runs[1_000]), "s-"+name+"-1k")
+		b.ReportMetric(medianSeconds(runs[10_000]), "s-"+name+"-10k")
+		target(b, "x-"+name, medianSeconds(runs[10_000])/medianSeconds(runs[1_000]), linear)
+	}
+}
+
+// linear is "about ten times" for ten times the work.
+const linear = 11

@@ -1,0 +1,72 @@
+//go:build linux
+
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// stopwatch is this test binary's name on a node. Timing there leaves out the cost of getting onto the node.
+const stopwatch = "stopwatch"
+
+const outputFile = "/tmp/output"
+
+// run is the cost of one whole process.
+type run struct {
+	Took    time.Duration
+	PeakMiB float64
+	Code    int
+}
+
+func runStopwatchIfAsked() {
+	if filepath.Base(os.Args[0]) != stopwatch {
+		return
+	}
+	output, err := os.Create(outputFile)
+	if err != nil {
+		panic(err)
+	}
+	command := exec.CommandContext(context.Background(), os.Args[1], os.Args[2:]...)
+	command.Stdout, command.Stderr = output, os.Stderr
+	started := time.Now()
+	if err := command.Run(); command.ProcessState == nil {
+		panic(err)
+	}
+	took, usage := time.Since(started), command.ProcessState.SysUsage().(*syscall.Rusage)
+	if err := json.NewEncoder(os.Stdout).Encode(run{took, float64(usage.Maxrss) / 1024, command.ProcessState.ExitCode()}); err != nil {
+		panic(err)
+	}
+	os.Exit(0)
+}
+
+// measure runs a command on the node, and insists on its exit code.
+func measure(b *testing.B, n *scene.Node, code int, argv ...string) run {
+	b.Helper()
+	outcome := n.Exec(append([]string{stopwatch}, argv...)...)
+	var r run
+	if err := json.Unmarshal([]byte(outcome.Stdout), &r); err != nil || r.Code != code {
+		b.Fatalf("%v: %v, exit %d, want %d: %s%.2000s", argv, err, r.Code, code, outcome.Stderr, n.Read(outputFile))
+	}
+	return r
+}
+
+// lastReport is what the last measured run of swab printed.
+func lastReport(n *scene.Node) scene.Report {
+	return n.Parse(scene.Outcome{Stdout: n.Read(outputFile)})
+}
+
+func medianSeconds(runs []run) float64 {
+	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.Took, b.Took) })
+	return runs[len(runs)/2].Took.Seconds()
+}

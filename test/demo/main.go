@@ -1,0 +1,55 @@
+// Command demo starts a throwaway cluster, causes real leaks on its node, and shows swab at work.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+func main() {
+	lab.Init()
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	builds, err := scene.NewBuilds()
+	if err != nil {
+		return err
+	}
+	defer builds.Close()
+	return perform(ctx, func(s *stage) {
+		say("Building swab and starting a throwaway cluster. The first run fetches its programs.")
+		binary := builds.Static(s)
+		options, noNodes := lab.Options{Nodes: 1, Log: os.Stdout}, lab.CanRunNodes()
+		if noNodes != nil {
+			if os.Getenv("CI") == "true" {
+				s.Fatalf("cannot leave out the node with CI=true: %v", noNodes)
+			}
+			options.Nodes, options.NoControllers = 0, lab.CanRunControllers() != nil
+		}
+		l, err := lab.Start(ctx, options)
+		s.must(err)
+		defer func() {
+			say("Removing the cluster.")
+			s.failure = errors.Join(s.failure, l.Close())
+		}()
+		if noNodes != nil {
+			say("The control plane works. Left out: all that needs a node, because " + noNodes.Error() + ".")
+			return
+		}
+		n := scene.On(s, l, binary)
+		showSandboxesAndCgroups(s, n)
+	})
+}
