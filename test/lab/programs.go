@@ -93,10 +93,11 @@ func (p programs) hostPaths() []string {
 		if name == tools.CNIPlugins {
 			continue // Those are copied.
 		}
-		paths = append(paths, path)
 		if dir := filepath.Dir(path); filepath.Base(dir) == "bin" {
 			// A program in a conda prefix loads its libraries from there.
-			paths = append(paths, filepath.Join(dir, "../lib"))
+			paths = append(paths, dir, filepath.Join(dir, "../lib"))
+		} else {
+			paths = append(paths, path) // Its directory could be one that the node needs for itself.
 		}
 	}
 	slices.Sort(paths) // Parents come first.

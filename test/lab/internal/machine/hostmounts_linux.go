@@ -77,7 +77,8 @@ func bind(source, target string, flags uintptr) error {
 	if info.IsDir() {
 		err = os.MkdirAll(target, 0o755)
 	} else if _, missing := os.Stat(target); missing != nil {
-		err = errors.Join(os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, nil, 0o644))
+		// Not an empty file: runc executes itself again through an overlay, which sees under the mount.
+		err = errors.Join(os.MkdirAll(filepath.Dir(target), 0o755), copyFile(source, target), os.Chmod(target, info.Mode().Perm()))
 	}
 	if err != nil {
 		return err
