@@ -1,0 +1,21 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+)
+
+// addConnectionFlags gives a command kubectl's connection flags. Only one that works within a namespace gets -n.
+func addConnectionFlags(command *cobra.Command, namespaced bool) *genericclioptions.ConfigFlags {
+	flags := genericclioptions.NewConfigFlags(true)
+	if !namespaced {
+		flags.Namespace = nil
+	}
+	flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
+		config.UserAgent = "swab"
+		return config
+	}
+	flags.AddFlags(command.Flags())
+	return flags
+}
