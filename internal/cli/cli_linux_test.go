@@ -30,6 +30,7 @@ func TestWrongUsageNamesTheCause(t *testing.T) {
 		"node scan --max-removals -1":            "cannot be negative",
 		"node scan --node-name a,spec.x=y":       "is not a node name",
 		"node scan --runtime-endpoint tcp://a:1": "is not a socket",
+		"node scan --ipam-dir /a,b":              `--ipam-dir "b" is not an absolute path`,
 		"node scan --kubelet-root kubelet":       "is not an absolute path",
 	} {
 		var out, errOut strings.Builder

@@ -34,8 +34,29 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	addDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone")
 	set.StringSliceVar(&f.only, "only", nil, "look only at these `kinds`: "+strings.Join(sweep.Kinds(), ", "))
 	set.StringSliceVar(&f.skip, "skip", nil, "do not look at these `kinds`")
-	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most sandboxes that a sweep removes; 0 is no cap")
-	addDurationFlag(set, &f.timeout, "timeout", 5*time.Minute, "the limit for the whole pass; one call gets a third of it, at most 30s")
+	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most that a sweep removes of each of sandbox, ipam and pod-dir; 0 is no cap")
+	addDurationFlag(set, &f.timeout, "timeout", 5*time.Minute, "the limit for the whole pass; one thing gets a third of it, and one call at most 30s")
+	for _, dir := range f.dirFlags() {
+		set.StringSliceVar(dir.target, dir.name, nil, "the `paths` of "+dir.holds+" (default: detected)")
+	}
+}
+
+type dirFlag struct {
+	target      *[]string
+	name, holds string
+}
+
+func (f *passFlags) dirFlags() []dirFlag {
+	dirs := &f.sweep.Dirs
+	return []dirFlag{
+		{&dirs.CNIConfig, "cni-conf-dir", "the CNI configuration"},
+		{&dirs.IPAM, "ipam-dir", "host-local's data, with a directory for each network"},
+		{&dirs.CNICache, "cni-cache-dir", "the CNI cache entries"},
+		{&dirs.NetworkPins, "netns-dir", "the network namespace pins"},
+		{&dirs.PodLogs, "pod-log-dir", "the pods' log directories"},
+		{&dirs.ContainerLogs, "container-log-dir", "the links to containers' logs"},
+		{&dirs.StaticPods, "static-pod-path", "the static pods' manifests"},
+	}
 }
 
 // complete checks the flags and derives the rest of the options from them.
@@ -55,8 +76,14 @@ func (f *passFlags) complete() (err error) {
 		// An unset variable in a script must not widen a sweep to everything.
 		return errors.New("--only names no kind")
 	}
-	f.node.CallLimit = min(f.timeout/3, 30*time.Second)
-	f.sweep.ItemLimit = f.node.CallLimit
+	for _, dir := range f.dirFlags() {
+		if i := slices.IndexFunc(*dir.target, func(path string) bool { return !filepath.IsAbs(path) }); i >= 0 {
+			return fmt.Errorf("--%s %q is not an absolute path", dir.name, (*dir.target)[i])
+		}
+	}
+	f.sweep.ItemLimit = f.timeout / 3
+	f.sweep.CallLimit = min(f.sweep.ItemLimit, 30*time.Second)
+	f.node.CallLimit = f.sweep.CallLimit
 	f.sweep.Kinds, err = chooseKinds(f.only, f.skip)
 	return err
 }

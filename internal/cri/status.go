@@ -23,12 +23,15 @@ type Status struct {
 	PID int
 	// NetworkPin is the file that holds its network namespace, or empty if the runtime does not say.
 	NetworkPin string
+	// NetworkClosed is set if the runtime says that it has let go of that namespace.
+	NetworkClosed bool
 }
 
 // verboseInfo is the union of what containerd 1.x, containerd 2.x and CRI-O put in a verbose status.
 type verboseInfo struct {
-	PID         int `json:"pid"`
-	RuntimeSpec struct {
+	PID                int  `json:"pid"`
+	NetNamespaceClosed bool `json:"netNamespaceClosed"`
+	RuntimeSpec        struct {
 		Linux struct {
 			Namespaces []struct {
 				Type string `json:"type"`
@@ -83,6 +86,7 @@ func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (Status, error) {
 	if status.Ready {
 		status.PID = info.PID
 	}
+	status.NetworkClosed = info.NetNamespaceClosed
 	status.NetworkPin = info.SandboxMetadata.Metadata.NetNSPath
 	for _, namespace := range info.RuntimeSpec.Linux.Namespaces {
 		if namespace.Type == "network" && namespace.Path != "" {

@@ -3,7 +3,6 @@
 package host
 
 import (
-	"net"
 	"net/netip"
 	"os"
 	"strings"
@@ -19,18 +18,13 @@ type Machine struct {
 
 // ReadMachine reads the identifiers from where the kubelet reads those that it publishes.
 func ReadMachine() (Machine, error) {
-	machine := Machine{
+	addresses, err := localAddresses()
+	return Machine{
 		MachineID:  firstValue("/etc/machine-id", "/var/lib/dbus/machine-id"),
 		SystemUUID: firstValue("/sys/class/dmi/id/product_uuid"),
 		BootID:     firstValue("/proc/sys/kernel/random/boot_id"),
-	}
-	addresses, err := net.InterfaceAddrs()
-	for _, address := range addresses {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			machine.Addresses = append(machine.Addresses, prefix.Addr())
-		}
-	}
-	return machine, err
+		Addresses:  addresses,
+	}, err
 }
 
 func firstValue(paths ...string) string {

@@ -83,19 +83,22 @@ func InOurPIDNamespace(pid int) (bool, error) {
 	return sameFile(procPath(pid, "ns/pid"), "/proc/self/ns/pid")
 }
 
-// ProcessName gives a process's name for a message, or "" if it has gone.
-func ProcessName(pid int) string {
-	name, _ := os.ReadFile(procPath(pid, "comm"))
-	return strings.TrimSpace(string(name))
+// CgroupsOf gives the text of a process's list of cgroups, or "" if that cannot be read.
+func CgroupsOf(pid int) string {
+	cgroups, _ := os.ReadFile(procPath(pid, "cgroup"))
+	return string(cgroups)
 }
 
-// eachProcess visits every process. An error from one that has exited meanwhile is no error.
+// eachProcess visits every other process. An error from one that has exited meanwhile is no error.
 func eachProcess(visit func(pid int) error) error {
 	processes, err := procfs.AllProcs()
 	if err != nil {
 		return err
 	}
 	for _, process := range processes {
+		if process.PID == os.Getpid() {
+			continue
+		}
 		if err := visit(process.PID); err != nil && !exited(procPath(process.PID, ""), err) {
 			return err
 		}

@@ -103,7 +103,7 @@ func (s *Systemd) connect(ctx context.Context) (*dbus.Conn, error) {
 	// The connection serves later calls too, so it must outlive this one's deadline.
 	conn, err := dbus.NewSystemdConnectionContext(context.WithoutCancel(ctx))
 	if err != nil {
-		return nil, fmt.Errorf("connecting to systemd: %w", err)
+		return nil, errors.New("connecting to systemd: " + err.Error())
 	}
 	s.conn = conn
 	return conn, nil

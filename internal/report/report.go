@@ -27,6 +27,8 @@ type Report struct {
 type Examined struct {
 	Kind    string
 	Healthy int
+	// Frees names what each removal gives back one of, in the plural. It may be empty.
+	Frees string
 }
 
 // Total sums up one kind.

@@ -91,8 +91,12 @@ func cells(f Finding, withResult bool) []string {
 
 func (r Report) writeSummary(out *bufio.Writer, acted bool) error {
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
-	for _, t := range r.Totals() {
-		fmt.Fprintf(table, "%s:\t%s\n", t.Kind, t.describe(acted))
+	for i, t := range r.Totals() {
+		text := t.describe(acted)
+		if frees := r.Examined[i].Frees; frees != "" && t.Removed > 0 {
+			text += fmt.Sprintf("; %s freed: %d", frees, t.Removed)
+		}
+		fmt.Fprintf(table, "%s:\t%s\n", t.Kind, text)
 	}
 	return table.Flush()
 }

@@ -5,7 +5,8 @@ package sweep
 import (
 	"context"
 	"errors"
-	"slices"
+	"io/fs"
+	"sync/atomic"
 
 	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
@@ -14,30 +15,37 @@ import (
 
 // sweep removes the garbage, and then whatever only that garbage was holding.
 func (p *pass) sweep(ctx context.Context, ledgers []*ledger) {
-	inParallel(ledgers, func(l *ledger) { p.removeAll(ctx, l) })
-	if slices.ContainsFunc(ledgers, (*ledger).released) {
-		p.sweepReleased(ctx, slices.DeleteFunc(slices.Clone(ledgers), func(l *ledger) bool { return l.kind.releasesOthers }))
+	for {
+		var released atomic.Bool
+		inParallel(ledgers, func(l *ledger) {
+			if p.removeAll(ctx, l) && l.kind.releasesOthers {
+				released.Store(true)
+			}
+		})
+		if !released.Load() || !p.judgeAgain(ctx, ledgers) {
+			break
+		}
 	}
 	if p.views.err != nil {
 		p.miss("witnesses", p.views.err)
 	}
 }
 
-func (p *pass) sweepReleased(ctx context.Context, ledgers []*ledger) {
-	if len(ledgers) == 0 {
-		return
-	}
+func (p *pass) judgeAgain(ctx context.Context, ledgers []*ledger) bool {
 	p.views.expire()
 	v, err := p.views.get(ctx)
 	if err != nil || v.partialRuntime != nil {
-		return
+		return false
 	}
 	inParallel(ledgers, func(l *ledger) { p.judgeAll(ctx, l, v) })
+	// So that the look before a removal is a second one.
 	p.views.expire()
-	inParallel(ledgers, func(l *ledger) { p.removeAll(ctx, l) })
+	return true
 }
 
-func (p *pass) removeAll(ctx context.Context, l *ledger) {
+// removeAll reports whether it removed anything.
+func (p *pass) removeAll(ctx context.Context, l *ledger) bool {
+	var removed atomic.Bool
 	forEach(l.where(func(f report.Finding) bool { return f.Verdict == report.Garbage && f.Result == "" }), func(i int) {
 		f := l.get(i)
 		switch {
@@ -51,7 +59,11 @@ func (p *pass) removeAll(ctx context.Context, l *ledger) {
 			f.Result = report.Capped
 		}
 		l.set(i, f)
+		if f.Result == report.Removed {
+			removed.Store(true)
+		}
 	})
+	return removed.Load()
 }
 
 // remove judges a candidate again, and acts on that second verdict. It also says whether it may have changed anything.
@@ -72,7 +84,12 @@ func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Fin
 		return f, false
 	}
 	_, err = host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
-	if f.Result = report.Removed; err != nil {
+	switch {
+	case err == nil:
+		f.Result = report.Removed
+	case errors.Is(err, fs.ErrNotExist):
+		f.Result = report.Gone
+	default:
 		f.Result, f.Error = report.Failed, err.Error()
 	}
 	return f, !errors.Is(err, cri.ErrStopRefused)

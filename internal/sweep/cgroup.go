@@ -4,7 +4,6 @@ package sweep
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -14,7 +13,6 @@ import (
 
 const (
 	reasonContainerGone report.Reason = "ContainerGone"
-	reasonStillReported report.Reason = "StillReported"
 	reasonHeldByOrphan  report.Reason = "HeldByOrphan"
 	reasonOtherKubelet  report.Reason = "OtherKubelet"
 )
@@ -43,7 +41,7 @@ func cgroupCandidates(tree *cgroupTree) []candidate {
 		candidates = append(candidates, containerCgroup{id: id, podUID: c.podUID, cgroupState: cgroupState{dirs: c.dirs}})
 	}
 	for _, path := range slices.Sorted(maps.Keys(tree.foreign)) {
-		candidates = append(candidates, foreignCgroups(path))
+		candidates = append(candidates, foreign{path, finding(report.Keep, reasonOtherKubelet, "this tree is outside the kubelet's cgroup root, and was not examined")})
 	}
 	return candidates
 }
@@ -156,16 +154,3 @@ func (c containerCgroup) judge(w *witnesses) report.Finding {
 	}
 	return f
 }
-
-// foreignCgroups is the path of a "kubepods" tree that is not where this kubelet keeps its pods.
-type foreignCgroups string
-
-func (c foreignCgroups) name() string { return string(c) }
-
-func (c foreignCgroups) observe(context.Context, *view) (evidence, error) { return c, nil }
-
-func (foreignCgroups) judge(*witnesses) report.Finding {
-	return finding(report.Keep, reasonOtherKubelet, "this tree is outside the kubelet's cgroup root, and was not examined")
-}
-
-func (foreignCgroups) remove(context.Context, *view) error { return errors.ErrUnsupported }

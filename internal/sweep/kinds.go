@@ -8,6 +8,7 @@ package sweep
 
 import (
 	"context"
+	"errors"
 
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -16,16 +17,23 @@ import (
 var kinds = []kind{
 	sandboxKind,
 	cgroupKind,
+	ipamKind,
+	cniCacheKind,
+	netnsKind,
+	podDirKind,
+	podLogKind,
 }
 
 // kind is one kind of leak.
 type kind struct {
 	name string
+	// frees names what each removal gives back one of, if that is not just the thing itself.
+	frees string
 	// risky removals are capped.
 	risky bool
 	// needsAllSandboxes is set if the kind reads "the runtime does not list it" as "it is gone".
 	needsAllSandboxes bool
-	// releasesOthers is set if a removal can turn things of other kinds into garbage.
+	// releasesOthers is set if a removal can turn other things into garbage.
 	releasesOthers bool
 	// list runs before the witnesses are asked, so that whatever is born later is not judged.
 	// It may return both the candidates that it could see and an error.
@@ -43,7 +51,7 @@ type candidate interface {
 type evidence interface {
 	// judge is a pure function. The pass fills in the finding's kind and name.
 	judge(*witnesses) report.Finding
-	// remove is called only right after judge has found garbage.
+	// remove is called only right after judge has found garbage. fs.ErrNotExist says that the thing went by itself.
 	remove(context.Context, *view) error
 }
 
@@ -55,3 +63,17 @@ func Kinds() []string {
 	}
 	return names
 }
+
+// foreign is a candidate whose name alone shows that it is someone else's.
+type foreign struct {
+	called  string
+	verdict report.Finding
+}
+
+func (f foreign) name() string { return f.called }
+
+func (f foreign) observe(context.Context, *view) (evidence, error) { return f, nil }
+
+func (f foreign) judge(*witnesses) report.Finding { return f.verdict }
+
+func (foreign) remove(context.Context, *view) error { return errors.ErrUnsupported }

@@ -50,18 +50,10 @@ func (l *ledger) where(matches func(report.Finding) bool) iter.Seq[int] {
 	}
 }
 
-// released reports whether a removal here may have made garbage of other kinds.
-func (l *ledger) released() bool {
-	for range l.where(func(f report.Finding) bool { return f.Result == report.Removed }) {
-		return l.kind.releasesOthers
-	}
-	return false
-}
-
 func buildReport(nodeName string, ledgers []*ledger, unseen []report.Unseen) report.Report {
 	r := report.Report{Node: nodeName, Unseen: unseen}
 	for _, l := range ledgers {
-		examined := report.Examined{Kind: l.kind.name}
+		examined := report.Examined{Kind: l.kind.name, Frees: l.kind.frees}
 		for range l.where(func(f report.Finding) bool { return f == healthy }) {
 			examined.Healthy++
 		}

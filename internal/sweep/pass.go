@@ -22,28 +22,40 @@ type Options struct {
 	Remove bool
 	// MaxRemovals caps each risky kind. Zero is no cap.
 	MaxRemovals int
-	// ItemLimit bounds the time spent on observing or removing one thing.
-	ItemLimit time.Duration
+	// CallLimit bounds a listing or the wait for a lock, and ItemLimit observing or removing one thing.
+	CallLimit, ItemLimit time.Duration
+	Dirs                 Dirs
 }
 
 type pass struct {
 	node    *node.Node
 	options Options
 	systemd host.Systemd
+	remover host.Remover
 	views   freshViews
 	unseen  []report.Unseen
+
+	cniDirs   func() cniDirs
+	cacheDirs func() ([]string, error)
 }
 
 // Run makes one pass over the node.
 func Run(ctx context.Context, n *node.Node, options Options) report.Report {
-	p := &pass{node: n, options: options}
-	p.views.look = p.look
+	p := newPass(ctx, n, options)
 	defer p.systemd.Close()
 	ledgers := p.run(ctx)
 	if ctx.Err() != nil {
 		p.miss("pass", context.Cause(ctx))
 	}
 	return buildReport(n.Name, ledgers, p.unseen)
+}
+
+func newPass(ctx context.Context, n *node.Node, options Options) *pass {
+	p := &pass{node: n, options: options}
+	p.views.look = p.look
+	p.cniDirs = sync.OnceValue(func() cniDirs { return p.detectCNIDirs(ctx) })
+	p.cacheDirs = sync.OnceValues(p.findCacheDirs)
+	return p
 }
 
 func (p *pass) run(ctx context.Context) []*ledger {
@@ -76,7 +88,7 @@ func (p *pass) list(ctx context.Context) []*ledger {
 		}
 	}
 	inParallel(ledgers, func(l *ledger) {
-		l.candidates, l.listErr = host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) ([]candidate, error) {
+		l.candidates, l.listErr = host.Bounded(ctx, p.options.CallLimit, func(ctx context.Context) ([]candidate, error) {
 			return l.kind.list(ctx, p)
 		})
 		l.entries = make([]entry, len(l.candidates))
@@ -89,9 +101,9 @@ func (p *pass) list(ctx context.Context) []*ledger {
 	})
 }
 
-// judgeAll judges every candidate that has not already been found to be garbage.
+// judgeAll judges every candidate that has not already been found to be garbage, or given up on.
 func (p *pass) judgeAll(ctx context.Context, l *ledger, v *view) {
-	forEach(l.where(func(f report.Finding) bool { return f.Verdict != report.Garbage }), func(i int) {
+	forEach(l.where(func(f report.Finding) bool { return f.Verdict != report.Garbage && f.Verdict != report.Unknown }), func(i int) {
 		f, _ := p.examine(ctx, l.candidates[i], v)
 		l.set(i, f)
 	})

@@ -90,7 +90,5 @@ func networkOf(status cri.Status) (host.Namespace, error) {
 
 // without gives a sorted copy. It keeps 0, which stands for any number of processes that cannot be seen.
 func without(pids, own []int) []int {
-	rest := slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return pid != 0 && slices.Contains(own, pid) })
-	slices.Sort(rest)
-	return slices.Compact(rest)
+	return sorted(slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return pid != 0 && slices.Contains(own, pid) }))
 }

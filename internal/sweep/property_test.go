@@ -5,10 +5,10 @@ package sweep
 import (
 	"context"
 	"flag"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -39,23 +39,30 @@ func (w *world) judge(ctx context.Context) map[[2]string]report.Finding {
 	runtime, err := cri.Connect(ctx, socket, time.Minute)
 	w.must(err)
 	defer runtime.Close()
-	p := &pass{node: &node.Node{Runtime: runtime}, options: Options{ItemLimit: time.Minute}}
-	cgroups := sync.OnceValues(func() (*cgroupTree, error) { return walkCgroups(w.hierarchies(), "") })
+	dirs := Dirs{CNIConfig: []string{w.dir}, IPAM: []string{w.dir + "/networks"}, CNICache: []string{w.dir + "/results"}}
+	p := newPass(ctx, &node.Node{Runtime: runtime}, Options{ItemLimit: time.Minute, MinAge: worldMinAge, Dirs: dirs})
 
-	tree, err := cgroups()
+	tree, err := walkCgroups(w.hierarchies(), "")
 	w.must(err)
-	sandboxes, err := listSandboxes(ctx, p)
-	w.must(err)
+	candidates := map[string][]candidate{"cgroup": cgroupCandidates(tree)}
+	for _, k := range []kind{sandboxKind, ipamKind, cniCacheKind} {
+		candidates[k.name], err = k.list(ctx, p)
+		w.must(err)
+	}
 	inventory, err := runtime.Inventory(ctx, nil)
 	w.must(err)
-	snapshot := node.Snapshot{Node: &w.node, Pods: w.pods, Runtime: inventory}
-	v := &view{witnesses: newWitnesses(snapshot, time.Now(), worldMinAge), pass: p, cgroups: cgroups}
+	v := p.newView(ctx, node.Snapshot{Node: &w.node, Pods: w.pods, Runtime: inventory}, time.Now())
+	v.cgroups = func() (*cgroupTree, error) { return tree, nil }
+	v.addresses = func() (map[netip.Addr]string, error) { return w.addresses, nil }
 
 	findings := map[[2]string]report.Finding{}
-	for kind, candidates := range map[string][]candidate{"sandbox": sandboxes, "cgroup": cgroupCandidates(tree)} {
-		for _, c := range candidates {
+	for kind := range candidates {
+		for _, c := range candidates[kind] {
 			findings[[2]string{kind, c.name()}], _ = p.examine(ctx, c, v)
 		}
+	}
+	for thing, e := range w.observed {
+		findings[thing] = e.judge(v.witnesses)
 	}
 	return findings
 }
@@ -84,6 +91,7 @@ func TestOnlyWhatNoWitnessCallsAliveIsGarbage(t *testing.T) {
 	wanted := []report.Reason{
 		reasonPodGone, reasonSuperseded, reasonContainerGone, reasonStaticPod, reasonOptedOut, reasonTooYoung,
 		reasonWorkloadRunning, reasonProcessesLeft, reasonStillReported, reasonHeldByOrphan,
+		reasonSandboxGone, reasonSandboxStopped, reasonInUse, reasonNotKubernetes, reasonMounted, reasonDataLeft,
 	}
 	if missing := slices.DeleteFunc(wanted, func(r report.Reason) bool { return seen[r] > 0 }); len(missing) > 0 {
 		t.Errorf("no generated world led to %v", missing)

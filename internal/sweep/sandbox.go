@@ -66,10 +66,7 @@ func (s sandbox) observe(ctx context.Context, v *view) (evidence, error) {
 }
 
 func (s sandbox) judge(w *witnesses) report.Finding {
-	f := s.judgeLeak(w)
-	if f.Verdict == report.Garbage || f.Verdict == report.Stuck && w.optedOut(s.PodUID) {
-		f = w.spare(f, s.PodUID, s.Created)
-	}
+	f := w.spare(s.judgeLeak(w), s.PodUID, s.Created)
 	if f.Verdict != "" {
 		f.Pod = s.Pod
 	}

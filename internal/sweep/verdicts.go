@@ -3,7 +3,10 @@
 package sweep
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +17,10 @@ import (
 // The reasons that several kinds share.
 const (
 	reasonPodGone         report.Reason = "PodGone"
+	reasonSandboxGone     report.Reason = "SandboxGone"
+	reasonDamaged         report.Reason = "Damaged"
+	reasonInUse           report.Reason = "InUse"
+	reasonStillReported   report.Reason = "StillReported"
 	reasonStaticPod       report.Reason = "StaticPod"
 	reasonNotKubernetes   report.Reason = "NotKubernetes"
 	reasonOptedOut        report.Reason = "OptedOut"
@@ -39,17 +46,19 @@ func doubt(reason report.Reason, message string, err error) report.Finding {
 	return report.Finding{Verdict: report.Unknown, Reason: reason, Message: message, Error: err.Error()}
 }
 
-// spare applies the exemptions that hold for every kind to what a judge would otherwise call garbage.
-func (w *witnesses) spare(garbage report.Finding, podUID string, changed time.Time) report.Finding {
+// spare applies the exemptions that hold for every kind. What has opted out is not even stuck.
+func (w *witnesses) spare(f report.Finding, podUID string, changed time.Time) report.Finding {
 	switch {
+	case f.Verdict != report.Garbage && f.Verdict != report.Stuck:
+		return f
 	case w.nodeOptedOut:
 		return finding(report.Keep, reasonOptedOut, "the node is marked %s", optout.Key)
 	case w.podOptedOut[podUID]:
 		return finding(report.Keep, reasonOptedOut, "its pod is marked %s", optout.Key)
-	case w.young(changed):
-		return finding(report.Keep, reasonTooYoung, "%s, but it is younger than %s", garbage.Message, w.minAge)
+	case f.Verdict == report.Garbage && w.young(changed):
+		return finding(report.Keep, reasonTooYoung, "%s, but it is younger than %s", f.Message, w.minAge)
 	default:
-		return garbage
+		return f
 	}
 }
 
@@ -71,4 +80,18 @@ func some[T any](items []T) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
 	}
 	return strings.Join(names, ", ")
+}
+
+// sorted sorts in place, and drops repeats.
+func sorted[T cmp.Ordered](items []T) []T {
+	slices.Sort(items)
+	return slices.Compact(items)
+}
+
+// ignore drops an error that the caller has turned into evidence.
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
 }

@@ -4,11 +4,13 @@ package sweep
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/node"
 )
 
 // view is the witnesses at one moment, and what the kernel says. The kernel's part is costly and seldom
@@ -21,6 +23,11 @@ type view struct {
 
 	cgroups        func() (*cgroupTree, error)
 	networkMembers func() (map[host.Namespace][]int, error)
+	mounts         func() (*host.Mounts, error)
+	openFiles      func() (*host.OpenFiles, error)
+	addresses      func() (map[netip.Addr]string, error)
+	claimedPins    func() (pinClaims, error)
+	manifests      func() ([]byte, error)
 	// workloads remembers workloadProcesses by pod.
 	workloads memo[string, []int]
 }
@@ -31,11 +38,20 @@ func (p *pass) look(ctx context.Context) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.newView(ctx, snapshot, asked), nil
+}
+
+func (p *pass) newView(ctx context.Context, snapshot node.Snapshot, asked time.Time) *view {
 	v := &view{witnesses: newWitnesses(snapshot, asked, p.options.MinAge), pass: p}
 	v.cost.Store(int64(time.Since(asked)))
 	v.cgroups = lazily(v, p.walkCgroups)
 	v.networkMembers = lazily(v, host.NetworkMembers)
-	return v, nil
+	v.mounts = lazily(v, host.ReadMounts)
+	v.openFiles = lazily(v, host.ReadOpenFiles)
+	v.addresses = lazily(v, host.Addresses)
+	v.claimedPins = lazily(v, func() (pinClaims, error) { return v.readPinClaims(ctx) })
+	v.manifests = lazily(v, p.readManifests)
+	return v
 }
 
 func lazily[T any](v *view, read func() (T, error)) func() (T, error) {

@@ -3,6 +3,7 @@
 package sweep
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ type witnesses struct {
 	podOptedOut map[string]bool
 	// runningPerAPI holds the ids of the containers that a pod's status calls running.
 	runningPerAPI map[string]bool
+	// addressPerAPI names the unfinished pod whose status has an address. It lags, so it may only veto.
+	addressPerAPI map[netip.Addr]string
 
 	sandboxes      map[string]cri.Sandbox
 	containers     map[string]cri.Container
@@ -40,7 +43,7 @@ type witnesses struct {
 func newWitnesses(snapshot node.Snapshot, asked time.Time, minAge time.Duration) *witnesses {
 	w := &witnesses{
 		asked: asked, minAge: minAge, nodeOptedOut: optout.Marked(snapshot.Node), partialRuntime: snapshot.Runtime.Partial,
-		pods: map[string]*corev1.Pod{}, podOptedOut: map[string]bool{}, runningPerAPI: map[string]bool{},
+		pods: map[string]*corev1.Pod{}, podOptedOut: map[string]bool{}, runningPerAPI: map[string]bool{}, addressPerAPI: map[netip.Addr]string{},
 		sandboxes: map[string]cri.Sandbox{}, containers: map[string]cri.Container{}, occupied: map[string]bool{},
 		podSandboxes: map[string][]cri.Sandbox{}, podContainers: map[string][]cri.Container{}, newestSandbox: map[string]cri.Sandbox{},
 	}
@@ -66,6 +69,11 @@ func (w *witnesses) addPod(pod *corev1.Pod) {
 	for _, uid := range []string{node.LocalUID(pod), string(pod.UID)} {
 		w.pods[uid] = pod
 		w.podOptedOut[uid] = w.podOptedOut[uid] || optout.Marked(pod)
+	}
+	for _, ip := range append([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs...) {
+		if address, err := netip.ParseAddr(ip.IP); err == nil && !finished(pod) {
+			w.addressPerAPI[address.Unmap()] = pod.Namespace + "/" + pod.Name
+		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
 		if _, id, ok := strings.Cut(status.ContainerID, "://"); ok && status.State.Running != nil {
@@ -132,8 +140,5 @@ func unexited(containers []cri.Container) []string {
 			names = append(names, c.Name)
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return sorted(names)
 }
-
-func (w *witnesses) optedOut(podUID string) bool { return w.nodeOptedOut || w.podOptedOut[podUID] }

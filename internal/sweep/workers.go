@@ -15,14 +15,14 @@ const (
 	patience = 2 * time.Second
 )
 
-func forEach(indexes iter.Seq[int], work func(int)) {
+func forEach[T any](items iter.Seq[T], work func(T)) {
 	slots := make(chan struct{}, width)
 	var group sync.WaitGroup
-	for i := range indexes {
+	for item := range items {
 		slots <- struct{}{}
 		group.Go(func() {
 			slow := time.AfterFunc(patience, func() { <-slots })
-			work(i)
+			work(item)
 			if slow.Stop() {
 				<-slots
 			}

@@ -4,6 +4,7 @@ package sweep
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,6 +34,9 @@ type world struct {
 	// stamps is applied last, because making a file changes its directory's time.
 	stamps map[string]time.Time
 	serial int
+	// addresses is what the kernel has assigned.
+	addresses map[netip.Addr]string
+	observed  map[[2]string]evidence
 }
 
 type worldPod struct {
@@ -44,6 +48,10 @@ type worldPod struct {
 	// leakedIDs have a cgroup and are unknown to the runtime.
 	leakedIDs []string
 	statuses  []corev1.ContainerStatus
+	addresses []corev1.PodIP
+	finished  bool
+	// later notes expectations that depend on the whole pod.
+	later []func()
 }
 
 func (w *world) chance(label string, oneIn int) bool {
@@ -68,6 +76,7 @@ func (w *world) expect(kind, name string, reasons map[string]bool) {
 
 func drawWorld(t *rapid.T, dir string) *world {
 	w := &world{t: t, dir: dir, protected: map[[2]string]string{}, stamps: map[string]time.Time{}}
+	w.addresses, w.observed, w.runtime.Info = map[netip.Addr]string{}, map[[2]string]evidence{}, map[string]string{}
 	for range rapid.IntRange(1, 4).Draw(t, "pods") {
 		w.drawPod()
 	}
@@ -105,8 +114,13 @@ func (w *world) drawPod() {
 	for range rapid.IntRange(0, 2).Draw(w.t, "unlisted containers") {
 		w.drawUnlistedContainer(p)
 	}
+	w.drawNetworkState(p, w.newID(), nil)
 	if p.inAPI {
 		w.publish(p)
+	}
+	w.drawPodTree(p)
+	for _, expect := range p.later {
+		expect()
 	}
 	w.expectOfPod(p)
 }
@@ -149,6 +163,7 @@ func (w *world) drawSandbox(p *worldPod, attempt int) {
 		"a live pod's, and ready":    p.inAPI && s.State == runtimeapi.PodSandboxState_SANDBOX_READY,
 		"a live pod's, and occupied": p.inAPI && containers > 0,
 	})
+	w.drawNetworkState(p, s.Id, s)
 	p.sandboxes = append(p.sandboxes, s)
 	w.runtime.Sandboxes = append(w.runtime.Sandboxes, s)
 }
@@ -170,7 +185,10 @@ func (w *world) drawUnlistedContainer(p *worldPod) {
 func (w *world) publish(p *worldPod) {
 	pod := corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "the-same-name", UID: types.UID(p.uid)},
-		Status:     corev1.PodStatus{ContainerStatuses: p.statuses},
+		Status:     corev1.PodStatus{ContainerStatuses: p.statuses, PodIPs: p.addresses},
+	}
+	if p.finished = w.chance("finished", 3); p.finished {
+		pod.Status.Phase = corev1.PodFailed
 	}
 	if p.static {
 		pod.UID = types.UID("11111111-0000-4000-8000-" + w.newID()[52:])

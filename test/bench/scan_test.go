@@ -27,8 +27,10 @@ func BenchmarkScanFullNode(b *testing.B) {
 		find = append(find, measure(b, n, 0, "find", "/sys/fs/cgroup", "-type", "d"))
 		swab = append(swab, measure(b, n, 0, n.Binary, "node", "scan", "-o", "json"))
 	}
-	if r := lastReport(n); r.Total("sandbox").Healthy != pods || r.Total("cgroup").Healthy != 3*pods || len(r.Findings) > 0 {
-		b.Fatalf("the scan did not see %d healthy pods: %s", pods, r.Stdout)
+	for kind, perPod := range map[string]int{"sandbox": 1, "cgroup": 3, "ipam": 1, "cni-cache": 2, "netns": 1, "pod-dir": 1, "pod-log": 2} {
+		if r := lastReport(n); r.Total(kind).Healthy != perPod*pods || len(r.Findings) > 0 {
+			b.Fatalf("the scan did not see the %s of %d healthy pods: %s", kind, pods, r.Stdout)
+		}
 	}
 	requests, err := n.Lab.Requests("swab")
 	n.Must(err)

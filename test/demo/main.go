@@ -51,5 +51,7 @@ func run() error {
 		}
 		n := scene.On(s, l, binary)
 		showSandboxesAndCgroups(s, n)
+		showStrandedAddresses(s, n)
+		showOrphanLoop(s, n)
 	})
 }

@@ -58,12 +58,13 @@ func TestCRIOShapes(t *testing.T) {
 	n := startNode(t)
 	n.Must(n.StopKubelet(t.Context()))
 	state := critest.State{Info: map[string]string{}, StopErrors: map[string]string{}}
-	plan := &cgroupPlan{}
+	plan, pins := &cgroupPlan{}, map[string]string{}
 	addPod := func(name, uid, network string, containerState runtimeapi.ContainerState) (sandbox, containerCgroup string) {
 		s := critest.Sandbox(scene.NewID(), uid, name, time.Now().Add(-time.Hour))
 		c := critest.Container(scene.NewID(), s, containerState)
 		state.Sandboxes, state.Containers = append(state.Sandboxes, s), append(state.Containers, c)
-		pin := "/var/run/netns/" + scene.NewUID()
+		pins[s.Id] = scene.NewUID()
+		pin := "/var/run/netns/" + pins[s.Id]
 		n.Sh(`mkdir -p /run/netns; touch "$1"; unshare $2 mount --bind /proc/self/ns/net "$1"`, pin, network)
 		state.Info[s.Id] = fmt.Sprintf(`{"runtimeSpec": {"linux": {"namespaces": [{"type": "network", "path": %q}]}}}`, pin)
 		paths := []string{
@@ -101,4 +102,22 @@ func TestCRIOShapes(t *testing.T) {
 	expect(t, r, "cgroup", plan.want.swept())
 	expectText(t, r.Find("sandbox", unstoppable).Error, "refused to stop it: failed to destroy network for pod sandbox")
 	plan.check(t, n)
+
+	// The stand-in leaves the pins of the sandboxes that it removes. That of the node's own network has processes.
+	expect(t, n.Sweep(anyAge, "--only=netns"), "netns", findings{pins[orphan]: "garbage SandboxGone removed"})
+	n.Sh(`ip netns exec "$1" true`, pins[orphanOnHost])
+}
+
+func TestKeepsPinsWhenTheRuntimeCannotSayWhichItUses(t *testing.T) {
+	n := startNode(t)
+	n.Must(n.StopKubelet(t.Context()))
+	silent := critest.Sandbox(scene.NewID(), scene.UID(n.Create(n.Pod("live"))), "live", time.Now())
+	startCRIO(n, critest.State{Sandboxes: []*runtimeapi.PodSandbox{silent}})
+	nameSocket(n, crioSocket)
+	pin := scene.NewUID()
+	n.Sh(`ip netns add "$1"`, pin)
+	r := n.Sweep(anyAge)
+	expect(t, r, "netns", findings{pin: "unknown PinsUnknown"})
+	expectExit(t, r, 1)
+	n.Sh(`ip netns exec "$1" true`, pin)
 }

@@ -120,3 +120,34 @@ func runOnce(command ...string) func(*corev1.Pod) {
 		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, command
 	}
 }
+
+// fileVerdicts is files to plant, and what a scan should make of them.
+type fileVerdicts struct {
+	n     *scene.Node
+	want  findings
+	paths map[string]string
+}
+
+func newFileVerdicts(n *scene.Node) *fileVerdicts {
+	return &fileVerdicts{n: n, paths: map[string]string{}}
+}
+
+func (v *fileVerdicts) note(name, path, verdict string) {
+	v.want, v.paths[path] = v.want.with(findings{name: verdict}), verdict
+}
+
+// sweep checks a scan, a sweep, and that exactly the garbage has gone.
+func (v *fileVerdicts) sweep(t *testing.T, kind string, code int, flags ...string) scene.Report {
+	t.Helper()
+	flags = append(flags, "--only="+kind)
+	expect(t, v.n.Scan(flags...), kind, v.want)
+	r := v.n.Sweep(flags...)
+	expect(t, r, kind, v.want.swept())
+	expectExit(t, r, code)
+	for path, verdict := range v.paths {
+		if v.n.Exists(path) == strings.HasPrefix(verdict, "garbage") {
+			t.Errorf("%q is %q, and exists: %v", path, verdict, v.n.Exists(path))
+		}
+	}
+	return r
+}

@@ -41,9 +41,7 @@ func networkPin(n *scene.Node, sandbox string) string {
 
 // enterNetwork starts a process in a network namespace, as someone debugging a pod would.
 func enterNetwork(n *scene.Node, pin string) string {
-	pid := n.Spawn("nsenter", "--net="+pin, "sleep", "1d")
-	n.Sh(`until [ "$(cat "/proc/$1/comm")" = sleep ]; do sleep 0.01; done`, pid)
-	return pid
+	return n.Hold("nsenter", "--net="+pin, "sleep", "1d")
 }
 
 func TestSandboxesWithTheKubeletStopped(t *testing.T) {

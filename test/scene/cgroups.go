@@ -82,16 +82,3 @@ func (n *Node) Occupy(path string) string {
 	n.Sh(`echo "$1" >"$2"`, pid, filepath.Join(hierarchy, path, "cgroup.procs"))
 	return pid
 }
-
-// Spawn starts a process on the node that lasts as long as the node does, and gives its id there.
-func (n *Node) Spawn(argv ...string) string {
-	n.t.Helper()
-	return strings.TrimSpace(n.Sh(`pid=$(mktemp); setsid sh -c 'echo $$ >"$0"; exec "$@"' "$pid" "$@" </dev/null >>/var/log/spawned.log 2>&1 &
-until [ -s "$pid" ]; do sleep 0.01; done; cat "$pid"`, argv...))
-}
-
-// Kill ends a process that Spawn started, and returns once it is gone.
-func (n *Node) Kill(pid string) {
-	n.t.Helper()
-	n.Sh(`kill -9 "$1"; while [ -e "/proc/$1" ]; do sleep 0.01; done`, pid)
-}

@@ -64,7 +64,7 @@ func (n *Node) Must(err error) {
 // Await polls until check passes.
 func (n *Node) Await(what string, check func() error) {
 	n.t.Helper()
-	deadline := time.Now().Add(5 * time.Minute)
+	deadline := time.Now().Add(3 * time.Minute)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) || n.t.Context().Err() != nil {
 			n.t.Fatalf("waiting for %s: %v", what, err)

@@ -1,0 +1,104 @@
+package cni
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var reservations = map[string]*Reservation{
+	"abc\r\neth0": {"abc", "eth0"}, "abc\neth0\n": {"abc", "eth0"}, "abc": {"abc", ""}, " abc\n": {"abc", ""},
+	"default-a_b.c\r\nnet1": {"default-a_b.c", "net1"},
+	"":                      {}, "\n": {}, "\x00\x00\x00": {},
+	"abc\x00\x00": nil, "a b": nil, "abc\r\neth0\r\nmore": nil, "\x1b[2J": nil, "../x": nil, "{}": nil,
+}
+
+func TestParseReservation(t *testing.T) {
+	for content, want := range reservations {
+		if got, err := ParseReservation([]byte(content)); (err != nil) != (want == nil) || want != nil && got != *want {
+			t.Errorf("%q: got %+v, %v; want %+v", content, got, err, want)
+		}
+	}
+}
+
+func FuzzParseReservation(f *testing.F) {
+	for content := range reservations {
+		f.Add([]byte(content))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		got, err := ParseReservation(content)
+		if err != nil {
+			return
+		}
+		// Whatever has an owner must not pass for empty, which is garbage.
+		if got.ContainerID == "" && strings.ContainsFunc(string(content), func(r rune) bool { return r > ' ' }) {
+			t.Fatalf("%q was read as empty", content)
+		}
+		if again, err := ParseReservation([]byte(got.ContainerID + "\r\n" + got.Interface)); err != nil || again.ContainerID != got.ContainerID {
+			t.Fatalf("%q gave %+v, which reads back as %+v, %v", content, got, again, err)
+		}
+	})
+}
+
+func entryWith(args string) string {
+	return `{"kind":"cniCacheV1","containerId":"abc","config":"e30=","ifName":"eth0","networkName":"a-b","cniArgs":[` + args + `],"result":{}}`
+}
+
+var cacheEntries = map[string]struct {
+	flaw       error
+	kubernetes bool
+}{
+	entryWith(`["K8S_POD_NAMESPACE","x"],["K8S_POD_NAME","x"],["K8S_POD_UID","u"]`): {kubernetes: true},
+	entryWith(`["K8S_POD_NAMESPACE","default"],["K8S_POD_NAME","web"]`):             {kubernetes: true},
+	entryWith(`["K8S_POD_NAMESPACE","podman_1"],["K8S_POD_NAME","podman_1"]`):       {},
+	entryWith(`["IgnoreUnknown","1"]`):                                              {},
+
+	"": {flaw: ErrCutShort}, "\x00\x00": {flaw: ErrCutShort}, `{"ki`: {flaw: ErrCutShort}, entryWith("")[:40] + "\x00": {flaw: ErrCutShort},
+	`{"cniVersion":"0.4.0","ips":[]}`: {flaw: ErrAnonymous}, `[{"Name":"delegate"}]`: {flaw: ErrAnonymous},
+	"notes": {flaw: ErrMalformed}, `{"other":`: {flaw: ErrMalformed},
+}
+
+func TestParseCacheEntry(t *testing.T) {
+	for content, want := range cacheEntries {
+		got, err := ParseCacheEntry([]byte(content))
+		if !errors.Is(err, want.flaw) || got.ByKubernetes() != want.kubernetes || err == nil && (got.ContainerID != "abc" || string(got.Config) != "{}") {
+			t.Errorf("%q: got %+v, %v; want %+v", content, got, err, want)
+		}
+	}
+}
+
+func FuzzParseCacheEntry(f *testing.F) {
+	for content := range cacheEntries {
+		f.Add([]byte(content))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		got, err := ParseCacheEntry(content)
+		if (err == nil) != (got.ContainerID != "") || err != nil && got.ByKubernetes() {
+			t.Fatalf("%q gave %+v, %v", content, got, err)
+		}
+	})
+}
+
+func TestReadConfigsKeepsTheRuntimesOrderAndGoesOnAfterABadFile(t *testing.T) {
+	dir := t.TempDir()
+	for name, content := range map[string]string{
+		"00-multus.conf": `{"name": "m", "delegates": [{"plugins": [{"ipam": {"dataDir": "/a"}}]}]}`, "05-bad.json": "{",
+		"10-b.conflist": `{"name": "b", "plugins": [{"ipam": {"dataDir": "/b"}}]}`, "01-off.conf.bak": `{"name": "off"}`,
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	configs, err := ReadConfigs(dir)
+	var got []string
+	for _, part := range (Config{Plugins: configs}).Parts() {
+		got = append(got, strings.Fields(part.Name+part.IPAM.DataDir)...)
+	}
+	if diff := cmp.Diff([]string{"m", "/a", "b", "/b"}, got); diff != "" || err == nil || !strings.Contains(err.Error(), "05-bad.json") {
+		t.Errorf("%v\n%s", err, diff)
+	}
+}

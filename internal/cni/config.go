@@ -1,0 +1,73 @@
+// Package cni reads what CNI plugins and their callers keep on disk.
+package cni
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/containernetworking/cni/libcni"
+)
+
+// maxConfigSize is far above any real configuration.
+const maxConfigSize = 1 << 20
+
+// Config is a network's configuration, or one of the plugins or delegates in it.
+type Config struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	IPAM IPAM   `json:"ipam"`
+	// CNIDir is where Multus keeps its cache.
+	CNIDir    string   `json:"cniDir"`
+	Plugins   []Config `json:"plugins"`
+	Delegates []Config `json:"delegates"`
+}
+
+// IPAM is how a plugin gets its addresses.
+type IPAM struct {
+	Type    string `json:"type"`
+	DataDir string `json:"dataDir"`
+}
+
+// Parts gives the configuration and all that is nested in it.
+func (c Config) Parts() []Config {
+	parts := []Config{c}
+	for _, nested := range slices.Concat(c.Plugins, c.Delegates) {
+		parts = append(parts, nested.Parts()...)
+	}
+	return parts
+}
+
+// ReadConfigs reads a directory in the order of the runtimes, which use the first. The error is about
+// the files that were left out.
+func ReadConfigs(dir string) ([]Config, error) {
+	paths, err := libcni.ConfFiles(dir, []string{".conf", ".conflist", ".json"})
+	errs := []error{err}
+	var configs []Config
+	for _, path := range paths {
+		config, err := readConfig(path)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", path, err))
+			continue
+		}
+		configs = append(configs, config)
+	}
+	return configs, errors.Join(errs...)
+}
+
+func readConfig(path string) (config Config, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return Config{}, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxConfigSize {
+		return Config{}, errors.New("not a plain file of at most 1 MiB")
+	}
+	content, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(content, &config)
+	}
+	return config, err
+}

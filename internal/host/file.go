@@ -1,0 +1,77 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ReadSmall reads a plain file of at most limit bytes. For anything else, or anything larger, it gives the
+// entry and no content. It follows no link and does not wait for a pipe's writer.
+func ReadSmall(path string, limit int64) ([]byte, Entry, error) {
+	fd, err := unix.Open(path, entryFlags, 0)
+	if err != nil {
+		return nil, Entry{}, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	entry, err := entryOf(fd)
+	if err := errors.Join(err, unix.Close(fd)); err != nil || entry.Type != 0 || entry.Size > limit {
+		return nil, entry, err
+	}
+	if fd, err = unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err != nil {
+		return nil, Entry{}, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(fd)
+	content := make([]byte, entry.Size)
+	for read := 0; read < len(content); {
+		n, err := unix.Read(fd, content[read:])
+		if n == 0 {
+			err = io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return nil, Entry{}, &os.PathError{Op: "read", Path: path, Err: err}
+		}
+		read += n
+	}
+	return content, entry, nil
+}
+
+// Lock takes an exclusive flock on a file, which it creates if need be, or on a directory. Closing the result releases it.
+func Lock(ctx context.Context, path string) (io.Closer, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o600)
+	if errors.Is(err, unix.EISDIR) {
+		file, err = openDir(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = retryWhile(ctx, unix.EWOULDBLOCK, func() error { return unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) })
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		err = errors.New("another process holds it")
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("locking %s: %w", path, err), file.Close())
+	}
+	return file, nil
+}
+
+// retryWhile repeats a call for as long as it fails with one error and the context lasts.
+func retryWhile(ctx context.Context, busy error, call func() error) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		err := call()
+		if !errors.Is(err, busy) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}

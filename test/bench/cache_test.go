@@ -1,0 +1,48 @@
+//go:build linux
+
+package bench
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// BenchmarkCacheFlood compares the sweep of 300,000 stranded cache entries with that of 30,000, and with rm.
+func BenchmarkCacheFlood(b *testing.B) {
+	const small, large = 30_000, 300_000
+	n := startNode(b)
+	n.Start(n.Pod("live"))
+	plant := func(dir string, count int) {
+		n.Sh(`mkdir -p "$1"`, dir)
+		for range count {
+			id := scene.NewID()
+			n.Must(os.WriteFile(n.Path(dir+"/k8s-pod-network-"+id+"-eth0"), []byte(scene.CacheEntry(id)), 0o600))
+		}
+		n.Sh(`sync -f "$1"`, dir)
+	}
+	swab := func(code int, verb, format string) run {
+		return measure(b, n, code, n.Binary, "node", verb, "--min-age=0", "--timeout=30m", "-o", format)
+	}
+	sweeps := map[int]run{}
+	var table run
+	for _, count := range []int{small, large} {
+		plant(scene.CacheDir, count)
+		if table = swab(3, "scan", "table"); strings.Count(n.Read(outputFile), "\n") > 30 {
+			b.Fatalf("the table is not capped: %.2000s", n.Read(outputFile))
+		}
+		sweeps[count] = swab(0, "sweep", "json")
+		if r := lastReport(n); len(r.Findings) != count || r.Total("cni-cache").Removed != count {
+			b.Fatalf("%d findings and %d removals, of %d", len(r.Findings), r.Total("cni-cache").Removed, count)
+		}
+	}
+	plant("/opt/flood", large)
+	b.ReportMetric(measure(b, n, 0, "rm", "-r", "/opt/flood").Took.Seconds(), "s-rm-300k")
+	b.ReportMetric(table.Took.Seconds(), "s-scan-300k")
+	b.ReportMetric(sweeps[small].Took.Seconds(), "s-sweep-30k")
+	b.ReportMetric(sweeps[large].Took.Seconds(), "s-sweep-300k")
+	target(b, "x-sweep", sweeps[large].Took.Seconds()/sweeps[small].Took.Seconds(), linear)
+	target(b, "MiB-peak", max(table.PeakMiB, sweeps[large].PeakMiB), 128)
+}
