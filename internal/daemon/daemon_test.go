@@ -1,0 +1,131 @@
+package daemon
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+)
+
+func TestVariablesFillInWhatTheCommandLineLeftOut(t *testing.T) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	given, fromVariable, untouched := flags.Int("given", 1, ""), flags.Int("from-variable", 1, ""), flags.Int("untouched", 1, "")
+	list := flags.StringSlice("list", []string{"default"}, "")
+	if err := flags.Parse([]string{"--given=2"}); err != nil {
+		t.Fatal(err)
+	}
+	variables := map[string]string{"SWAB_GIVEN": "nonsense", "SWAB_FROM_VARIABLE": "3", "SWAB_LIST": "a,b"}
+	if err := SetFromEnvironment(flags, func(name string) string { return variables[name] }); err != nil {
+		t.Fatal(err)
+	}
+	if *given != 2 || *fromVariable != 3 || *untouched != 1 || !cmp.Equal(*list, []string{"a", "b"}) {
+		t.Errorf("got %d, %d, %d and %q", *given, *fromVariable, *untouched, *list)
+	}
+}
+
+func TestABadValueNamesItsVariable(t *testing.T) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.Var(new(LogFormat), "log-format", "")
+	err := SetFromEnvironment(flags, func(string) string { return "xml" })
+	if want := `invalid value "xml" in SWAB_LOG_FORMAT: want text or json`; err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestAddresses(t *testing.T) {
+	for text, valid := range map[string]bool{
+		"0": true, ":8080": true, "127.0.0.1:0": true, "[::1]:80": true,
+		"": false, "8080": false, ":": false, ":65536": false, "http://a:1": false,
+	} {
+		if err := new(Address).Set(text); (err == nil) != valid {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestClientLinesReachTheLog(t *testing.T) {
+	defer klog.ClearLogger()
+	var out strings.Builder
+	StartLog(&out, LogJSON, LogLevel(slog.LevelWarn)).Info("below the level")
+	klog.ErrorS(errors.New("refused"), "watch failed")
+	var line struct{ Level, Msg string }
+	if err := json.Unmarshal([]byte(out.String()), &line); err != nil || line.Level != "ERROR" || line.Msg != "watch failed" {
+		t.Errorf("the log is %q (%v)", &out, err)
+	}
+}
+
+// serve gives the address of each path, as the log tells it.
+func serve(t *testing.T, endpoints Endpoints) (addresses map[string]string, stop func()) {
+	t.Helper()
+	var out strings.Builder
+	stop, err := Serve(t.Context(), slog.New(slog.NewTextHandler(&out, nil)), endpoints)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(stop)
+	addresses = map[string]string{}
+	for _, match := range regexp.MustCompile(`path=(\S+) address=(\S+)`).FindAllStringSubmatch(out.String(), -1) {
+		addresses[match[1]] = match[2]
+	}
+	return addresses, stop
+}
+
+func expectPage(t *testing.T, address, path string, status int, text string) {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != status || !strings.Contains(string(body), text) {
+		t.Errorf("%s: got %d %q (%v), want %d and %q", path, response.StatusCode, body, err, status, text)
+	}
+}
+
+func TestServesMetricsAndProbesOnOneAddress(t *testing.T) {
+	var ready atomic.Bool
+	addresses, _ := serve(t, Endpoints{MetricsAddress: "127.0.0.1:0", ProbeAddress: "127.0.0.1:0", Metrics: NewRegistry(), Ready: func() error {
+		if !ready.Load() {
+			return errors.New("still listing")
+		}
+		return nil
+	}})
+	address := addresses["/metrics"]
+	expectPage(t, address, "/metrics", http.StatusOK, "go_goroutines")
+	expectPage(t, address, "/healthz", http.StatusOK, "ok")
+	expectPage(t, address, "/readyz", http.StatusServiceUnavailable, "still listing")
+	ready.Store(true)
+	expectPage(t, address, "/readyz", http.StatusOK, "ok")
+}
+
+func TestZeroTurnsOneOff(t *testing.T) {
+	addresses, _ := serve(t, Endpoints{MetricsAddress: Off, ProbeAddress: "127.0.0.1:0", Metrics: NewRegistry()})
+	if address, found := addresses["/metrics"]; found {
+		t.Errorf("metrics are served on %s", address)
+	}
+	expectPage(t, addresses["/healthz"], "/metrics", http.StatusNotFound, "")
+}
+
+func TestATakenPortIsAnErrorUntilItsServerStops(t *testing.T) {
+	addresses, stop := serve(t, Endpoints{ProbeAddress: "127.0.0.1:0"})
+	again := Endpoints{ProbeAddress: Address(addresses["/healthz"])}
+	if _, err := Serve(t.Context(), slog.New(slog.DiscardHandler), again); err == nil || !strings.Contains(err.Error(), "cannot serve /healthz") {
+		t.Errorf("got %v", err)
+	}
+	stop()
+	serve(t, again)
+}
