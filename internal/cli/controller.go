@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/swab-gc/swab/internal/controller"
+)
+
+func controllerCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "controller", Short: "Collect by owner reference, collect pods, and drain cordoned nodes",
+		Long: "Run the cluster's daemon until SIGTERM. Each of its features is off until it is switched on.\n" + daemonHelp,
+		Example: `  swab controller --enable-garbage-collector --dry-run
+  swab controller --enable-pod-gc --delete-succeeded-after 1h --delete-failed-after 24h
+  swab controller --drain-on cordon --drain-on taint:karpenter.sh/disrupted`,
+		Args: cobra.NoArgs,
+	}
+	var flags controllerFlags
+	flags.register(command.Flags())
+	shared := addDaemonFlags(command)
+	connection := addConnectionFlags(command, false)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		options, err := flags.complete()
+		if err != nil {
+			return err
+		}
+		config, err := connection.ToRESTConfig()
+		if err != nil {
+			return fail(command, err)
+		}
+		if options.Election != nil && options.Election.Namespace == "" {
+			if options.Election.Namespace, _, err = connection.ToRawKubeConfigLoader().Namespace(); err != nil {
+				return fail(command, fmt.Errorf("finding the namespace for the lease: %w", err))
+			}
+		}
+		options.Endpoints, options.Log = shared.endpoints, shared.startLog(command)
+		for _, idle := range flags.idle() {
+			options.Log.Warn(idle)
+		}
+		if err := controller.Run(command.Context(), config, options); err != nil {
+			return fail(command, err)
+		}
+		return nil
+	}
+	return command
+}

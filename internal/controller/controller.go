@@ -1,0 +1,138 @@
+// Package controller wires up the cluster daemon: its features, its lease, its metrics and its probes.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/rest"
+
+	"github.com/swab-gc/swab/gc"
+	"github.com/swab-gc/swab/internal/daemon"
+)
+
+// Options say what to run. A feature that is nil is off.
+type Options struct {
+	Owners *gc.Options
+
+	// DryRun holds for every feature.
+	DryRun bool
+	// QPS and Burst limit each feature's requests, if QPS is above zero.
+	QPS   float32
+	Burst int
+
+	// Election is nil for a controller that acts without a lease.
+	Election  *Election
+	Endpoints daemon.Endpoints
+	Log       *slog.Logger
+}
+
+// A feature runs once for each term of leadership, and keeps nothing from one term to the next.
+type feature interface {
+	// Run returns once ctx has ended and the feature has stopped.
+	Run(ctx context.Context)
+	// Ready says why the feature cannot do its work yet.
+	Ready() error
+}
+
+type controller struct {
+	Options
+	features []feature
+	election *election
+	leading  atomic.Bool
+}
+
+// Run runs the controller until ctx ends, which is no error.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	c := &controller{Options: options}
+	registry := daemon.NewRegistry()
+	if err := c.assemble(config, registry); err != nil {
+		return err
+	}
+	c.Endpoints.Metrics, c.Endpoints.Ready = registry, c.ready
+	stopServing, err := daemon.Serve(ctx, c.Log, c.Endpoints)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	if c.election == nil {
+		err = c.lead(ctx)
+	} else {
+		err = c.election.run(ctx, c.lead)
+	}
+	if err == nil {
+		c.Log.Info("stopped")
+	}
+	return err
+}
+
+func (c *controller) assemble(config *rest.Config, registry prometheus.Registerer) (err error) {
+	// Bad certificates and the like are no reason to retry.
+	if _, err := rest.HTTPClientFor(config); err != nil {
+		return err
+	}
+	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "swab_controller_leader", Help: "1 while this replica is the one that acts.",
+	}, func() float64 {
+		if c.leading.Load() {
+			return 1
+		}
+		return 0
+	}))
+	// A dry run that held the lease would keep the real controller from working.
+	if c.Election != nil && !c.DryRun {
+		if c.election, err = newElection(config, *c.Election, c.Log); err != nil {
+			return err
+		}
+	}
+	return c.addFeatures(config, registry)
+}
+
+// stopLimit is within a pod's default grace period, with time left to give up the lease.
+const stopLimit = 20 * time.Second
+
+// lead runs the features until ctx ends. If they then take too long to stop, only the end of the process can stop them.
+func (c *controller) lead(ctx context.Context) error {
+	c.Log.Info("starting", "dryRun", c.DryRun)
+	var running sync.WaitGroup
+	for _, f := range c.features {
+		running.Go(func() { f.Run(ctx) })
+	}
+	c.leading.Store(true)
+	<-ctx.Done()
+	c.leading.Store(false)
+
+	stopped := make(chan struct{})
+	go func() {
+		running.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+		return nil
+	case <-time.After(stopLimit):
+		return fmt.Errorf("the controller's work did not stop within %s", stopLimit)
+	}
+}
+
+// ready passes on a standby too, or a rolling update would wait for a lease that the old pod still holds.
+func (c *controller) ready() error {
+	if !c.leading.Load() {
+		if c.election == nil {
+			return errors.New("not running")
+		}
+		return c.election.standingBy()
+	}
+	var errs []error
+	for _, f := range c.features {
+		errs = append(errs, f.Ready())
+	}
+	return errors.Join(errs...)
+}
