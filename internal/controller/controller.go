@@ -15,11 +15,13 @@ import (
 
 	"github.com/swab-gc/swab/gc"
 	"github.com/swab-gc/swab/internal/daemon"
+	"github.com/swab-gc/swab/internal/podgc"
 )
 
 // Options say what to run. A feature that is nil is off.
 type Options struct {
 	Owners *gc.Options
+	Pods   *podgc.Options
 
 	// DryRun holds for every feature.
 	DryRun bool
