@@ -1,6 +1,12 @@
 package gc
 
-import "k8s.io/apimachinery/pkg/runtime/schema"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/swab-gc/swab/internal/owners"
+)
 
 // Action is one thing that the collector did to an object, or declined to do.
 type Action struct {
@@ -24,4 +30,39 @@ type Stats struct {
 	Types int
 	// Broken names the types and API groups that cannot be read, sorted.
 	Broken []string
+}
+
+// Stats is cheap enough to call on every scrape of metrics.
+func (c *Collector) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stats := Stats{Objects: c.judge.Graph.Len(), Queued: c.objects.Len() + c.lanes.parkedCount(), Held: len(c.held), Types: len(c.watches)}
+	for resource, w := range c.watches {
+		if w.err != nil {
+			stats.Broken = append(stats.Broken, resource.String())
+		}
+	}
+	for api := range c.judge.Catalog.Failed {
+		stats.Broken = append(stats.Broken, api.String())
+	}
+	slices.Sort(stats.Broken)
+	return stats
+}
+
+const (
+	verbDelete = "delete"
+	verbPatch  = "patch"
+	verbHold   = "hold"
+
+	resultDone     = "done"
+	resultDryRun   = "dry-run"
+	resultConflict = "conflict"
+	resultGone     = "gone"
+	resultFailed   = "failed"
+)
+
+func (c *Collector) notify(o *owners.Object, verb string, reason owners.Reason, result string) {
+	if c.options.OnAction != nil {
+		c.options.OnAction(Action{Resource: o.Type.GroupResource(), Namespace: o.Namespace, Name: o.Name, Verb: verb, Reason: string(reason), Result: result})
+	}
 }

@@ -15,7 +15,8 @@ const DefaultWorkers = 20
 type Options struct {
 	// Workers is how many objects are handled at once, which bounds the load on the API server.
 	Workers int
-	// IgnoreResources are never watched or changed. Their objects still count as owners. Events are always ignored.
+	// IgnoreResources are never watched or changed. Their objects still count as owners.
+	// The resource "*" stands for a whole group. Events are always ignored.
 	IgnoreResources []schema.GroupResource
 	// DryRun logs what would be done, and writes nothing.
 	DryRun bool

@@ -1,0 +1,103 @@
+package gc
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/swab-gc/swab/internal/owners"
+)
+
+const (
+	discoveryPeriod = 30 * time.Second
+	// discoveryLag is how long discovery is given to reflect a changed CRD or APIService.
+	discoveryLag = 2 * time.Second
+	// roundPause lets a burst of changes or deletions share a round of requests.
+	roundPause = 50 * time.Millisecond
+)
+
+// A refresh asks for a round of discovery that begins after the asking.
+type refresh struct {
+	consistent bool
+	result     chan error
+}
+
+func (c *Collector) refresh(ctx context.Context, consistent bool) error {
+	r := refresh{consistent, make(chan error, 1)}
+	select {
+	case c.refreshes <- r:
+		return <-r.result
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Collector) followDiscovery(ctx context.Context) {
+	for next := discoveryPeriod; sleep(ctx, roundPause); {
+		var askers []refresh
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(next):
+			next = discoveryPeriod
+		case <-c.apisChanged:
+			next = discoveryLag
+		case r := <-c.refreshes:
+			askers = append(askers, r)
+		}
+		for more := true; more; {
+			select {
+			case r := <-c.refreshes:
+				askers = append(askers, r)
+			default:
+				more = false
+			}
+		}
+		err := c.discover(ctx, slices.ContainsFunc(askers, func(r refresh) bool { return r.consistent }))
+		if err != nil && ctx.Err() == nil {
+			c.log.Warn("discovery failed, and the known types are kept", "error", err)
+			next = discoveryLag
+		}
+		for _, r := range askers {
+			r.result <- err
+		}
+	}
+}
+
+func (c *Collector) catalog() *owners.Catalog {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.judge.Catalog
+}
+
+// discover replaces the catalog, and makes the watches match it.
+func (c *Collector) discover(ctx context.Context, consistent bool) error {
+	previous := c.catalog()
+	catalog, err := c.api.Discover(ctx, previous, consistent)
+	if err != nil {
+		return err
+	}
+	for api, err := range catalog.Failed {
+		if previous.Failed[api] == nil {
+			c.log.Warn("an API cannot be discovered, and the others go on", "api", api.String(), "error", err)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.judge.Catalog = catalog
+	if slices.Equal(previous.Types, catalog.Types) && maps.EqualFunc(previous.Failed, catalog.Failed, func(_, _ error) bool { return true }) {
+		return nil
+	}
+	wanted := map[schema.GroupResource]*owners.Type{}
+	for _, t := range catalog.Types {
+		if c.ignored.Collects(t) {
+			wanted[t.GroupResource()] = t
+		}
+	}
+	c.matchWatches(ctx, wanted)
+	c.retryHeld()
+	return nil
+}

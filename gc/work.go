@@ -1,0 +1,137 @@
+package gc
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/swab-gc/swab/internal/owners"
+)
+
+const (
+	// conflictsAtOnce is how often a busy object is read again before it goes to the back of the queue.
+	conflictsAtOnce = 3
+	// quietRetries is how often a failure may be a passing one, and worth no Event.
+	quietRetries = 3
+)
+
+// A job is one turn of an object with a worker.
+type job struct {
+	uid        types.UID
+	began      time.Time
+	freeWorker func()
+}
+
+// errLater means that something else will queue the object again.
+var errLater = errors.New("put off")
+
+func (c *Collector) dispatch(ctx context.Context) {
+	workers := make(chan struct{}, c.options.Workers)
+	for {
+		workers <- struct{}{}
+		uid, stopped := c.objects.Get()
+		if stopped || ctx.Err() != nil {
+			return
+		}
+		j := job{uid: uid, began: time.Now(), freeWorker: sync.OnceFunc(func() { <-workers })}
+		c.running.Go(func() {
+			defer j.freeWorker()
+			defer c.objects.Done(uid)
+			c.work(ctx, j)
+		})
+	}
+}
+
+func (c *Collector) work(ctx context.Context, j job) {
+	c.mu.Lock()
+	o := c.judge.Graph.Get(j.uid)
+	_, written := c.written[j.uid]
+	c.mu.Unlock()
+	if o == nil || written {
+		c.objects.Forget(j.uid)
+		return
+	}
+	verdict, err := c.handle(ctx, j, o)
+	switch {
+	case err == nil:
+		c.objects.Forget(j.uid)
+	case errors.Is(err, errLater) || ctx.Err() != nil:
+	default:
+		if c.objects.NumRequeues(j.uid) >= quietRetries {
+			c.reportFailure(ctx, o, verdict, err)
+		}
+		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
+			c.lanes.run(kindOf(o), j, func() { sleep(ctx, min(time.Duration(seconds)*time.Second, owners.RequestTimeout)) })
+		}
+		c.objects.AddRateLimited(j.uid)
+	}
+}
+
+// handle takes the next step for an object. The graph's copy is used as it is, with no read before the
+// write: the preconditions make the server refuse a step that was judged on an old copy.
+func (c *Collector) handle(ctx context.Context, j job, cached *owners.Object) (owners.Verdict, error) {
+	for o, conflicts := cached, 0; ; conflicts++ {
+		verdict, err := c.decide(ctx, j, o)
+		if err != nil {
+			return verdict, err
+		}
+		switch verdict.Step {
+		case owners.Keep, owners.Wait:
+			c.unhold(o, verdict)
+			return verdict, nil
+		case owners.Hold:
+			return verdict, c.holdDependent(ctx, o, verdict)
+		case owners.Release:
+			if !c.isCleared(o, verdict.Finalizer) {
+				return verdict, errLater
+			}
+		}
+		var live *owners.Object
+		if !c.lanes.run(kindOf(o), j, func() { live, err = c.actOrReread(ctx, o, verdict) }) {
+			return verdict, errLater
+		}
+		if live == nil {
+			c.afterWrite(cached, err)
+			return verdict, err
+		}
+		if o = live; conflicts == conflictsAtOnce {
+			return verdict, errors.New("it keeps changing")
+		}
+	}
+}
+
+// actOrReread returns the live object if the server says that o is out of date.
+func (c *Collector) actOrReread(ctx context.Context, o *owners.Object, verdict owners.Verdict) (*owners.Object, error) {
+	if err := c.act(ctx, o, verdict); !apierrors.IsConflict(err) {
+		return nil, err
+	}
+	meta, err := c.api.Get(ctx, o.Type, o.Namespace, o.Name)
+	if meta == nil || meta.UID != o.UID {
+		return nil, err
+	}
+	return owners.ObjectOf(o.Type, meta), nil
+}
+
+func (c *Collector) afterWrite(cached *owners.Object, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		if cached.Orphaning() {
+			delete(c.cleared, cached.UID) // By the next try, the proof is old.
+		}
+		return
+	}
+	delete(c.held, cached.UID)
+	if c.judge.Graph.Get(cached.UID) == cached {
+		c.written[cached.UID] = cached.ResourceVersion
+	}
+}
+
+func kindOf(o *owners.Object) schema.GroupKind {
+	return schema.GroupKind{Group: o.Type.Group, Kind: o.Type.Kind}
+}
