@@ -1,0 +1,194 @@
+package drain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/swab-gc/swab/internal/optout"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+// status is why a pod is where it is.
+type status struct {
+	reason  report.Reason
+	message string
+	// stuck says that waiting will not help.
+	stuck bool
+}
+
+// step is the verdict on one pod.
+type step struct {
+	pod    *corev1.Pod
+	action Action
+	wave   wave
+	status
+	warnings []string
+}
+
+// ours reports whether the drain itself removes the pod.
+func (s step) ours() bool { return s.action == Evict || s.action == Delete }
+
+func (s step) item() Item {
+	item := Item{Node: s.pod.Spec.NodeName, UID: s.pod.UID, Action: s.action, Finding: report.Finding{
+		Kind: KindPod, Name: nameOf(s.pod), Pod: nameOf(s.pod), Verdict: report.Garbage, Reason: s.reason, Message: s.message,
+	}}
+	if s.action == Stay {
+		item.Verdict = report.Keep
+	} else {
+		item.Wave = s.wave.String()
+	}
+	if s.stuck {
+		item.Verdict = report.Stuck
+	}
+	return item
+}
+
+func (s step) warn(warn func(Warning)) {
+	for _, message := range s.warnings {
+		pod := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.pod.Namespace, Name: s.pod.Name, UID: s.pod.UID}
+		warn(Warning{Reason: BadAnnotation, Pod: pod, Message: "pod " + nameOf(s.pod) + ": " + message})
+	}
+}
+
+func compareSteps(a, b step) int {
+	if stays := a.action == Stay; stays != (b.action == Stay) {
+		if stays {
+			return 1
+		}
+		return -1
+	}
+	return cmp.Or(a.wave.compare(b.wave), cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
+}
+
+// classifier is the one judge of pods, for plans, drains and checks alike.
+type classifier struct {
+	*Options
+	node *corev1.Node
+	now  time.Time
+	// unattended is a drain that no person started: it honours swab.dev/keep and gets past bad annotations.
+	unattended bool
+}
+
+// all gives the steps of a node's pods, in order.
+func (c classifier) all(pods []*corev1.Pod) []step {
+	steps := make([]step, len(pods))
+	for i, pod := range pods {
+		steps[i] = c.one(pod)
+	}
+	// Someone else's pods are only worth waiting for if something of ours comes after them.
+	if !slices.ContainsFunc(steps, func(s step) bool { return s.ours() && s.wave.priority <= 0 }) {
+		for i, s := range steps {
+			if s.action == Wait {
+				steps[i].action = Stay
+			}
+		}
+	}
+	slices.SortFunc(steps, compareSteps)
+	return steps
+}
+
+func (c classifier) one(pod *corev1.Pod) step {
+	if why, exempt := c.exemption(pod); exempt {
+		return step{pod: pod, action: Stay, status: why}
+	}
+	var w wishes
+	if !c.IgnoreAnnotations {
+		w = wishesOf(pod)
+	}
+	s := c.place(pod, w)
+	if w.badPriority != "" {
+		if !c.unattended && !finished(pod) && !terminating(pod) {
+			s.action, s.status = Refuse, status{BadAnnotation, w.badPriority + "; correct it, or pass --ignore-annotations", true}
+			return s
+		}
+		s.warnings = append(s.warnings, w.badPriority+"; it counts as absent")
+	}
+	if w.badDelete != "" && s.action == Evict {
+		s.warnings = append(s.warnings, w.badDelete+"; it will be evicted")
+	}
+	return s
+}
+
+// exemption is why a pod stays whatever its annotations say.
+func (c classifier) exemption(pod *corev1.Pod) (why status, exempt bool) {
+	switch {
+	case c.static(pod):
+		return status{reason: StaticPod, message: "the kubelet runs it from a manifest"}, true
+	case c.Self == types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}:
+		return status{reason: OwnPodStays, message: "swab itself runs in it"}, true
+	case c.PodSelector != nil && !c.PodSelector.Matches(labels.Set(pod.Labels)):
+		return status{reason: NotSelected, message: "--pod-selector does not match it"}, true
+	case c.unattended && optout.Marked(pod):
+		return status{reason: OptedOut, message: "it is marked " + optout.Key}, true
+	case c.SkipWaitAfter > 0 && terminating(pod) && c.now.Sub(pod.DeletionTimestamp.Time) > c.SkipWaitAfter:
+		return status{reason: WaitSkipped, message: fmt.Sprintf("its deletion is more than %s overdue, and it may still run", c.SkipWaitAfter)}, true
+	}
+	return status{}, false
+}
+
+func (c classifier) static(pod *corev1.Pod) bool {
+	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
+		return true
+	}
+	name, suffixed := strings.CutSuffix(pod.Name, "-"+c.node.Name)
+	owner := controllerUID(pod)
+	return suffixed && (owner == "" || owner == c.node.UID) &&
+		slices.Contains(c.StaticPods, types.NamespacedName{Namespace: pod.Namespace, Name: name})
+}
+
+func (c classifier) place(pod *corev1.Pod, w wishes) step {
+	s := step{pod: pod, action: Stay}
+	switch {
+	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !finished(pod):
+		s.action, s.status = Refuse, status{DaemonSetPod, "a DaemonSet runs it; annotate it, or pass --ignore-daemonsets", true}
+	case ofDaemonSet(pod) && !w.annotated:
+		s.status = status{reason: DaemonSetPod, message: "a DaemonSet runs it, and it has no deletion priority"}
+	case ofDaemonSet(pod) && replacesStopped(c.node, pod):
+		s.status = status{reason: Returned, message: "it was stopped once, and its DaemonSet has put it back in spite of the taint"}
+	case c.OnlyAnnotated && !w.annotated:
+		s.status = status{reason: NotAnnotated, message: "it has no deletion priority, and is left to someone else"}
+		if !finished(pod) {
+			s.action, s.wave = Wait, wave{tier: others}
+		}
+	default:
+		s.action, s.wave, s.reason = Evict, wave{priority: w.priority}, InOrder
+		if !w.annotated && systemCritical(pod) {
+			s.wave.tier = critical
+		}
+		if w.delete || c.DisableEviction {
+			s.action = Delete
+		}
+		if why := c.refusal(pod); why.stuck {
+			s.action, s.status = Refuse, why
+		}
+	}
+	return s
+}
+
+// refusal gives every reason at once, so that one run names all the flags that are needed.
+func (c classifier) refusal(pod *corev1.Pod) (why status) {
+	if finished(pod) || terminating(pod) {
+		return why
+	}
+	var messages []string
+	if !c.Force && controllerUID(pod) == "" {
+		why.reason, messages = NoController, append(messages, "no controller will replace it (--force allows that)")
+	}
+	if !c.DeleteEmptyDirData && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
+		why.reason, messages = cmp.Or(why.reason, LocalData), append(messages, "its emptyDir data would be lost (--delete-emptydir-data allows that)")
+	}
+	why.message, why.stuck = strings.Join(messages, "; "), len(messages) > 0
+	return why
+}
+
+// needsTaint reports whether a DaemonSet pod is to go. A cordon would not keep it away.
+func needsTaint(steps []step) bool {
+	return slices.ContainsFunc(steps, func(s step) bool { return s.ours() && ofDaemonSet(s.pod) })
+}

@@ -1,0 +1,62 @@
+package drain
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/swab-gc/swab/internal/evict"
+)
+
+// leeway is what a kubelet gets beyond the grace period, which the deletion timestamp already includes.
+const leeway = 10 * time.Second
+
+func overdue(pod *corev1.Pod, now time.Time) bool {
+	return terminating(pod) && now.Sub(pod.DeletionTimestamp.Time) > leeway
+}
+
+func nodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// departure says what a terminating pod waits for.
+func departure(pod *corev1.Pod, node *corev1.Node, now time.Time) status {
+	late := overdue(pod, now)
+	// A kubelet that is done with a pod deletes it again, with no grace.
+	released := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+	switch {
+	case late && !released && !nodeReady(node):
+		return status{Unconfirmed, "its grace period is over and the node is not ready, so nothing confirms that it has stopped", true}
+	case len(pod.Finalizers) > 0 && (released || late):
+		return status{Finalizer, "waits for the removal of the finalizer " + strings.Join(pod.Finalizers, " and "), late}
+	case late:
+		return status{reason: Terminating, message: "its grace period is over, and the kubelet has not confirmed that it has stopped"}
+	}
+	return status{reason: Terminating, message: "is stopping"}
+}
+
+func byBudget(answer evict.Result) bool {
+	return answer.Outcome == evict.BudgetExhausted || answer.Outcome == evict.BudgetStale || answer.Outcome == evict.MultipleBudgets
+}
+
+// rejection puts the server's no into words.
+func rejection(answer evict.Result) status {
+	switch answer.Outcome {
+	case evict.BudgetExhausted, evict.BudgetStale:
+		return status{reason: BudgetWait, message: "waits for its disruption budget"}
+	case evict.MultipleBudgets:
+		return status{MultipleBudgets, answer.Err.Error(), true}
+	case evict.NamespaceTerminating:
+		return status{reason: NamespaceTerminating, message: "its namespace is being deleted, and will take it along"}
+	case evict.Denied:
+		return status{RequestDenied, answer.Err.Error(), true}
+	case evict.Refused:
+		return status{RequestRefused, answer.Err.Error(), true}
+	default:
+		return status{reason: RequestFailed, message: answer.Err.Error()}
+	}
+}

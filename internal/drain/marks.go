@@ -1,0 +1,127 @@
+package drain
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+)
+
+// What a drain leaves on a node. All its lasting state is here, so that any run can carry on from another.
+const (
+	// TaintKey keeps DaemonSet pods from coming back.
+	TaintKey = "swab.dev/draining"
+	// cordonedKey says that the cordon is ours.
+	cordonedKey = "swab.dev/cordoned"
+	// stoppedKey lists, as DAEMONSET-UID/POD-UID, the DaemonSet pods that have had their turn.
+	stoppedKey = "swab.dev/stopped-daemons"
+)
+
+const fieldManager = "swab-drain"
+
+var drainTaint = corev1.Taint{Key: TaintKey, Effect: corev1.TaintEffectNoSchedule}
+
+func isOurs(taint corev1.Taint) bool { return taint.Key == TaintKey }
+
+// Tainted reports whether a node has a drain's taint.
+func Tainted(node *corev1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isOurs) }
+
+func cordon(node *corev1.Node) {
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonedKey, "true")
+		delete(node.Annotations, stoppedKey)
+	}
+}
+
+// ownsCordon asks the managed fields too: our annotation outlives a kubectl uncordon, and the next cordon may be anyone's.
+func ownsCordon(node *corev1.Node) bool {
+	return node.Spec.Unschedulable && node.Annotations[cordonedKey] == "true" &&
+		!slices.ContainsFunc(managersOf(node, "unschedulable"), func(m metav1.ManagedFieldsEntry) bool { return m.Manager != fieldManager })
+}
+
+func taint(node *corev1.Node) {
+	if !Tainted(node) {
+		node.Spec.Taints = append(node.Spec.Taints, drainTaint)
+		delete(node.Annotations, stoppedKey)
+	}
+}
+
+func untaint(node *corev1.Node) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOurs)
+	delete(node.Annotations, stoppedKey)
+}
+
+// stoppedPod gives the pod of a DaemonSet that has had its turn on the node, if one has.
+func stoppedPod(node *corev1.Node, daemonSet types.UID) types.UID {
+	for entry := range strings.FieldsSeq(node.Annotations[stoppedKey]) {
+		if pod, found := strings.CutPrefix(entry, string(daemonSet)+"/"); found && Tainted(node) {
+			return types.UID(pod)
+		}
+	}
+	return ""
+}
+
+func recordedAsStopped(node *corev1.Node, pod *corev1.Pod) bool {
+	return Tainted(node) && strings.Contains(node.Annotations[stoppedKey], "/"+string(pod.UID))
+}
+
+func replacesStopped(node *corev1.Node, pod *corev1.Pod) bool {
+	return stoppedPod(node, controllerUID(pod)) != "" && !recordedAsStopped(node, pod)
+}
+
+func recordStopped(node *corev1.Node, pod *corev1.Pod) {
+	if !recordedAsStopped(node, pod) {
+		entries := append(strings.Fields(node.Annotations[stoppedKey]), string(controllerUID(pod)+"/"+pod.UID))
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, stoppedKey, strings.Join(entries, " "))
+	}
+}
+
+// onConflict outlasts the controllers that all answer a cordon with a write of their own.
+var onConflict = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
+
+// changeNode patches a node, provided that it is still as change saw it. It gives the node as it was before.
+func changeNode(ctx context.Context, client kubernetes.Interface, name string, change func(*corev1.Node), dryRun ...string) (before *corev1.Node, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err = retry.RetryOnConflict(onConflict, func() error {
+		if before, err = client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		after := before.DeepCopy()
+		if change(after); equality.Semantic.DeepEqual(before, after) {
+			return nil
+		}
+		patch, err := patchBetween(*before, after)
+		if err != nil {
+			return err
+		}
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
+		return err
+	})
+	return before, err
+}
+
+func patchBetween(before corev1.Node, after *corev1.Node) ([]byte, error) {
+	// As a difference, the version gets into the patch, where it is a precondition.
+	before.ResourceVersion = ""
+	from, err := json.Marshal(before)
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(after)
+	if err != nil {
+		return nil, err
+	}
+	return strategicpatch.CreateTwoWayMergePatch(from, to, corev1.Node{})
+}

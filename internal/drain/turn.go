@@ -1,0 +1,208 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/swab-gc/swab/internal/report"
+)
+
+// turn is the drain of one node.
+type turn struct {
+	name       string
+	nodeMirror *mirror[*corev1.Node]
+	podMirror  *mirror[*corev1.Pod]
+	node       *corev1.Node
+	tainted    bool
+
+	seen   bool
+	tracks map[types.UID]*track
+	order  []*track
+	// current is the pending pods of the wave under way.
+	current []*track
+
+	volumes       []Item
+	attachedSince map[string]time.Time
+
+	started time.Time
+	// trouble is the passing error that the turn is waiting out, until notBefore.
+	trouble   error
+	notBefore time.Time
+
+	progress   Progress
+	complained bool
+	ended      bool
+	stopped    error
+	unseen     []report.Unseen
+}
+
+var (
+	errNodeGone   = errors.New("it does not exist any more")
+	errUncordoned = errors.New("someone uncordoned it, so the drain has stopped")
+)
+
+// sync reads the mirrors. An error means that the node is no longer ours to drain.
+func (r *run) sync(t *turn) error {
+	nodes, _ := t.nodeMirror.read()
+	if len(nodes) == 0 || t.node != nil && nodes[0].UID != t.node.UID {
+		return errNodeGone
+	}
+	t.node, t.tainted = nodes[0], Tainted(nodes[0])
+	pods, _ := t.podMirror.read()
+	r.refresh(t, pods)
+	t.current = nil
+	for _, k := range t.order {
+		if k.pending() && (t.current == nil || k.wave == t.current[0].wave) {
+			t.current = append(t.current, k)
+		}
+	}
+	return r.standing(t.node)
+}
+
+func (r *run) standing(node *corev1.Node) error {
+	switch {
+	case r.unattended && HeldFor(node, r.now) > 0:
+		return ErrHeld
+	case !r.unattended && !node.Spec.Unschedulable:
+		return errUncordoned
+	}
+	return nil
+}
+
+func (r *run) advance(ctx context.Context, t *turn) {
+	if err := r.sync(t); err != nil {
+		r.end(ctx, t, err)
+		return
+	}
+	if t.started.IsZero() {
+		t.started = r.now
+		r.event(ctx, t, corev1.EventTypeNormal, "DrainStarted", "Draining in priority order")
+	}
+	detaching := r.detaching(ctx, t)
+	var done bool
+	var err error
+	switch {
+	case r.now.Before(t.notBefore):
+	case len(t.current) == 0:
+		if !detaching && !r.expectsReturn(t) {
+			done, err = r.lastLook(ctx, t)
+		}
+	case !r.unattended && !slices.ContainsFunc(t.current, func(k *track) bool { return !k.hopeless() }):
+		done = true
+	default:
+		err = r.dispatch(ctx, t, detaching)
+	}
+	if done || permanent(err) || errors.Is(err, errUncordoned) || errors.Is(err, ErrHeld) {
+		r.end(ctx, t, err)
+		return
+	}
+	if err != nil && ctx.Err() == nil {
+		t.trouble, t.notBefore = err, r.now.Add(relistPause)
+	}
+	r.publish(ctx, t, r.describe(t))
+}
+
+// detaching reports whether there are volumes to wait for. Only DaemonSet pods and the end of the turn do.
+func (r *run) detaching(ctx context.Context, t *turn) (waiting bool) {
+	t.volumes = nil
+	if r.volumes == nil || len(t.current) > 0 && !slices.ContainsFunc(t.current, func(k *track) bool { return ofDaemonSet(k.pod) }) {
+		return false
+	}
+	attachments, _ := r.attachmentWatch.read()
+	var pods []*corev1.Pod
+	for _, k := range t.order {
+		if !k.gone() {
+			pods = append(pods, k.pod)
+		}
+	}
+	// The items carry the error, and the next pass tries again.
+	t.volumes, _ = r.volumes.lingering(ctx, t.node, attachments, pods)
+	for _, volume := range t.volumes {
+		t.attachedSince[volume.Name] = cmp.Or(t.attachedSince[volume.Name], r.now)
+		waiting = waiting || r.now.Sub(t.attachedSince[volume.Name]) < r.options.VolumeTimeout
+	}
+	return waiting
+}
+
+// returnTime is how long the last look waits for a replacement that is expected on the node.
+const returnTime = 3 * time.Second
+
+func (r *run) expectsReturn(t *turn) bool {
+	return slices.ContainsFunc(t.order, func(k *track) bool {
+		if !k.gone() || !k.mayReturn || r.now.Sub(k.goneAt) > returnTime {
+			return false
+		}
+		return !slices.ContainsFunc(t.order, func(other *track) bool {
+			return other.reason == Returned && controllerUID(other.pod) == controllerUID(k.pod)
+		})
+	})
+}
+
+// lastLook confirms with a consistent read what the watches say, since they may lag.
+func (r *run) lastLook(ctx context.Context, t *turn) (confirmed bool, err error) {
+	node, pods, err := r.look(ctx, t.name)
+	if err != nil {
+		return false, fmt.Errorf("looking again: %w", err)
+	}
+	if err := r.standing(node); err != nil {
+		return false, err
+	}
+	if _, blind := r.attachmentWatch.read(); blind != nil {
+		return false, fmt.Errorf("listing volume attachments: %w", blind)
+	}
+	for _, s := range r.classifier(node).all(pods) {
+		if k := t.tracks[s.pod.UID]; s.action != Stay && (k == nil || k.gone()) {
+			return false, fmt.Errorf("pod %s has just arrived", nameOf(s.pod))
+		}
+	}
+	return true, nil
+}
+
+// abandon ends a turn that ctx has cut short, or that never came.
+func (r *run) abandon(ctx context.Context, t *turn) {
+	r.now = time.Now()
+	_, blind := t.podMirror.read()
+	if trouble := cmp.Or(blind, t.trouble); trouble != nil {
+		t.unseen = append(t.unseen, unseenNode(t.name, trouble))
+	}
+	t.stopped = context.Cause(ctx)
+	r.end(ctx, t, r.sync(t))
+}
+
+// end gives the final word on a node.
+func (r *run) end(ctx context.Context, t *turn, cause error) {
+	t.ended = true
+	last := r.describe(t)
+	switch {
+	case errors.Is(cause, errUncordoned):
+		last.Items = append(last.Items, nodeItem(t.name, report.Stuck, NotCordoned, cause.Error()))
+		// With our taint the node would look fine and take no pods.
+		if _, err := RemoveTaint(ctx, r.client, t.name); err == nil {
+			t.tainted = false
+		}
+	case errors.Is(cause, ErrHeld):
+		t.stopped = cause
+	case cause != nil:
+		t.unseen = append(t.unseen, unseenNode(t.name, cause))
+	}
+	outcome := Result{Items: last.Items, Unseen: t.unseen}
+	if t.stopped != nil && outcome.Drained() {
+		t.unseen = append(t.unseen, unseenNode(t.name, fmt.Errorf("stopped before the last look: %w", t.stopped)))
+		outcome.Unseen = t.unseen
+	}
+	switch {
+	case t.started.IsZero():
+	case outcome.Drained():
+		r.event(ctx, t, corev1.EventTypeNormal, "Drained", "Every pod that was to go has gone")
+	default:
+		r.event(ctx, t, corev1.EventTypeWarning, "DrainIncomplete", "Stopped with this left: "+cmp.Or(leftovers(last.Items), "nothing that could be seen"))
+	}
+	r.publish(ctx, t, last)
+}
