@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,6 +81,11 @@ func (r Result) ExitCode() int {
 // Drained reports whether nothing is left that should have gone, and nothing is in doubt.
 func (r Result) Drained() bool { return !r.Planned && r.ExitCode() == report.ExitClean }
 
+// Finished reports whether a node's items are the whole story: it was looked at, and all of it was seen.
+func (r Result) Finished(node string) bool {
+	return !errors.Is(r.Stopped, ErrRefused) && !slices.ContainsFunc(r.Unseen, func(u report.Unseen) bool { return u.Source == nodeSource(node) })
+}
+
 // Progress is the state of one node's drain.
 type Progress struct {
 	Node string
@@ -103,4 +109,10 @@ type Warning struct {
 
 func nodeItem(node string, verdict report.Verdict, reason report.Reason, message string) Item {
 	return Item{Node: node, Finding: report.Finding{Kind: KindNode, Name: node, Verdict: verdict, Reason: reason, Message: message}}
+}
+
+func nodeSource(name string) string { return "node " + name }
+
+func unseenNode(name string, err error) report.Unseen {
+	return report.UnseenFrom(nodeSource(name), err)
 }

@@ -67,5 +67,3 @@ func undone(before *corev1.Node) (items []Item) {
 	}
 	return items
 }
-
-func unseenNode(name string, err error) report.Unseen { return report.UnseenFrom("node "+name, err) }
