@@ -36,7 +36,7 @@ type controllerFlags struct {
 }
 
 func (f *controllerFlags) register(flags *pflag.FlagSet) {
-	for _, feature := range []featureFlags{new(ownerFlags), new(podGCFlags)} {
+	for _, feature := range []featureFlags{new(ownerFlags), new(podGCFlags), new(drainOnFlags)} {
 		own := pflag.NewFlagSet("", pflag.ContinueOnError)
 		f.features = append(f.features, controllerFeature{feature, own, feature.register(own)})
 		flags.AddFlagSet(own)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/gc"
+	"github.com/swab-gc/swab/internal/cordon"
 	"github.com/swab-gc/swab/internal/daemon"
 	"github.com/swab-gc/swab/internal/podgc"
 )
@@ -22,6 +23,7 @@ import (
 type Options struct {
 	Owners *gc.Options
 	Pods   *podgc.Options
+	Drain  *cordon.Options
 
 	// DryRun holds for every feature.
 	DryRun bool

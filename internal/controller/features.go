@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/swab-gc/swab/internal/cordon"
 	"github.com/swab-gc/swab/internal/podgc"
 )
 
@@ -19,7 +20,7 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 		c.features = append(c.features, newOwnerCollector(config, options, registry))
 	}
 	if c.Pods != nil {
-		client, err := c.newClient(config)
+		client, err := kubernetes.NewForConfig(c.limited(config))
 		if err != nil {
 			return err
 		}
@@ -27,15 +28,24 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "pod-gc")
 		c.features = append(c.features, podgc.New(client, options, registry))
 	}
+	if c.Drain != nil {
+		options := *c.Drain
+		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
+		drainer, err := cordon.New(c.limited(config), options, registry)
+		if err != nil {
+			return err
+		}
+		c.features = append(c.features, drainer)
+	}
 	return nil
 }
 
-// newClient gives a feature a limit of its own, so that a long collection cannot hold up a drain.
-func (c *controller) newClient(config *rest.Config) (kubernetes.Interface, error) {
+// limited gives a feature a limit of its own, so that a long collection cannot hold up a drain.
+func (c *controller) limited(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	if c.QPS > 0 {
 		config.QPS, config.Burst = c.QPS, cmp.Or(c.Burst, int(math.Ceil(min(float64(c.QPS), math.MaxInt32))))
 	}
-	return kubernetes.NewForConfig(config)
+	return config
 }

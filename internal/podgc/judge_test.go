@@ -1,6 +1,8 @@
 package podgc
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -15,6 +17,14 @@ import (
 
 	"github.com/swab-gc/swab/internal/report"
 )
+
+// These are defaults: -rapid.seed and -rapid.checks explore further.
+func TestMain(m *testing.M) {
+	if err := errors.Join(flag.Set("rapid.seed", "5"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 var now = time.Unix(1_000_000, 0)
 

@@ -28,7 +28,7 @@ type Client[L runtime.Object] interface {
 // Cache holds a digest D of each object, by name and namespace. It lags behind the server: what it
 // shows may nominate something for removal, but only a live read can confirm that.
 type Cache[D comparable] struct {
-	// Changed, if set before Run, is called after a digest has changed, and after each list.
+	// Changed, if set before Run, is called after each change to a digest and after each list. The watch waits for it.
 	Changed func()
 
 	what   string
@@ -36,6 +36,7 @@ type Cache[D comparable] struct {
 
 	mu      sync.RWMutex
 	digests map[cache.ObjectName]D
+	lists   int
 	err     error
 }
 
@@ -68,6 +69,13 @@ func (c *Cache[D]) Err() error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", c.what, c.err)
+}
+
+// Lists counts the lists so far. Whatever came and went before each one was not seen.
+func (c *Cache[D]) Lists() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.lists
 }
 
 // Get gives the digest of one object.

@@ -101,6 +101,7 @@ func (s store[D]) Replace(entries []any, _ string) error {
 	}
 	s.update(func() bool {
 		s.digests = digests
+		s.lists++
 		return true
 	})
 	return nil

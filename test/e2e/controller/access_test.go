@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -42,6 +43,15 @@ func (c cluster) as(comments ...string) string {
 	path, err := c.KubeconfigFor(c.t.Context(), c.ns)
 	c.must(err)
 	return "--kubeconfig=" + path
+}
+
+// byDefaultAs adds the flag from as, unless the flags have a kubeconfig.
+func (c cluster) byDefaultAs(flags []string, comments ...string) []string {
+	c.t.Helper()
+	if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--kubeconfig") }) {
+		return flags
+	}
+	return append(flags, c.as(comments...))
 }
 
 // grant adds to what the subtest's user may do, and waits until that holds.

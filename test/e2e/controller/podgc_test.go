@@ -45,9 +45,7 @@ func TestOnAnAPIServer(t *testing.T) {
 // podGC starts a pod collector for the subtest's namespace. Unless the flags say otherwise it has only the documented rights.
 func (c cluster) podGC(flags ...string) *process {
 	c.t.Helper()
-	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--kubeconfig") }) {
-		flags = append(flags, c.as("--enable-pod-gc", "--delete-succeeded-after"))
-	}
+	flags = c.byDefaultAs(flags, "--enable-pod-gc", "--delete-succeeded-after")
 	return c.controller(append([]string{"--enable-pod-gc", "--leader-elect=false", "--pod-gc-interval=50ms", "--pod-gc-namespaces=" + c.ns}, flags...)...)
 }
 

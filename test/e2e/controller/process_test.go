@@ -25,7 +25,7 @@ type process struct {
 }
 
 // logLine is what the tests read of a line of the log.
-type logLine struct{ Msg, Path, Address, Pod, Node, Reason, Error string }
+type logLine struct{ Msg, Path, Address, Pod, Node, Action string }
 
 // controller starts swab controller, whose listeners and log are set up through variables.
 func (c cluster) controller(flags ...string) *process {
