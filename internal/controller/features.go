@@ -1,0 +1,51 @@
+package controller
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/swab-gc/swab/internal/cordon"
+	"github.com/swab-gc/swab/internal/podgc"
+)
+
+func (c *controller) addFeatures(config *rest.Config, registry prometheus.Registerer) error {
+	if c.Owners != nil {
+		options := *c.Owners
+		options.DryRun, options.QPS, options.Burst = c.DryRun, c.QPS, c.Burst
+		options.Logger = c.Log.With("feature", "gc")
+		c.features = append(c.features, newOwnerCollector(config, options, registry))
+	}
+	if c.Pods != nil {
+		client, err := kubernetes.NewForConfig(c.limited(config))
+		if err != nil {
+			return err
+		}
+		options := *c.Pods
+		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "pod-gc")
+		c.features = append(c.features, podgc.New(client, options, registry))
+	}
+	if c.Drain != nil {
+		options := *c.Drain
+		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
+		drainer, err := cordon.New(c.limited(config), options, registry)
+		if err != nil {
+			return err
+		}
+		c.features = append(c.features, drainer)
+	}
+	return nil
+}
+
+// limited gives a feature a limit of its own, so that a long collection cannot hold up a drain.
+func (c *controller) limited(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	if c.QPS > 0 {
+		config.QPS, config.Burst = c.QPS, cmp.Or(c.Burst, int(math.Ceil(min(float64(c.QPS), math.MaxInt32))))
+	}
+	return config
+}
