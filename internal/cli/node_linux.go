@@ -17,13 +17,13 @@ Exit codes: 0 nothing is left; 3 garbage or something stuck is left; 1 something
 func nodeCommand() *cobra.Command {
 	command := group("node", "Find and remove leaks on the node that this runs on")
 	command.AddCommand(
-		passCommand(false, &cobra.Command{
+		passCommand(nil, &cobra.Command{
 			Use: "scan", Short: "List what has leaked on this node",
 			Long: "List what has leaked on this node, and change nothing. Run it as root on the node.\n" + nodeExitCodes,
 			Example: `  swab node scan
   swab node scan --only cgroup -o json`,
 		}),
-		passCommand(true, &cobra.Command{
+		passCommand(sweep.OpenGate{}, &cobra.Command{
 			Use: "sweep", Short: "Remove what has leaked on this node",
 			Long: "Remove what 'swab node scan' calls garbage, checking each thing again just before. Run it as root on the node.\n" + nodeExitCodes,
 			Example: `  swab node sweep
@@ -33,7 +33,7 @@ func nodeCommand() *cobra.Command {
 }
 
 // passCommand gives scan and sweep the same flags, so that one can be swapped for the other.
-func passCommand(remove bool, command *cobra.Command) *cobra.Command {
+func passCommand(gate sweep.Gate, command *cobra.Command) *cobra.Command {
 	var flags passFlags
 	var format report.Format
 	flags.register(command.Flags())
@@ -43,7 +43,7 @@ func passCommand(remove bool, command *cobra.Command) *cobra.Command {
 		if err := flags.complete(); err != nil {
 			return err
 		}
-		flags.sweep.Remove = remove
+		flags.sweep.Gate, flags.node.BorrowKubelets = gate, true
 		return finish(command, runPass(command, flags), format)
 	}
 	return command
@@ -58,8 +58,11 @@ func runPass(command *cobra.Command, flags passFlags) report.Report {
 	}
 	defer n.Close()
 	// Only now, because Open may start the program over.
+	if n.Borrowed {
+		warn(command, "the pod's ServiceAccount may not read this node, so the kubelet's credentials are used")
+	}
 	if flags.sweep.MinAge == 0 {
-		warn(command, "with --min-age 0, parts of a pod that is just starting can be taken for garbage")
+		warn(command, noMinAgeWarning)
 	}
 	return sweep.Run(ctx, n, flags.sweep)
 }

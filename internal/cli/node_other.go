@@ -9,10 +9,16 @@ import (
 )
 
 func nodeCommand() *cobra.Command {
+	return linuxOnly("node", "Find and remove leaks on the node that this runs on")
+}
+
+func agentCommand() *cobra.Command { return linuxOnly("agent", "Sweep this node continuously") }
+
+func linuxOnly(name, short string) *cobra.Command {
 	return &cobra.Command{
-		Use: "node", Short: "Find and remove leaks on the node that this runs on (Linux only)", DisableFlagParsing: true,
+		Use: name, Short: short + " (Linux only)", DisableFlagParsing: true,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return fail(command, errors.New("'swab node' runs on a Linux node"))
+			return fail(command, errors.New("'swab "+name+"' runs on a Linux node"))
 		},
 	}
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/swab-gc/swab/internal/sweep"
 )
 
+const noMinAgeWarning = "with --min-age 0, parts of a pod that is just starting can be taken for garbage"
+
 // passFlags is the flags of one pass over a node.
 type passFlags struct {
 	node       node.Options
@@ -49,9 +51,9 @@ type dirFlag struct {
 func (f *passFlags) dirFlags() []dirFlag {
 	dirs := &f.sweep.Dirs
 	return []dirFlag{
-		{&dirs.CNIConfig, "cni-conf-dir", "the CNI configuration"},
-		{&dirs.IPAM, "ipam-dir", "host-local's data, with a directory for each network"},
-		{&dirs.CNICache, "cni-cache-dir", "the CNI cache entries"},
+		{&dirs.CNI.Config, "cni-conf-dir", "the CNI configuration"},
+		{&dirs.CNI.IPAM, "ipam-dir", "host-local's data, with a directory for each network"},
+		{&dirs.CNI.Cache, "cni-cache-dir", "the CNI cache entries"},
 		{&dirs.NetworkPins, "netns-dir", "the network namespace pins"},
 		{&dirs.PodLogs, "pod-log-dir", "the pods' log directories"},
 		{&dirs.ContainerLogs, "container-log-dir", "the links to containers' logs"},

@@ -102,3 +102,27 @@ func TestReadConfigsKeepsTheRuntimesOrderAndGoesOnAfterABadFile(t *testing.T) {
 		t.Errorf("%v\n%s", err, diff)
 	}
 }
+
+func TestFreeAddresses(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(dir+"/net", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"10.0.0.2", "10.0.0.9", "192.0.2.1", "fd00::2", "lock"} {
+		if err := os.WriteFile(dir+"/net/"+name, nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for ipam, want := range map[string]map[string]float64{
+		`"type": "host-local", "subnet": "10.0.0.0/24"`:                                                                        {"ipv4": 251},
+		`"type": "host-local", "subnet": "10.0.0.0/24", "rangeStart": "10.0.0.5", "rangeEnd": "10.0.0.14"`:                     {"ipv4": 9},
+		`"type": "host-local", "ranges": [[{"subnet": "10.0.0.0/29"}, {"subnet": "10.1.0.0/29"}], [{"subnet": "fd00::/120"}]]`: {"ipv4": 9, "ipv6": 253},
+		`"type": "host-local", "subnet": "usePodCidr"`:                                                                         {"ipv4": 11},
+		`"type": "calico-ipam"`: nil,
+	} {
+		config, err := ParseConfig([]byte(`{"name": "net", "plugins": [{"ipam": {"dataDir": "` + dir + `", ` + ipam + `}}]}`))
+		if diff := cmp.Diff(want, config.FreeAddresses([]string{"10.0.0.0/28"})); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", ipam, err, diff)
+		}
+	}
+}

@@ -20,15 +20,20 @@ type Config struct {
 	Type string `json:"type"`
 	IPAM IPAM   `json:"ipam"`
 	// CNIDir is where Multus keeps its cache.
-	CNIDir    string   `json:"cniDir"`
-	Plugins   []Config `json:"plugins"`
-	Delegates []Config `json:"delegates"`
+	CNIDir string `json:"cniDir"`
+	// Datastore and EtcdEndpoints are Calico's.
+	Datastore     string   `json:"datastore_type"`
+	EtcdEndpoints string   `json:"etcd_endpoints"`
+	Plugins       []Config `json:"plugins"`
+	Delegates     []Config `json:"delegates"`
 }
 
 // IPAM is how a plugin gets its addresses.
 type IPAM struct {
 	Type    string `json:"type"`
 	DataDir string `json:"dataDir"`
+	Range
+	Ranges [][]Range `json:"ranges"`
 }
 
 // Parts gives the configuration and all that is nested in it.
@@ -38,6 +43,17 @@ func (c Config) Parts() []Config {
 		parts = append(parts, nested.Parts()...)
 	}
 	return parts
+}
+
+// Has reports whether a plugin of this type is among the parts.
+func (c Config) Has(pluginType string) bool {
+	return slices.ContainsFunc(c.Parts(), func(part Config) bool { return part.Type == pluginType })
+}
+
+// ParseConfig reads a network's JSON.
+func ParseConfig(content []byte) (config Config, err error) {
+	err = json.Unmarshal(content, &config)
+	return config, err
 }
 
 // ReadConfigs reads a directory in the order of the runtimes, which use the first. The error is about
@@ -57,7 +73,7 @@ func ReadConfigs(dir string) ([]Config, error) {
 	return configs, errors.Join(errs...)
 }
 
-func readConfig(path string) (config Config, err error) {
+func readConfig(path string) (Config, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return Config{}, err
@@ -66,8 +82,8 @@ func readConfig(path string) (config Config, err error) {
 		return Config{}, errors.New("not a plain file of at most 1 MiB")
 	}
 	content, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(content, &config)
+	if err != nil {
+		return Config{}, err
 	}
-	return config, err
+	return ParseConfig(content)
 }

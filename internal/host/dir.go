@@ -3,7 +3,10 @@
 package host
 
 import (
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -45,4 +48,27 @@ func openDir(dir string) (*os.File, error) {
 		return nil, &os.PathError{Op: "open", Path: dir, Err: err}
 	}
 	return os.NewFile(uintptr(fd), dir), nil
+}
+
+// ChooseDirs gives the given directories, or else those of the detected ones that exist, each once and with
+// its links resolved. A given one must exist: a typing error must not look like a clean node.
+func ChooseDirs(given []string, detected ...string) ([]string, error) {
+	var dirs []string
+	var errs []error
+	if len(given) > 0 {
+		detected = given
+	}
+	for _, dir := range detected {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		resolved, err := filepath.EvalSymlinks(dir)
+		switch {
+		case err == nil && !slices.Contains(dirs, resolved):
+			dirs = append(dirs, resolved)
+		case err != nil && (len(given) > 0 || !errors.Is(err, fs.ErrNotExist)):
+			errs = append(errs, err)
+		}
+	}
+	return dirs, errors.Join(errs...)
 }

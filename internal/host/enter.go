@@ -17,7 +17,7 @@ import (
 // originVariable tells a re-executed process where it came from.
 const (
 	originVariable = "_SWAB_ORIGIN"
-	originFormat   = "%d,%d,%d,%d"
+	originFormat   = "%d,%d,%d,%d,%d"
 	// One hop finds the node's files and a second the runtime's namespace. A third would be a loop.
 	maxHops = 2
 )
@@ -26,11 +26,11 @@ const (
 type origin struct {
 	hops int
 	// The namespace is held so that its mounts outlive the move of its last process.
-	mountNamespace, root, workingDir int
+	mountNamespace, network, root, workingDir int
 }
 
 func inheritedOrigin() (o origin, entered bool) {
-	_, err := fmt.Sscanf(os.Getenv(originVariable), originFormat, &o.hops, &o.mountNamespace, &o.root, &o.workingDir)
+	_, err := fmt.Sscanf(os.Getenv(originVariable), originFormat, &o.hops, &o.mountNamespace, &o.network, &o.root, &o.workingDir)
 	return o, err == nil
 }
 
@@ -66,7 +66,7 @@ func Enter(pid int) error {
 	}
 	environment := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, originVariable+"=") })
 	environment = append(environment,
-		fmt.Sprintf(originVariable+"="+originFormat, from.hops, from.mountNamespace, from.root, from.workingDir))
+		fmt.Sprintf(originVariable+"="+originFormat, from.hops, from.mountNamespace, from.network, from.root, from.workingDir))
 	return onOwnThread(func() error {
 		if err := join(pid, foreign); err != nil {
 			return fmt.Errorf("entering the namespaces of process %d: %w", pid, err)
@@ -81,9 +81,11 @@ func currentOrigin() (origin, error) {
 	}
 	// No O_CLOEXEC: these are meant to be inherited.
 	namespace, namespaceErr := unix.Open("/proc/self/ns/mnt", unix.O_RDONLY, 0)
+	network, networkErr := unix.Open("/proc/self/ns/net", unix.O_RDONLY, 0)
 	root, rootErr := unix.Open("/", unix.O_PATH, 0)
 	workingDir, workingDirErr := unix.Open(".", unix.O_PATH, 0)
-	return origin{mountNamespace: namespace, root: root, workingDir: workingDir}, errors.Join(namespaceErr, rootErr, workingDirErr)
+	o := origin{mountNamespace: namespace, network: network, root: root, workingDir: workingDir}
+	return o, errors.Join(namespaceErr, networkErr, rootErr, workingDirErr)
 }
 
 // join takes the calling thread to those of a process's namespaces that are named, and to its root.
@@ -111,8 +113,17 @@ func join(pid int, entries []string) error {
 	return changeRoot(int(root.Fd()))
 }
 
-// InOrigin runs read with the files that the process saw before Enter, such as its pod's token.
-// The goroutines that read starts do not see them.
+// Settle says that the process has arrived, so that a daemon may follow a kubelet that later restarts elsewhere.
+func Settle() error {
+	_, descriptors, entered := strings.Cut(os.Getenv(originVariable), ",")
+	if !entered {
+		return nil
+	}
+	return os.Setenv(originVariable, "0,"+descriptors)
+}
+
+// InOrigin runs read with the files and the network that the process had before Enter, such as its pod's
+// token and address. The goroutines that read starts do not have them.
 func InOrigin(read func() error) error {
 	from, entered := inheritedOrigin()
 	if !entered {
@@ -127,6 +138,9 @@ func InOrigin(read func() error) error {
 		}
 		if err := unix.Fchdir(from.workingDir); err != nil {
 			return os.NewSyscallError("fchdir", err)
+		}
+		if err := unix.Setns(from.network, unix.CLONE_NEWNET); err != nil {
+			return os.NewSyscallError("setns", err)
 		}
 		return read()
 	})

@@ -27,15 +27,24 @@ type apiServer struct {
 	limit time.Duration
 }
 
-func connectAPI(options Options, kubeletKubeconfig string) (api *apiServer, err error) {
-	found, err := findCredentials(options.Kubeconfig, kubeletKubeconfig)
-	if err == nil {
-		api, err = newAPIServer(found, options.CallLimit)
+func (n *Node) connectAPI(ctx context.Context, options Options) error {
+	use := func(found credentials, err error) error {
+		if err == nil {
+			n.api, err = newAPIServer(found, options.CallLimit)
+		}
+		if err != nil {
+			return blind(apiSource, err, "give a working kubeconfig with --kubeconfig")
+		}
+		return nil
 	}
-	if err != nil {
-		return nil, blind(apiSource, err, "give a working kubeconfig with --kubeconfig")
+	if err := use(findCredentials(options.Kubeconfig, n.Kubelet.Kubeconfig)); err != nil || !options.BorrowKubelets || n.api.origin != serviceAccount {
+		return err
 	}
-	return api, nil
+	if _, err := n.api.node(ctx, n.Name); !apierrors.IsForbidden(err) || n.Kubelet.Kubeconfig == "" {
+		return nil
+	}
+	n.Borrowed = true
+	return use(kubeletCredentials(n.Kubelet.Kubeconfig))
 }
 
 func newAPIServer(c credentials, limit time.Duration) (*apiServer, error) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/client-go/rest"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/swab-gc/swab/internal/host"
 )
+
+const serviceAccount = "the pod's ServiceAccount"
 
 // credentials is a way to reach the API server, and where it came from.
 type credentials struct {
@@ -59,7 +62,7 @@ func callersCredentials(given string) (credentials, error) {
 	if errors.Is(err, rest.ErrNotInCluster) || errors.Is(err, fs.ErrNotExist) {
 		return credentials{}, nil
 	}
-	return credentials{config: config, origin: "the pod's ServiceAccount"}, err
+	return credentials{config: config, origin: serviceAccount}, err
 }
 
 // loadKubeconfig falls back on nothing: not on localhost, and not on the pod's ServiceAccount.
@@ -87,12 +90,20 @@ func carryFiles(config *rest.Config) error {
 	if config.BearerTokenFile == "" {
 		return nil
 	}
-	// A token is replaced from time to time, so its directory stays open for as long as the process lives.
-	dir, name := filepath.Split(config.BearerTokenFile)
-	fd, err := unix.Open(filepath.Clean(dir), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return &os.PathError{Op: "open", Path: dir, Err: err}
+	carried, known := carriedTokens.Load(config.BearerTokenFile)
+	if !known {
+		dir, name := filepath.Split(config.BearerTokenFile)
+		fd, err := unix.Open(filepath.Clean(dir), unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return &os.PathError{Op: "open", Path: dir, Err: err}
+		}
+		carried = fmt.Sprintf("/proc/self/fd/%d/%s", fd, name)
+		carriedTokens.Store(config.BearerTokenFile, carried)
 	}
-	config.BearerTokenFile = fmt.Sprintf("/proc/self/fd/%d/%s", fd, name)
+	config.BearerTokenFile = carried.(string)
 	return nil
 }
+
+// carriedTokens maps a token's path to one through its directory's descriptor. A token is replaced from
+// time to time, so that stays open for as long as the process lives.
+var carriedTokens sync.Map

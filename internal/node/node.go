@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
 	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/kubelet"
@@ -26,6 +28,10 @@ type Options struct {
 	Kubeconfig      string
 	// CallLimit bounds each call to the API server or the runtime.
 	CallLimit time.Duration
+	// BorrowKubelets lets a pod whose ServiceAccount is refused, as that of "kubectl debug" is, use the kubelet's credentials.
+	BorrowKubelets bool
+	// WithoutRuntime leaves Runtime nil, for one who only talks to the API server.
+	WithoutRuntime bool
 }
 
 // Node is this machine, connected to its witnesses.
@@ -33,6 +39,8 @@ type Node struct {
 	Name    string
 	Kubelet kubelet.Setup
 	Runtime *cri.Client
+	// Borrowed is set if BorrowKubelets came into play.
+	Borrowed bool
 
 	api *apiServer
 	// ownName is the name that the kubelet uses, or would if it started now.
@@ -60,14 +68,13 @@ func open(ctx context.Context, options Options) (*Node, error) {
 	if err := n.chooseName(options.Name); err != nil {
 		return nil, err
 	}
-	if n.Runtime, err = connectRuntime(ctx, n.Kubelet, options); err != nil {
-		return nil, err
-	}
-	if process == nil {
-		err = enterRuntime(n.Runtime)
+	if !options.WithoutRuntime {
+		if n.Runtime, err = connectRuntime(ctx, n.Kubelet, options); err == nil && process == nil {
+			err = enterRuntime(n.Runtime)
+		}
 	}
 	if err == nil {
-		n.api, err = connectAPI(options, n.Kubelet.Kubeconfig)
+		err = errors.Join(host.Settle(), n.connectAPI(ctx, options))
 	}
 	if err != nil {
 		n.Close()
@@ -77,7 +84,14 @@ func open(ctx context.Context, options Options) (*Node, error) {
 }
 
 // Close drops the connection to the runtime.
-func (n *Node) Close() { n.Runtime.Close() }
+func (n *Node) Close() {
+	if n.Runtime != nil {
+		n.Runtime.Close()
+	}
+}
+
+// Core is the client for the API server's core group.
+func (n *Node) Core() corev1client.CoreV1Interface { return n.api.client }
 
 const privilegeRemedy = "run it as root on the node itself, or in a privileged pod with hostPID"
 

@@ -67,22 +67,31 @@ func (n *Node) askAPI(ctx context.Context) (Snapshot, error) {
 	if err := n.api.ready(ctx); err != nil {
 		return Snapshot{}, err
 	}
-	node, err := n.api.node(ctx, n.Name)
+	node, err := n.Object(ctx)
 	if err != nil {
 		return Snapshot{}, err
+	}
+	pods, err := n.api.pods(ctx, n.Name)
+	return Snapshot{Node: node, Pods: pods}, err
+}
+
+// Object reads the Node, and checks that it is this machine. Its errors are BlindErrors.
+func (n *Node) Object(ctx context.Context) (*corev1.Node, error) {
+	node, err := n.api.node(ctx, n.Name)
+	if err != nil {
+		return nil, err
 	}
 	machine, err := host.ReadMachine()
 	if err == nil {
 		err = checkMachine(node, machine, n.ownName)
 	}
 	if err != nil {
-		return Snapshot{}, blind("node", err, "check --node-name, and that the credentials are for this node's cluster")
+		return nil, blind("node", err, "check --node-name, and that the credentials are for this node's cluster")
 	}
 	if err := n.checkCluster(ctx, node); err != nil {
-		return Snapshot{}, err
+		return nil, err
 	}
-	pods, err := n.api.pods(ctx, n.Name)
-	return Snapshot{Node: node, Pods: pods}, err
+	return node, nil
 }
 
 // podsOnDisk guesses at the UIDs of pods that have been here, from the directories that the kubelet made.

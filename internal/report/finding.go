@@ -29,7 +29,9 @@ const (
 	Failed Result = "failed"
 	// Capped was left because the run had removed as many as it may.
 	Capped Result = "capped"
-	// Skipped was left because the run ended first.
+	// Deferred was left for a later pass to confirm.
+	Deferred Result = "deferred"
+	// Skipped was left because the run ended, or was paused, first.
 	Skipped Result = "skipped"
 )
 

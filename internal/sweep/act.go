@@ -49,6 +49,8 @@ func (p *pass) removeAll(ctx context.Context, l *ledger) bool {
 	forEach(l.where(func(f report.Finding) bool { return f.Verdict == report.Garbage && f.Result == "" }), func(i int) {
 		f := l.get(i)
 		switch {
+		case !p.options.Gate.Confirmed(l.finding(i)):
+			f.Result = report.Deferred
 		case l.quota.take(ctx):
 			var touched bool
 			f, touched = p.remove(ctx, l.kind, l.candidates[i], f)
@@ -74,6 +76,10 @@ func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Fin
 	}
 	if err != nil {
 		return doubt(reasonRecheckFailed, "it looked like garbage, and the check before removal failed", err), false
+	}
+	if !p.options.Gate.Open(v.node) {
+		first.Result = report.Skipped
+		return first, false
 	}
 	f, e := p.examine(ctx, c, v)
 	if f == uncounted {

@@ -20,8 +20,7 @@ import (
 var cniCacheKind = kind{name: "cni-cache", needsAllSandboxes: true, list: listCacheFiles}
 
 func listCacheFiles(_ context.Context, p *pass) ([]candidate, error) {
-	dirs, err := p.cacheDirs()
-	return listEntries(dirs, err, func(dir *string, name string) candidate {
+	return listEntries(p.cni().CacheDirs, p.cni().CacheErr, func(dir *string, name string) candidate {
 		// Multus and cri-dockerd keep other things beside their entries.
 		if filepath.Base(*dir) != "results" && len(runtimeIDsIn(name)) == 0 {
 			return nil
@@ -30,16 +29,9 @@ func listCacheFiles(_ context.Context, p *pass) ([]candidate, error) {
 	})
 }
 
-func (p *pass) findCacheDirs() ([]string, error) {
-	detected := p.cniDirs()
-	dirs, err := chooseDirs(p.options.Dirs.CNICache, detected.cache...)
-	return dirs, errors.Join(err, detected.unread)
-}
-
 // cachedADD finds the entry that belongs to a reservation.
 func (p *pass) cachedADD(network string, r cni.Reservation) *cni.CacheEntry {
-	dirs, _ := p.cacheDirs()
-	for _, dir := range dirs {
+	for _, dir := range p.cni().CacheDirs {
 		content, _, _ := host.ReadSmall(filepath.Join(dir, cni.CacheName(network, r.ContainerID, cmp.Or(r.Interface, "eth0"))), cni.MaxCacheEntrySize)
 		if entry, err := cni.ParseCacheEntry(content); err == nil {
 			return &entry

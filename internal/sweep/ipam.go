@@ -25,11 +25,9 @@ var ipamKind = kind{name: "ipam", frees: "addresses", risky: true, needsAllSandb
 // listReservations reads each file now, not when it is judged: an address can pass to a sandbox
 // that is younger than the witnesses.
 func listReservations(_ context.Context, p *pass) ([]candidate, error) {
-	detected := p.cniDirs()
-	dataDirs, err := chooseDirs(p.options.Dirs.IPAM, detected.ipam...)
-	errs := []error{err, detected.unread}
+	errs := []error{p.cni().IPAMErr}
 	var networks []string
-	for _, dir := range dataDirs {
+	for _, dir := range p.cni().IPAMDirs {
 		names, err := host.Subdirs(dir)
 		errs = append(errs, err)
 		for _, name := range sorted(names) {

@@ -40,6 +40,13 @@ func (l *ledger) get(i int) report.Finding {
 	return f
 }
 
+// finding is get with the kind and the name.
+func (l *ledger) finding(i int) report.Finding {
+	f := l.get(i)
+	f.Kind, f.Name = l.kind.name, l.candidates[i].name()
+	return f
+}
+
 func (l *ledger) where(matches func(report.Finding) bool) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i := range l.entries {
@@ -62,9 +69,7 @@ func buildReport(nodeName string, ledgers []*ledger, unseen []report.Unseen) rep
 	r.Findings = func(yield func(report.Finding) bool) {
 		for _, l := range ledgers {
 			for i := range l.where(func(f report.Finding) bool { return f.Verdict != "" }) {
-				f := l.get(i)
-				f.Kind, f.Name = l.kind.name, l.candidates[i].name()
-				if !yield(f) {
+				if !yield(l.finding(i)) {
 					return
 				}
 			}

@@ -17,7 +17,7 @@ import (
 // which is broken or half saved still protects its pod.
 func (p *pass) readManifests() ([]byte, error) {
 	const maxManifestSize = 10 << 20 // the kubelet's own limit
-	places, err := chooseDirs(p.options.Dirs.StaticPods, p.node.Kubelet.StaticPods, "/etc/kubernetes/manifests")
+	places, err := host.ChooseDirs(p.options.Dirs.StaticPods, p.node.Kubelet.StaticPods, "/etc/kubernetes/manifests")
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ var netnsKind = kind{name: "netns", needsAllSandboxes: true, releasesOthers: tru
 // listPins leaves out names in no runtime's scheme: containerd's is "cni-<uuid>", and CRI-O's a bare UUID.
 func listPins(_ context.Context, p *pass) ([]candidate, error) {
 	runtime := p.node.Runtime
-	dirs, err := chooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(runtime.Socket), "io.containerd.grpc.v1.cri/netns"))
+	dirs, err := host.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(runtime.Socket), "io.containerd.grpc.v1.cri/netns"))
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
 		uuid, containerdScheme := strings.CutPrefix(name, "cni-")
 		if !apiUID.MatchString(uuid) {

@@ -18,13 +18,19 @@ type Options struct {
 	// Kinds names the kinds to look at.
 	Kinds  []string
 	MinAge time.Duration
-	// Remove makes it a sweep. Without it the pass changes nothing.
-	Remove bool
+	// Gate makes it a sweep. Without one the pass changes nothing.
+	Gate Gate
 	// MaxRemovals caps each risky kind. Zero is no cap.
 	MaxRemovals int
 	// CallLimit bounds a listing or the wait for a lock, and ItemLimit observing or removing one thing.
 	CallLimit, ItemLimit time.Duration
 	Dirs                 Dirs
+}
+
+// Dirs says where leaks are looked for. Whatever is empty is detected.
+type Dirs struct {
+	CNI                                             node.CNIDirs
+	NetworkPins, PodLogs, ContainerLogs, StaticPods []string
 }
 
 type pass struct {
@@ -35,8 +41,7 @@ type pass struct {
 	views   freshViews
 	unseen  []report.Unseen
 
-	cniDirs   func() cniDirs
-	cacheDirs func() ([]string, error)
+	cni func() node.CNI
 }
 
 // Run makes one pass over the node.
@@ -53,12 +58,24 @@ func Run(ctx context.Context, n *node.Node, options Options) report.Report {
 func newPass(ctx context.Context, n *node.Node, options Options) *pass {
 	p := &pass{node: n, options: options}
 	p.views.look = p.look
-	p.cniDirs = sync.OnceValue(func() cniDirs { return p.detectCNIDirs(ctx) })
-	p.cacheDirs = sync.OnceValues(p.findCacheDirs)
+	p.cni = sync.OnceValue(func() node.CNI { return n.CNI(ctx, options.Dirs.CNI) })
 	return p
 }
 
+// lockPath is on the node, so that the agent and a person's sweep share it wherever each was started.
+const lockPath = "/run/swab.lock"
+
 func (p *pass) run(ctx context.Context) []*ledger {
+	if p.options.Gate != nil {
+		waiting, cancel := context.WithTimeout(ctx, p.options.ItemLimit)
+		defer cancel()
+		lock, err := host.Lock(waiting, lockPath)
+		if err != nil {
+			p.miss("lock", &report.BlindError{Source: "lock", Err: err, Remedy: "wait for the other sweep, which may be the agent's, to end"})
+			return nil
+		}
+		defer lock.Close()
+	}
 	ledgers := p.list(ctx)
 	v, err := p.look(ctx)
 	if err != nil {
@@ -73,7 +90,7 @@ func (p *pass) run(ctx context.Context) []*ledger {
 		ledgers = slices.DeleteFunc(ledgers, func(l *ledger) bool { return l.kind.needsAllSandboxes })
 	}
 	inParallel(ledgers, func(l *ledger) { p.judgeAll(ctx, l, v) })
-	if p.options.Remove {
+	if p.options.Gate != nil && p.options.Gate.Open(v.node) {
 		p.sweep(ctx, ledgers)
 	}
 	return ledgers

@@ -14,7 +14,7 @@ import (
 var podDirKind = kind{name: "pod-dir", risky: true, needsAllSandboxes: true, list: listPodDirs}
 
 func listPodDirs(_ context.Context, p *pass) ([]candidate, error) {
-	dirs, err := chooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
+	dirs, err := host.ChooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
 		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, podUID: name}
 	})

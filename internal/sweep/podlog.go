@@ -19,7 +19,7 @@ const reasonDanglingLink report.Reason = "DanglingLink"
 var podLogKind = kind{name: "pod-log", needsAllSandboxes: true, releasesOthers: true, list: listLogs}
 
 func listLogs(_ context.Context, p *pass) ([]candidate, error) {
-	dirs, err := chooseDirs(p.options.Dirs.PodLogs, p.node.Kubelet.PodLogs)
+	dirs, err := host.ChooseDirs(p.options.Dirs.PodLogs, p.node.Kubelet.PodLogs)
 	trees, treesErr := listEntries(dirs, err, func(dir *string, name string) candidate {
 		pod, uid, ok := parseLogDirName(name)
 		if !ok {
@@ -28,7 +28,7 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 		topIsDir := func(path []string, entry host.Entry) bool { return len(path) > 0 || entry.Type == fs.ModeDir }
 		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: topIsDir}, podUID: uid, pod: pod}
 	})
-	dirs, err = chooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
+	dirs, err = host.ChooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
 	links, linksErr := listEntries(dirs, err, func(dir *string, name string) candidate {
 		pod, id, ok := parseLogLinkName(name)
 		if !ok {

@@ -39,7 +39,7 @@ func (w *world) judge(ctx context.Context) map[[2]string]report.Finding {
 	runtime, err := cri.Connect(ctx, socket, time.Minute)
 	w.must(err)
 	defer runtime.Close()
-	dirs := Dirs{CNIConfig: []string{w.dir}, IPAM: []string{w.dir + "/networks"}, CNICache: []string{w.dir + "/results"}}
+	dirs := Dirs{CNI: node.CNIDirs{Config: []string{w.dir}, IPAM: []string{w.dir + "/networks"}, Cache: []string{w.dir + "/results"}}}
 	p := newPass(ctx, &node.Node{Runtime: runtime}, Options{ItemLimit: time.Minute, MinAge: worldMinAge, Dirs: dirs})
 
 	tree, err := walkCgroups(w.hierarchies(), "")

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/node"
 )
@@ -18,6 +20,7 @@ import (
 type view struct {
 	*witnesses
 	pass *pass
+	node *corev1.Node
 	// cost is the time spent on reading all this so far.
 	cost atomic.Int64
 
@@ -42,7 +45,7 @@ func (p *pass) look(ctx context.Context) (*view, error) {
 }
 
 func (p *pass) newView(ctx context.Context, snapshot node.Snapshot, asked time.Time) *view {
-	v := &view{witnesses: newWitnesses(snapshot, asked, p.options.MinAge), pass: p}
+	v := &view{witnesses: newWitnesses(snapshot, asked, p.options.MinAge), pass: p, node: snapshot.Node}
 	v.cost.Store(int64(time.Since(asked)))
 	v.cgroups = lazily(v, p.walkCgroups)
 	v.networkMembers = lazily(v, host.NetworkMembers)

@@ -27,6 +27,13 @@ func kubectl(t *testing.T, n *scene.Node, args ...string) {
 	}
 }
 
+func grant(t *testing.T, n *scene.Node, subject, verbs, resource string) {
+	t.Helper()
+	name := "swab-" + scene.NewID()[:6]
+	kubectl(t, n, "create", "clusterrole", name, "--verb="+verbs, "--resource="+resource)
+	kubectl(t, n, "create", "clusterrolebinding", name, "--clusterrole="+name, subject)
+}
+
 func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 	n := startNode(t, lab.Options{Nodes: 1, Audit: true})
 	// Any pod can name a process "kubelet". Its namespaces and flags must not be believed.
@@ -72,9 +79,15 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 		}
 	})
 	t.Run("from a pod, under its ServiceAccount", func(t *testing.T) {
-		expectBlind(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "grant get on nodes")
-		kubectl(t, n, "create", "clusterrole", "swab", "--verb=get,list", "--resource=nodes,pods")
-		kubectl(t, n, "create", "clusterrolebinding", "swab", "--clusterrole=swab", "--serviceaccount=default:default")
+		// This is the pod that "kubectl debug node --profile=sysadmin" makes.
+		sweepsALeak(t, func(n *scene.Node) scene.Report {
+			r := n.Parse(sweepFromPod(t, n, "debug"))
+			expectText(t, r.Stderr, "the kubelet's credentials are used")
+			return r
+		})
+		grant(t, n, "--serviceaccount=default:default", "get", "nodes")
+		expectBlind(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "list on pods")
+		grant(t, n, "--serviceaccount=default:default", "list", "pods")
 		sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Parse(sweepFromPod(t, n, "allowed")) })
 	})
 	fromAnywhere("kubelet running")

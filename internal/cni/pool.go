@@ -1,0 +1,98 @@
+package cni
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math/big"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// DefaultDataDir is where host-local keeps its networks unless it is told otherwise.
+const DefaultDataDir = "/var/lib/cni/networks"
+
+// Range is a span of addresses that host-local gives out.
+type Range struct {
+	Subnet  string `json:"subnet"`
+	Start   string `json:"rangeStart"`
+	End     string `json:"rangeEnd"`
+	Gateway string `json:"gateway"`
+}
+
+// FreeAddresses counts, for "ipv4" and "ipv6", how many more pods host-local has addresses for. It is empty
+// for a network that uses other IPAM. Some plugins hand host-local the node's pod CIDRs, which no file shows.
+func (c Config) FreeAddresses(podCIDRs []string) map[string]float64 {
+	sets, dataDir := c.rangeSets(podCIDRs)
+	entries, err := os.ReadDir(filepath.Join(cmp.Or(dataDir, DefaultDataDir), c.Name))
+	if len(sets) == 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var reserved []netip.Addr
+	for _, entry := range entries {
+		if address, err := netip.ParseAddr(entry.Name()); err == nil {
+			reserved = append(reserved, address)
+		}
+	}
+	free := map[string]float64{}
+	// A pod takes one address from each set, so the smallest decides.
+	for _, set := range sets {
+		family, sum := "", 0.0
+		for _, r := range set {
+			if subnet, err := netip.ParsePrefix(r.Subnet); err == nil {
+				sum += r.free(subnet.Masked(), reserved)
+				if family = "ipv6"; subnet.Addr().Is4() {
+					family = "ipv4"
+				}
+			}
+		}
+		if least, seen := free[family]; family != "" && (!seen || sum < least) {
+			free[family] = sum
+		}
+	}
+	return free
+}
+
+func (c Config) rangeSets(podCIDRs []string) (sets [][]Range, dataDir string) {
+	for _, part := range c.Parts() {
+		if part.IPAM.Type != "host-local" && part.Type != "flannel" {
+			continue
+		}
+		sets = append(slices.Clone(part.IPAM.Ranges), []Range{part.IPAM.Range})
+		// Calico's word for it is "usePodCidr" or "usePodCidrIPv6".
+		if part.Type == "flannel" || slices.ContainsFunc(slices.Concat(sets...), func(r Range) bool { return strings.HasPrefix(r.Subnet, "usePodCidr") }) {
+			for _, cidr := range podCIDRs {
+				sets = append(sets, []Range{{Subnet: cidr}})
+			}
+		}
+		return sets, part.IPAM.DataDir
+	}
+	return nil, ""
+}
+
+func (r Range) free(subnet netip.Prefix, reserved []netip.Addr) float64 {
+	number := func(text string, otherwise *big.Int) *big.Int {
+		if address, err := netip.ParseAddr(text); err == nil {
+			return new(big.Int).SetBytes(address.AsSlice())
+		}
+		return otherwise
+	}
+	one := big.NewInt(1)
+	base := number(subnet.Addr().String(), nil)
+	first := new(big.Int).Add(base, one)
+	last := new(big.Int).Lsh(one, uint(subnet.Addr().BitLen()-subnet.Bits()))
+	if last.Add(last, base).Sub(last, one); subnet.Addr().Is4() {
+		last.Sub(last, one) // the broadcast address
+	}
+	taken := []*big.Int{number(r.Gateway, first)}
+	for _, address := range reserved {
+		taken = append(taken, number(address.String(), nil))
+	}
+	first, last = number(r.Start, first), number(r.End, last)
+	taken = slices.DeleteFunc(taken, func(n *big.Int) bool { return n.Cmp(first) < 0 || n.Cmp(last) > 0 })
+	size, _ := new(big.Int).Sub(last, first).Float64()
+	return max(0, size+1-float64(len(taken)))
+}
