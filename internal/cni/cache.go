@@ -18,6 +18,7 @@ type CacheEntry struct {
 	ContainerID string `json:"containerId"`
 	Network     string `json:"networkName"`
 	Interface   string `json:"ifName"`
+	NetworkPin  string `json:"netns"`
 	// Config is the network's configuration at the time, as JSON.
 	Config []byte      `json:"config"`
 	Args   [][2]string `json:"cniArgs"`
@@ -59,10 +60,10 @@ func CacheName(network, containerID, ifName string) string {
 func (e CacheEntry) PodUID() string { return e.arg("K8S_POD_UID") }
 
 // ByKubernetes reports whether a kubelet's runtime made the entry. Podman passes the same arguments,
-// but has no UID and gives a container's name as its namespace too.
+// but has no UID and gives a container's name as its namespace too. kubenet passes none.
 func (e CacheEntry) ByKubernetes() bool {
 	namespace := e.arg("K8S_POD_NAMESPACE")
-	return e.PodUID() != "" || namespace != "" && namespace != e.arg("K8S_POD_NAME")
+	return e.PodUID() != "" || e.Network == "kubenet" || namespace != "" && namespace != e.arg("K8S_POD_NAME")
 }
 
 func (e CacheEntry) arg(key string) string {

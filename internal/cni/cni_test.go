@@ -87,6 +87,7 @@ func TestReadConfigsKeepsTheRuntimesOrderAndGoesOnAfterABadFile(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
 		"00-multus.conf": `{"name": "m", "delegates": [{"plugins": [{"ipam": {"dataDir": "/a"}}]}]}`, "05-bad.json": "{",
+		"06-huge.conf":  strings.Repeat(" ", 2<<20),
 		"10-b.conflist": `{"name": "b", "plugins": [{"ipam": {"dataDir": "/b"}}]}`, "01-off.conf.bak": `{"name": "off"}`,
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
@@ -98,7 +99,7 @@ func TestReadConfigsKeepsTheRuntimesOrderAndGoesOnAfterABadFile(t *testing.T) {
 	for _, part := range (Config{Plugins: configs}).Parts() {
 		got = append(got, strings.Fields(part.Name+part.IPAM.DataDir)...)
 	}
-	if diff := cmp.Diff([]string{"m", "/a", "b", "/b"}, got); diff != "" || err == nil || !strings.Contains(err.Error(), "05-bad.json") {
+	if diff := cmp.Diff([]string{"m", "/a", "b", "/b"}, got); diff != "" || err == nil || !strings.Contains(err.Error(), "06-huge.conf") {
 		t.Errorf("%v\n%s", err, diff)
 	}
 }

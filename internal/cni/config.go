@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -56,34 +57,31 @@ func ParseConfig(content []byte) (config Config, err error) {
 	return config, err
 }
 
-// ReadConfigs reads a directory in the order of the runtimes, which use the first. The error is about
-// the files that were left out.
+// ReadConfigs reads a directory in the order of the runtimes, which use the first. Like them it passes over
+// a file that cannot be parsed. The error is about those that could not be read.
 func ReadConfigs(dir string) ([]Config, error) {
 	paths, err := libcni.ConfFiles(dir, []string{".conf", ".conflist", ".json"})
 	errs := []error{err}
 	var configs []Config
 	for _, path := range paths {
-		config, err := readConfig(path)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", path, err))
-			continue
+		content, err := readConfig(path)
+		if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
 		}
-		configs = append(configs, config)
+		if config, err := ParseConfig(content); err == nil {
+			configs = append(configs, config)
+		}
 	}
 	return configs, errors.Join(errs...)
 }
 
-func readConfig(path string) (Config, error) {
+func readConfig(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return Config{}, err
+		return nil, err
 	}
 	if !info.Mode().IsRegular() || info.Size() > maxConfigSize {
-		return Config{}, errors.New("not a plain file of at most 1 MiB")
+		return nil, fmt.Errorf("%s is not a plain file of at most 1 MiB", path)
 	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return Config{}, err
-	}
-	return ParseConfig(content)
+	return os.ReadFile(path)
 }

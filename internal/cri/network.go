@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"google.golang.org/grpc/codes"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -20,6 +21,9 @@ type Network struct {
 func (c *Client) Network(ctx context.Context) (Network, error) {
 	reply, err := c.service.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
 	encoded := reply.GetInfo()["cniconfig"]
+	if hasCode(err, codes.Unimplemented) {
+		return Network{}, nil
+	}
 	if encoded == "" {
 		return Network{}, err
 	}

@@ -51,6 +51,8 @@ type Mount struct {
 	Point string
 	// Namespace is a handle for that namespace, or empty if it is this process's.
 	Namespace string
+	// Network is the network namespace that is mounted there, if it is one.
+	Network Namespace
 }
 
 func (m Mount) String() string {
@@ -135,23 +137,23 @@ func (mounts *Mounts) add(table []*mountinfo.Info, namespace string) {
 		byID[m.ID] = m
 	}
 	for _, m := range table {
-		mount := Mount{Point: m.Mountpoint, Namespace: namespace}
+		mount := Mount{Point: m.Mountpoint, Namespace: namespace, Network: namespaceIn(m.Root, "net")}
 		if parent := byID[m.Parent]; parent != nil {
 			mounts.uses = append(mounts.uses, mountUse{placeIn(parent, m.Mountpoint), mount})
 		}
-		if pinned := namespaceIn(m.Root, "net"); pinned != 0 {
-			mounts.addNetworkPin(pinned, mount)
+		if mount.Network != 0 {
+			mounts.addNetworkPin(mount)
 		} else if m.Root != "/" {
 			mounts.uses = append(mounts.uses, mountUse{placeIn(m, m.Mountpoint), mount})
 		}
 	}
 }
 
-func (mounts *Mounts) addNetworkPin(pinned Namespace, m Mount) {
+func (mounts *Mounts) addNetworkPin(m Mount) {
 	if thread, ofThread := strings.CutSuffix(m.Namespace, "/ns/mnt"); ofThread {
 		m.Point = thread + "/root" + m.Point
 	}
-	mounts.networkPins[pinned] = append(mounts.networkPins[pinned], m.Point)
+	mounts.networkPins[m.Network] = append(mounts.networkPins[m.Network], m.Point)
 }
 
 // Using finds a mount that is at or below an entry of a directory, or that is a bind of a part of it.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -50,8 +49,8 @@ func NetworkNamespaceOf(pid int) (Namespace, error) {
 func NetworkMembers() (map[Namespace][]int, error) {
 	members := map[Namespace][]int{}
 	return members, eachThreadNamespace("net", func(pid int, namespace Namespace, _ string) {
-		if !slices.Contains(members[namespace], pid) {
-			members[namespace] = append(members[namespace], pid)
+		if known := members[namespace]; len(known) == 0 || known[len(known)-1] != pid {
+			members[namespace] = append(known, pid)
 		}
 	})
 }

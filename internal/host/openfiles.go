@@ -3,9 +3,11 @@
 package host
 
 import (
+	"errors"
 	"os"
-	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // OpenFiles is what other processes hold open, their working and root directories included.
@@ -27,7 +29,7 @@ func ReadOpenFiles() (*OpenFiles, error) {
 			path := procPath(pid, "fd/"+link)
 			if target, err := os.Readlink(path); err == nil {
 				open.add(pid, path, target)
-			} else if !exited(path, err) {
+			} else if !exited(path, err) && !errors.Is(err, unix.ENAMETOOLONG) { // Any pod can make a path too long to read.
 				return err
 			}
 		}
@@ -37,7 +39,7 @@ func ReadOpenFiles() (*OpenFiles, error) {
 
 func (o *OpenFiles) add(pid int, link, target string) {
 	note := func(pids []int) []int {
-		if slices.Contains(pids, pid) {
+		if len(pids) > 0 && pids[len(pids)-1] == pid {
 			return pids
 		}
 		return append(pids, pid)

@@ -21,6 +21,7 @@ type Remover struct {
 	mutex  sync.Mutex
 	mounts *Mounts
 	readAt time.Time
+	cost   time.Duration
 }
 
 // Remove removes a tree, and stops at the first thing in it that is mounted or not expected.
@@ -39,11 +40,7 @@ func (r *Remover) Remove(ctx context.Context, t Tree) error {
 	if err != nil {
 		return &os.PathError{Op: "at", Path: t.Path(), Err: err}
 	}
-	// Single files come by the hundred thousand, and share a reading of the tables.
-	if top.Type != fs.ModeDir {
-		since = since.Add(-time.Second)
-	}
-	mounts, err := r.mountsSince(since)
+	mounts, err := r.mountsSince(since, top.Type != fs.ModeDir)
 	if err != nil {
 		return err
 	}
@@ -57,16 +54,20 @@ func (r *Remover) Remove(ctx context.Context, t Tree) error {
 	return t.walk(ctx, int(dir.Fd()), []string{t.Name}, unlink)
 }
 
-func (r *Remover) mountsSince(since time.Time) (*Mounts, error) {
+func (r *Remover) mountsSince(since time.Time, forFile bool) (*Mounts, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	// Single files come by the hundred thousand, and share a reading of the tables.
+	if forFile {
+		since = since.Add(-time.Second - 2*r.cost)
+	}
 	if r.readAt.Before(since) {
 		began := time.Now()
 		mounts, err := ReadMounts()
 		if err != nil {
 			return nil, err
 		}
-		r.mounts, r.readAt = mounts, began
+		r.mounts, r.readAt, r.cost = mounts, began, time.Since(began)
 	}
 	return r.mounts, nil
 }

@@ -39,11 +39,14 @@ func (n *Node) CNI(ctx context.Context, given CNIDirs) CNI {
 		detected = []string{loaded.ConfigDir}
 	}
 	configDirs, configErr := host.ChooseDirs(given.Config, detected...)
+	if runtimeErr != nil {
+		runtimeErr = fmt.Errorf("asking the runtime for its network: %w", runtimeErr)
+		configErr = errors.Join(configErr, runtimeErr)
+	}
 	var all cni.Config
 	for _, dir := range configDirs {
-		// A runtime cannot use a file that cannot be parsed either.
-		configs, _ := cni.ReadConfigs(dir)
-		all.Plugins = append(all.Plugins, configs...)
+		configs, err := cni.ReadConfigs(dir)
+		all.Plugins, configErr = append(all.Plugins, configs...), errors.Join(configErr, err)
 	}
 	ipam, cache := stateDirs(all)
 	var c CNI
@@ -52,7 +55,7 @@ func (n *Node) CNI(ctx context.Context, given CNIDirs) CNI {
 	c.IPAMErr, c.CacheErr = errors.Join(c.IPAMErr, configErr), errors.Join(c.CacheErr, configErr)
 	switch {
 	case runtimeErr != nil:
-		c.ActiveErr = fmt.Errorf("asking the runtime for its network: %w", runtimeErr)
+		c.ActiveErr = runtimeErr
 	case loaded.Config != "":
 		// containerd can miss a change on disk, so its word counts.
 		c.Active, c.ActiveErr = cni.ParseConfig([]byte(loaded.Config))

@@ -57,6 +57,9 @@ func open(ctx context.Context, options Options) (*Node, error) {
 	if os.Geteuid() != 0 {
 		return nil, blind("node", errors.New("not running as root"), "run it with sudo, or in a privileged pod with hostPID")
 	}
+	if namespace, err := host.NamespaceAt("/proc/self/ns/mnt"); namespace == 0 {
+		return nil, blind("node", cmp.Or(err, errors.New("the kernel does not tell namespaces apart")), "swab needs Linux 3.19 or later, with /proc mounted")
+	}
 	process, err := enterKubelet(options.KubeletRoot)
 	if err != nil {
 		return nil, err

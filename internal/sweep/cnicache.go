@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/swab-gc/swab/internal/cni"
+	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -54,6 +55,8 @@ type cacheEvidence struct {
 	entry cni.CacheEntry
 	// flaw says why there is no entry.
 	flaw error
+	// processes are in the network namespace that the entry names.
+	processes []int
 }
 
 var errOversized = fmt.Errorf("it is larger than %d bytes", cni.MaxCacheEntrySize)
@@ -67,6 +70,9 @@ func (c cacheFile) observe(_ context.Context, v *view) (evidence, error) {
 	e.file, e.gone, e.flaw = file, errors.Is(err, fs.ErrNotExist), errOversized
 	if content != nil {
 		e.entry, e.flaw = cni.ParseCacheEntry(content)
+	}
+	if e.entry.NetworkPin != "" {
+		e.processes, err = v.networkProcesses(cri.Status{NetworkPin: e.entry.NetworkPin})
 	}
 	return e, ignore(err, fs.ErrNotExist)
 }
@@ -82,6 +88,8 @@ func (e cacheEvidence) judge(w *witnesses) report.Finding {
 		return healthy
 	case e.file.Type != 0, e.flaw == nil && !e.entry.ByKubernetes(), e.flaw != nil && len(named) == 0 && !errors.Is(e.flaw, cni.ErrCutShort):
 		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is no entry for a sandbox", *e.dir)
+	case len(e.processes) > 0:
+		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", some(e.processes))
 	case e.flaw == nil || errors.Is(e.flaw, cni.ErrAnonymous):
 		f = finding(report.Garbage, reasonSandboxGone, "cached in %s for a sandbox that the runtime does not know", *e.dir)
 	default:

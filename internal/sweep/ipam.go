@@ -109,7 +109,8 @@ func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
 // doneWith reports whether a sandbox has stopped and its pod will not use it again.
 func (w *witnesses) doneWith(s cri.Sandbox) bool {
 	pod := w.pods[s.PodUID]
-	return !s.Ready && (w.superseded(s) || pod != nil && finished(pod))
+	ended := pod != nil && finished(pod) || w.orphan(s.PodUID) && len(unexited(w.podContainers[s.PodUID])) == 0
+	return !s.Ready && (ended || w.superseded(s))
 }
 
 func finished(pod *corev1.Pod) bool {

@@ -5,15 +5,11 @@ package sweep
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -57,7 +53,7 @@ func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 		p.gone = errors.Is(err, fs.ErrNotExist)
 		return p, ignore(err, fs.ErrNotExist)
 	}
-	if p.namespace, err = host.NamespaceAt(p.path()); err != nil {
+	if err = p.findNamespace(v); err != nil {
 		return nil, err
 	}
 	members, err := v.networkMembers()
@@ -78,6 +74,22 @@ func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 	}
 	p.processes = sorted(slices.Concat(members[p.namespace], open.Named(p.base), open.Network(p.namespace)))
 	return p, nil
+}
+
+// findNamespace also looks in other mount namespaces, where the unlink would detach whatever is mounted.
+func (p *pin) findNamespace(v *view) (err error) {
+	if p.namespace, err = host.NamespaceAt(p.path()); p.namespace != 0 || err != nil {
+		return err
+	}
+	mounts, err := v.mounts()
+	if err != nil {
+		return err
+	}
+	mount, err := mounts.Using(*p.dir, p.base)
+	if mount != nil {
+		p.namespace, p.ownScheme = mount.Network, p.ownScheme && mount.Network != 0
+	}
+	return err
 }
 
 func (p pin) judge(w *witnesses) report.Finding {
@@ -105,33 +117,4 @@ func (p pin) remove(ctx context.Context, _ *view) error {
 func (v *view) inKnownContainer(pid int) bool {
 	notHex := func(r rune) bool { return !strings.ContainsRune("0123456789abcdef", r) }
 	return slices.ContainsFunc(strings.FieldsFunc(host.CgroupsOf(pid), notHex), v.runtimeHas)
-}
-
-// pinClaims is the pins that sandboxes refer to.
-type pinClaims struct {
-	names      map[string]bool
-	namespaces map[host.Namespace]bool
-}
-
-// readPinClaims gives the claims that it could learn, even with an error about the others.
-func (v *view) readPinClaims(ctx context.Context) (pinClaims, error) {
-	claims := pinClaims{names: map[string]bool{}, namespaces: map[host.Namespace]bool{}}
-	var mutex sync.Mutex
-	var unclear error
-	forEach(maps.Keys(v.sandboxes), func(id string) {
-		status, err := v.pass.node.Runtime.Status(ctx, id)
-		var namespace host.Namespace
-		if err == nil && status.NetworkPin == "" && !status.HostNetwork && !status.NetworkClosed {
-			err = errors.New("its status names no pin")
-		} else if err == nil {
-			namespace, err = networkOf(status)
-		}
-		mutex.Lock()
-		defer mutex.Unlock()
-		claims.names[filepath.Base(status.NetworkPin)], claims.namespaces[namespace] = true, namespace != 0
-		if ignore(err, cri.ErrNoSandbox) != nil {
-			unclear = fmt.Errorf("sandbox %s: %w", shortID(id), err)
-		}
-	})
-	return claims, unclear
 }

@@ -4,9 +4,14 @@ package sweep
 
 import (
 	"context"
+	"encoding/json"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/internal/host"
 )
@@ -16,7 +21,7 @@ var podDirKind = kind{name: "pod-dir", risky: true, needsAllSandboxes: true, lis
 func listPodDirs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
-		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, podUID: name}
+		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, podUID: name, hasVolumes: true}
 	})
 }
 
@@ -41,8 +46,8 @@ func madeByKubelet(path []string, entry host.Entry) bool {
 		return isDir && len(path) <= 3 || isFile && entry.Size == 0
 	case "volume-subpaths": // <volume>/<container>/<stub to mount on>
 		return isDir && len(path) <= 4 || isFile && len(path) == 4 && entry.Size == 0
-	case "volumeDevices": // <type>/<link to a device>
-		return isDir && len(path) <= 2 || entry.Type == fs.ModeSymlink && len(path) == 3
+	case "volumeDevices": // a link in here is how the kubelet finds a block volume that it has yet to unmap
+		return isDir && len(path) <= 2
 	case "volumes": // <type>/<volume>/...
 		switch {
 		case len(path) <= 3:
@@ -55,4 +60,26 @@ func madeByKubelet(path []string, entry host.Entry) bool {
 	default:
 		return false
 	}
+}
+
+// attachedVolume names a CSI volume of a dead pod that the kubelet still counts as in use, and would fail to
+// release without the pod's vol_data.json. One that a live pod uses now is that pod's to release.
+func (v *view) attachedVolume(tree host.Tree) string {
+	const csi = "volumes/kubernetes.io~csi"
+	volumes, _ := host.ReadNames(filepath.Join(tree.Path(), csi))
+	for _, volume := range volumes {
+		var data struct{ DriverName, VolumeHandle string }
+		content, _, _ := host.ReadSmall(filepath.Join(tree.Path(), csi, volume, "vol_data.json"), 64<<10)
+		if json.Unmarshal(content, &data) != nil ||
+			!slices.Contains(v.node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+data.DriverName+"^"+data.VolumeHandle)) {
+			continue
+		}
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(v.pods)), func(uid string) bool {
+			_, err := os.Lstat(filepath.Join(tree.Dir, uid, csi, volume))
+			return err == nil
+		}) {
+			return volume
+		}
+	}
+	return ""
 }

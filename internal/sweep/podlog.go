@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/report"
@@ -82,7 +83,7 @@ func (l logLink) mayBeRotating(w *witnesses) bool {
 	return known && !container.Exited || w.runningPerAPI[l.containerID]
 }
 
-func (l logLink) observe(_ context.Context, v *view) (evidence, error) {
+func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
 	if l.mayBeRotating(v.witnesses) {
 		return l, nil
 	}
@@ -97,7 +98,8 @@ func (l logLink) observe(_ context.Context, v *view) (evidence, error) {
 			l.podUID = uid
 		}
 	}
-	_, err = os.Stat(l.path())
+	// The link may lead into a dead network mount.
+	_, err = host.Bounded(ctx, 5*time.Second, func(context.Context) (fs.FileInfo, error) { return os.Stat(l.path()) })
 	l.dangling = errors.Is(err, fs.ErrNotExist)
 	return l, ignore(err, fs.ErrNotExist)
 }

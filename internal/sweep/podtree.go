@@ -23,7 +23,8 @@ type podTree struct {
 	host.Tree
 	podUID string
 	// pod is "namespace/name", if the directory's name tells.
-	pod string
+	pod        string
+	hasVolumes bool
 
 	gone, inManifest bool
 	mount            *host.Mount
@@ -31,6 +32,7 @@ type podTree struct {
 	workload, holders []int
 	// unexpected is the path of something that the kubelet did not make.
 	unexpected string
+	attached   string
 	total      host.Entry
 }
 
@@ -60,7 +62,9 @@ func (t podTree) observe(ctx context.Context, v *view) (evidence, error) {
 		return nil, err
 	}
 	t.holders = open.Named(t.Name)
-	t.total, err = t.Measure(ctx)
+	if t.total, err = t.Measure(ctx); err == nil && t.hasVolumes {
+		t.attached = v.attachedVolume(t.Tree)
+	}
 	return t.refusedAt(err)
 }
 
@@ -100,6 +104,8 @@ func (t podTree) judge(w *witnesses) report.Finding {
 		f = finding(report.Stuck, reasonDataLeft, "its pod is gone, but %s may be somebody's data; move that away or delete it, and sweep again", t.unexpected)
 	case len(t.workload) > 0:
 		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left in its cgroups: %s", podGone, some(t.workload))
+	case t.attached != "":
+		f = finding(report.Keep, reasonStillReported, "%s, but the Node still lists its volume %s as in use", podGone, t.attached)
 	case len(t.holders) > 0:
 		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", podGone, some(t.holders))
 	default:

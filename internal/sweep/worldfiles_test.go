@@ -44,7 +44,7 @@ func (w *world) drawNetworkState(p *worldPod, id string, s *runtimeapi.PodSandbo
 			"in a namespace": inNamespace, "an unfinished pod's": inStatus && !p.finished, "foreign": foreign, "young": youngReservation, "opted out": p.optedOut,
 			"its sandbox is ready":          s != nil && s.State == runtimeapi.PodSandboxState_SANDBOX_READY,
 			"its namespace may be there":    s != nil && !closed,
-			"its pod may need that sandbox": s != nil && !successor && !p.finished,
+			"its pod may need that sandbox": s != nil && !successor && !p.finished && (p.inAPI || p.static || p.running),
 		})
 		w.expect("cni-cache", entry, map[string]bool{"the runtime lists it": s != nil, "foreign": foreign, "young": youngEntry, "opted out": p.optedOut})
 	})

@@ -102,13 +102,7 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 // sweepFromPod runs swab in a privileged pod that has no mount of the node but the binary.
 func sweepFromPod(t *testing.T, n *scene.Node, name string) scene.Outcome {
 	t.Helper()
-	binary := builds.Static(t)
-	pod := n.Create(n.Pod(name, runOnce("/swab", "node", "sweep", "-o", "json"), func(pod *corev1.Pod) {
-		pod.Spec.HostPID, pod.Spec.AutomountServiceAccountToken = true, nil
-		pod.Spec.Volumes = []corev1.Volume{{Name: "swab", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: n.Install(binary, name)}}}}
-		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "swab", MountPath: "/swab"}}
-		pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
-	}))
+	pod := n.Create(n.Pod(name, runOnce(), n.RunsSwab(builds.Static(t), "node", "sweep", "-o", "json")))
 	ended := n.AwaitPhase(name, corev1.PodSucceeded, corev1.PodFailed)
 	outcome := scene.Outcome{Code: int(ended.Status.ContainerStatuses[0].State.Terminated.ExitCode)}
 	for line := range strings.Lines(n.Read(fmt.Sprintf("/var/log/pods/default_%s_%s/main/0.log", name, pod.UID))) {

@@ -76,6 +76,14 @@ func TestPodDirectories(t *testing.T) {
 	unmounted := plant("stuck DataLeft", csiData, csiMount+"written-while-unmounted")
 	plant("stuck DataLeft", "volumes/kubernetes.io~nfs/share/file")
 	plant("stuck DataLeft", "somebody's notes")
+	n.Sh(`ln -s /dev/null "$1volumeDevices/kubernetes.io~csi/pv"`, plant("stuck DataLeft", "volumeDevices/kubernetes.io~csi/"))
+	// The Node lists two volumes as in use. The second is a live pod's by now.
+	n.Write(plant("keep StillReported", csiData)+csiData, `{"driverName": "d", "volumeHandle": "1"}`)
+	n.Write(plant("garbage PodGone", csiData)+"volumes/kubernetes.io~csi/moved/vol_data.json", `{"driverName": "d", "volumeHandle": "2"}`)
+	n.Sh(`mkdir -p "$1/$2/volumes/kubernetes.io~csi/moved"`, scene.PodsDir, scene.UID(pod["live"]))
+	kubectl(t, n, "patch", "node", n.Name, "--subresource=status", "-p", `{"status": {"volumesInUse": ["kubernetes.io/csi/d^1", "kubernetes.io/csi/d^2"]}}`)
+	// A path too long for the kernel to show, in some other process, blinds nothing.
+	n.Hold("bash", "-ec", `cd /opt; for _ in $(seq 20); do mkdir "$0"; cd "$0"; done; exec sleep 1d`, strings.Repeat("d", 250))
 	n.Sh(`ln -s /opt/data "${1%/}"`, plant("stuck DataLeft", csiData)+csiMount)
 	n.Hold("sh", "-c", `cd "$0"; exec sleep 1d`, plant("keep InUse", scratch)+scratch)
 	running := strings.TrimSuffix(strings.TrimPrefix(plant("stuck ProcessesLeft", scratch), scene.PodsDir+"/"), "/")

@@ -56,13 +56,23 @@ func (n *Node) AwaitNetwork(name string) {
 func (n *Node) ExhaustAddresses() (blocked *corev1.Pod, complaint string) {
 	n.t.Helper()
 	n.UseNetwork("05-small.conflist", "small", "10.250.0.0/29")
-	var sandboxes []string
+	var pods []*corev1.Pod
 	for i := range 5 { // all but the network's own, the gateway and the broadcast address
-		id, _ := n.PlantSandbox(fmt.Sprint("old", i))
-		sandboxes = append(sandboxes, id)
+		pods = append(pods, n.Pod(fmt.Sprint("old", i)))
 	}
+	old := n.Start(pods...)
 	n.UseNetwork("01-other.conflist", "other", "10.251.0.0/24")
-	n.Sh(`crictl rmp -f "$@"`, sandboxes...)
+	n.ForceDelete(pods...)
+	n.Await("the old sandboxes to go", func() (err error) {
+		// The kubelet would take up to a minute to remove them.
+		for _, pod := range old {
+			if left := n.Sandboxes(UID(pod)); len(left) > 0 {
+				_, removeErr := n.Run(n.t.Context(), "crictl", append([]string{"rmp", "-f"}, left...)...)
+				err = errors.Join(fmt.Errorf("pod %s had %v", pod.Name, left), removeErr)
+			}
+		}
+		return err
+	})
 	n.DropNetwork("01-other.conflist", "small")
 	blocked = n.Create(n.Pod("blocked"))
 	n.Await("the pod to run out of addresses", func() error {

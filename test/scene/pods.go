@@ -92,3 +92,16 @@ func UID(pod *corev1.Pod) string {
 	}
 	return string(pod.UID)
 }
+
+// RunsSwab makes a pod privileged, in the node's PID namespace, and gives it a token and a static swab, but no other mount.
+func (n *Node) RunsSwab(binary string, args ...string) func(*corev1.Pod) {
+	path := n.Install(binary, "swab-"+NewID()[:6])
+	return func(pod *corev1.Pod) {
+		pod.Spec.HostPID, pod.Spec.AutomountServiceAccountToken = true, nil
+		pod.Spec.Volumes = []corev1.Volume{{Name: "swab", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}}}
+		container := &pod.Spec.Containers[0]
+		container.Command = append([]string{"/swab"}, args...)
+		container.VolumeMounts = []corev1.VolumeMount{{Name: "swab", MountPath: "/swab"}}
+		container.SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
+	}
+}
