@@ -1,10 +1,13 @@
 package controller
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
@@ -56,12 +59,12 @@ func (l *lease) standingBy() error {
 	if l.holder != "" && l.holder != l.Identity() {
 		return nil
 	}
-	for _, err := range []error{l.writeErr, l.readErr} {
-		if err != nil {
-			return fmt.Errorf("lease %s: %w", l.Describe(), err)
-		}
+	// Each try begins with a read, so its error is the fresher. That there is no Lease yet is none.
+	cause := l.readErr
+	if cause == nil || apierrors.IsNotFound(cause) {
+		cause = cmp.Or(l.writeErr, errors.New("nobody leads yet"))
 	}
-	return fmt.Errorf("lease %s: nobody leads yet", l.Describe())
+	return fmt.Errorf("lease %s: %w", l.Describe(), cause)
 }
 
 // release lets the next replica take over at once. The elector must have stopped.
