@@ -23,7 +23,7 @@ func (f *ownerFlags) register(flags *pflag.FlagSet) string {
 	const switchName = "enable-garbage-collector"
 	flags.BoolVar(&f.on, switchName, false, "collect objects whose owners are gone")
 	flags.IntVar(&f.options.Workers, "concurrent-gc-syncs", gc.DefaultWorkers, "how many objects are collected at once")
-	flags.StringSliceVar(&f.ignore, "ignore-resources", nil, "types never to watch or collect, as secrets or widgets.example.com")
+	flags.StringSliceVar(&f.ignore, "ignore-resources", nil, "types never to watch or collect, as secrets, widgets.example.com or *.example.com")
 	flags.BoolVar(&f.options.CollectUnservedReferences, "collect-unserved-references", false, "also collect objects whose owner's API is no longer served")
 	return switchName
 }
@@ -36,7 +36,7 @@ func (f *ownerFlags) complete(options *controller.Options) error {
 	}
 	for _, name := range f.ignore {
 		name = strings.TrimSpace(name)
-		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(name, "*."))) > 0 {
 			return fmt.Errorf("--ignore-resources: %q is not a resource; want its plural in lower case and its group, as in deployments.apps", name)
 		}
 		f.options.IgnoreResources = append(f.options.IgnoreResources, schema.ParseGroupResource(name))

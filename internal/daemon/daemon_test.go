@@ -89,7 +89,7 @@ func expectPage(t *testing.T, address, path string, status int, text string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != status || !strings.Contains(string(body), text) {
 		t.Errorf("%s: got %d %q (%v), want %d and %q", path, response.StatusCode, body, err, status, text)

@@ -88,7 +88,7 @@ func TestSeeingFewerPodsNeverCondemnsMore(t *testing.T) {
 		var all, some []situation
 		for i := range rapid.IntRange(0, 30).Draw(t, "pods") {
 			flip := func(what string) bool { return rapid.Bool().Draw(t, what) }
-			p := &pod{name: fmt.Sprint(i), node: "n", created: rapid.Int64Range(0, 5).Draw(t, "created"), failed: flip("failed"), keep: flip("keep") && flip("keep")}
+			p := &pod{name: fmt.Sprint(i), node: "n", created: rapid.Int64Range(0, 5).Draw(t, "created"), failed: flip("failed"), keep: rapid.IntRange(0, 3).Draw(t, "keep") == 0}
 			p.evicted = p.failed && flip("evicted")
 			if all = append(all, situation{pod: p}); flip("seen") {
 				some = append(some, situation{pod: p})

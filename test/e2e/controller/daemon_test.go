@@ -52,7 +52,7 @@ func dryRunWritesNothing(c cluster) {
 
 func ownerCollectorIsWiredUp(c cluster) {
 	c.makeOrphans()
-	p := c.controller("--enable-garbage-collector", "--ignore-resources=secrets", "--leader-elect=false", c.as("--enable-garbage-collector")).awaitReady()
+	p := c.controller("--enable-garbage-collector", "--ignore-resources=secrets,*.example.com", "--leader-elect=false", c.as("--enable-garbage-collector")).awaitReady()
 	c.eventually("the ConfigMap to go", func() error {
 		_, err := c.Client.CoreV1().ConfigMaps(c.ns).Get(c.t.Context(), "orphan", metav1.GetOptions{})
 		return expect(apierrors.IsNotFound(err), "got %v", err)

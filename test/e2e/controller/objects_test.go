@@ -37,7 +37,7 @@ func podSpec() corev1.PodSpec {
 }
 
 // makePod creates a pod. If the changes give it a phase, it writes the status that a kubelet would.
-func (c cluster) makePod(name string, changes ...podChange) *corev1.Pod {
+func (c cluster) makePod(name string, changes ...podChange) {
 	c.t.Helper()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: podSpec()}
 	for _, change := range changes {
@@ -47,10 +47,9 @@ func (c cluster) makePod(name string, changes ...podChange) *corev1.Pod {
 	c.must(err)
 	if pod.Status.Phase != "" {
 		created.Status.Phase, created.Status.Reason, created.Status.ContainerStatuses = pod.Status.Phase, pod.Status.Reason, pod.Status.ContainerStatuses
-		created, err = c.pods().UpdateStatus(c.t.Context(), created, metav1.UpdateOptions{})
+		_, err = c.pods().UpdateStatus(c.t.Context(), created, metav1.UpdateOptions{})
 		c.must(err)
 	}
-	return created
 }
 
 func running(p *corev1.Pod)   { p.Status.Phase = corev1.PodRunning }

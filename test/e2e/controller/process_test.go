@@ -114,7 +114,7 @@ func (p *process) get(path string) (status int, body string) {
 	p.must(err)
 	response, err := (&http.Transport{DialContext: p.Config.Dial, DisableKeepAlives: true}).RoundTrip(request)
 	p.must(err)
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	content, err := io.ReadAll(response.Body)
 	p.must(err)
 	return response.StatusCode, string(content)
