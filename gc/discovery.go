@@ -101,3 +101,13 @@ func (c *Collector) discover(ctx context.Context, consistent bool) error {
 	c.retryHeld()
 	return nil
 }
+
+// warnOfIdleIgnores catches a slip such as "deployments" for "deployments.apps". It is no error, since a CRD may come later.
+func (c *Collector) warnOfIdleIgnores() {
+	served := c.catalog().Types
+	for _, resource := range c.ignored {
+		if resource.Resource != "*" && !slices.ContainsFunc(served, func(t *owners.Type) bool { return t.GroupResource() == resource }) {
+			c.log.Warn("a resource to ignore is not served; its name is the plural and the group, as in deployments.apps", "resource", resource.String())
+		}
+	}
+}

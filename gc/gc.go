@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/swab-gc/swab/internal/owners"
@@ -33,6 +34,7 @@ type Collector struct {
 
 	objects, namespaces queue
 	lanes               lanes
+	eventLimit          flowcontrol.PassiveRateLimiter
 	finding             singleflight.Group
 	refreshes           chan refresh
 	apisChanged         signal
@@ -108,7 +110,8 @@ func newCollector(api *clients, options Options) *Collector {
 		options: options, ignored: slices.Clone(options.IgnoreResources), api: api,
 		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		objects: newQueue(2 * time.Minute), namespaces: newQueue(5 * time.Second),
-		refreshes: make(chan refresh), apisChanged: newSignal(), done: make(chan struct{}),
+		eventLimit: flowcontrol.NewTokenBucketPassiveRateLimiter(eventsPerSecond, eventBurst),
+		refreshes:  make(chan refresh), apisChanged: newSignal(), done: make(chan struct{}),
 		judge: owners.Judge{
 			Graph: owners.NewGraph(), Catalog: &owners.Catalog{}, Reads: map[owners.Address]owners.Read{},
 			CollectUnserved: options.CollectUnservedReferences,
@@ -126,6 +129,7 @@ func (c *Collector) begin(ctx context.Context) error {
 	if err := c.discover(ctx, true); err != nil {
 		return err
 	}
+	c.warnOfIdleIgnores()
 	c.running.Go(func() { c.followDiscovery(ctx) })
 	if err := c.awaitWatches(ctx); err != nil {
 		return err

@@ -1,16 +1,9 @@
 package gc
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/owners"
 )
@@ -19,36 +12,42 @@ const (
 	orphanHeld    owners.Reason = "OrphanHeld"
 	writeFailed   owners.Reason = "CollectionFailed"
 	namespaceHeld owners.Reason = "NamespaceHeld"
-
-	// eventLife is how long an API server keeps an Event by default.
-	eventLife = time.Hour
 )
 
 // A hold is reported once, and again when its cause changes or its Event has expired.
 type hold struct {
 	reason  owners.Reason
 	subject string
-	since   time.Time
+	// recorded is when its Event was sent, and zero until then.
+	recorded time.Time
 }
 
 func (c *Collector) hold(ctx context.Context, o *owners.Object, reason owners.Reason, subject, message string) {
 	c.mu.Lock()
-	old := c.held[o.UID]
-	isNews := c.judge.Graph.Get(o.UID) != nil && (old.reason != reason || old.subject != subject || time.Since(old.since) > eventLife)
+	h, tracked := c.held[o.UID], c.judge.Graph.Get(o.UID) != nil
+	isNews := tracked && (h.reason != reason || h.subject != subject)
 	if isNews {
-		c.held[o.UID] = hold{reason, subject, time.Now()}
+		h = hold{reason: reason, subject: subject}
+		c.held[o.UID] = h
 	}
 	c.mu.Unlock()
-	if !isNews {
-		return
+	if isNews {
+		c.log.Warn(verbHold, "object", o.String(), "reason", reason, "message", message)
+		result := resultDone
+		if c.options.DryRun {
+			result = resultDryRun
+		}
+		c.notify(o, verbHold, reason, result)
 	}
-	c.log.Warn(verbHold, "object", o.String(), "reason", reason, "message", message)
-	c.sendEvent(ctx, o, reason, message)
-	result := resultDone
-	if c.options.DryRun {
-		result = resultDryRun
+	// Thousands of dependents can share one cause. Those over the limit get their Event on a later turn.
+	due := tracked && time.Since(h.recorded) > eventLife && (reason == orphanHeld || c.eventLimit.TryAccept())
+	if due && c.sendEvent(ctx, o, reason, message) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.held[o.UID] == h {
+			c.held[o.UID] = hold{reason, subject, time.Now()}
+		}
 	}
-	c.notify(o, verbHold, reason, result)
 }
 
 // unhold leaves alone the holds that others than the object's own worker put on it.
@@ -94,25 +93,4 @@ func (c *Collector) reportFailure(ctx context.Context, o *owners.Object, v owner
 func (c *Collector) holdOrphaning(ctx context.Context, owner *owners.Object, resource string, cause error) {
 	c.hold(ctx, owner, orphanHeld, resource, fmt.Sprintf("the orphan deletion is held so that no dependent is lost: %v. "+
 		"Repair or remove that API, or run the collector with --ignore-resources=%s", cause, resource))
-}
-
-func (c *Collector) sendEvent(ctx context.Context, o *owners.Object, reason owners.Reason, message string) {
-	if c.options.DryRun {
-		return
-	}
-	now := metav1.Now()
-	// The same news has the same name, so that a retry or a new leader does not repeat it.
-	digest := sha256.Sum256(fmt.Append(nil, o.UID, reason, message))
-	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("swab-gc.%x", digest[:10])},
-		InvolvedObject: corev1.ObjectReference{APIVersion: o.Type.GroupVersion().String(), Kind: o.Type.Kind, Namespace: o.Namespace, Name: o.Name, UID: o.UID},
-		Type:           corev1.EventTypeWarning, Reason: string(reason), Message: message,
-		Source: corev1.EventSource{Component: "swab-gc"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}
-	ctx, cancel := context.WithTimeout(ctx, stallTime)
-	defer cancel()
-	_, err := c.api.core.Events(cmp.Or(o.Namespace, metav1.NamespaceDefault)).Create(ctx, event, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) && !errors.Is(err, context.Canceled) {
-		c.log.Warn("cannot record an Event", "object", o.String(), "reason", reason, "error", err)
-	}
 }

@@ -40,7 +40,7 @@ func (c *Collector) finishNamespaces(ctx context.Context) {
 			c.namespaces.Forget(uid)
 		} else {
 			if c.namespaces.NumRequeues(uid) >= 2*quietRetries {
-				c.hold(ctx, namespace, namespaceHeld, "", "the namespace cannot go yet: "+err.Error())
+				c.hold(ctx, namespace, namespaceHeld, err.Error(), "the namespace cannot go yet: "+err.Error())
 			}
 			c.namespaces.AddRateLimited(uid)
 		}

@@ -40,7 +40,9 @@ func (c *Collector) matchWatches(ctx context.Context, wanted map[schema.GroupRes
 	}
 	for resource, t := range wanted {
 		old := c.watches[resource]
-		if old != nil && old.Type == t {
+		// The verbs change when a CRD's deletion begins, and that is no time to miss an event.
+		if old != nil && old.GroupVersionResource == t.GroupVersionResource && old.Kind == t.Kind &&
+			old.Namespaced == t.Namespaced && slices.Equal(old.Versions, t.Versions) {
 			continue
 		}
 		if old != nil {

@@ -54,6 +54,9 @@ func (r *Reader) Discover(ctx context.Context, previous *Catalog, consistent boo
 	if err := r.addDefinitions(ctx, &d, consistent); err != nil {
 		return nil, err
 	}
+	if !consistent && d.lacksSomeOf(previous) {
+		return r.Discover(ctx, previous, true) // Absence needs a consistent read.
+	}
 	return d.catalog(previous), nil
 }
 
@@ -88,6 +91,15 @@ func (d *draft) add(types ...Type) {
 			first.Versions = append(first.Versions, t.Version)
 		}
 	}
+}
+
+func (d *draft) lacksSomeOf(previous *Catalog) bool {
+	for api := range previous.Failed {
+		if d.failed[api] == nil {
+			return true
+		}
+	}
+	return slices.ContainsFunc(previous.Types, func(t *Type) bool { return d.types[t.GroupResource()] == nil })
 }
 
 func (d *draft) catalog(previous *Catalog) *Catalog {
