@@ -148,13 +148,13 @@ func (r *run) send(ctx context.Context, t *turn, k *track) {
 	if r.forced(t, k) {
 		s.action, k.manner = Delete, status{reason: BudgetBypassed, message: fmt.Sprintf("deleted against its budget, after %s", r.options.ForceAfter)}
 	}
-	// Two evictions at once would collide on the budget's status, and the server makes the loser sleep.
+	// More evictions than slots would only collide on the budget's status, and the server makes each loser sleep.
 	if s.action == Evict && len(over) == 1 {
-		if a.budget = over[0].UID; r.asking[a.budget] {
+		if a.budget = over[0].UID; r.asking[a.budget] >= min(max(over[0].Status.DisruptionsAllowed, 1), maxRequests/2) {
 			return
 		}
-		r.asking[a.budget] = true
 	}
+	r.asking[a.budget]++
 	k.hopeful, k.mayReturn = s.action == Delete || r.freed(k), comesBack(k.pod, t.tainted)
 	k.inFlight, k.askedAt = true, versions(k, over)
 	r.requests++
@@ -168,7 +168,7 @@ func (r *run) send(ctx context.Context, t *turn, k *track) {
 
 func (r *run) take(ctx context.Context, a answer) {
 	r.requests--
-	delete(r.asking, a.budget)
+	r.asking[a.budget]--
 	k := a.track
 	if k.inFlight = false; a.Err != nil && ctx.Err() != nil {
 		return

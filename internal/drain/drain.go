@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,10 +38,14 @@ func (d *Drainer) Run(ctx context.Context, nodes ...string) Result {
 	defer holding.Wait()
 	defer release()
 	holding.Go(func() { h.keep(holdCtx, d, nodes) })
-	for _, name := range nodes {
+	for i, name := range nodes {
 		// In one write, so that a controller never sees the cordon without the hold.
 		if _, err := changeNode(ctx, d.client, name, func(node *corev1.Node) { cordon(node); h.take(node) }); err != nil {
-			return Result{Nodes: nodes, Unseen: []report.Unseen{unseenNode(name, fmt.Errorf("cordoning: %w", err))}}
+			unseen := unseenNode(name, fmt.Errorf("cordoning: %w", err))
+			if i > 0 {
+				unseen.Remedy = "run the drain again, or give it up with: swab undrain " + strings.Join(nodes[:i], " ")
+			}
+			return Result{Nodes: nodes, Unseen: []report.Unseen{unseen}}
 		}
 	}
 	return (&run{Drainer: d, warn: warn}).drain(ctx, nodes)

@@ -19,7 +19,7 @@ const (
 	holdLasts     = time.Minute
 	renewInterval = 15 * time.Second
 	// tidyTimeout bounds what is still done once the caller's context has ended.
-	tidyTimeout = 5 * time.Second
+	tidyTimeout = 10 * time.Second
 )
 
 // ErrHeld ends Follow on a node that a person is draining.

@@ -37,13 +37,14 @@ type run struct {
 
 	answers  chan answer
 	requests int
-	// asking has the budgets with an eviction under way, and spent those that have let a pod go.
-	asking, spent map[types.UID]bool
+	// asking counts the evictions in flight under each budget, and spent has those that have let a pod go.
+	asking map[types.UID]int32
+	spent  map[types.UID]bool
 }
 
 func (r *run) drain(ctx context.Context, nodes []string) Result {
 	r.background.changed, r.answers = make(chan struct{}, 1), make(chan answer, maxRequests)
-	r.asking, r.spent = map[types.UID]bool{}, map[types.UID]bool{}
+	r.asking, r.spent = map[types.UID]int32{}, map[types.UID]bool{}
 	ctx, stop := context.WithCancel(ctx)
 	defer r.background.Wait()
 	defer stop()

@@ -96,6 +96,8 @@ func (d *Drainer) verifyOnce(ctx context.Context, name string, warn func(Warning
 // leftover judges a pod by whether the node can be called drained with it there.
 func leftover(s step, node *corev1.Node, now time.Time) step {
 	switch {
+	case s.action == Refuse:
+		s.message = "is still on the node, and a drain would refuse: " + s.message
 	case !s.ours():
 	case terminating(s.pod):
 		s.status = departure(s.pod, node, now)
