@@ -1,0 +1,212 @@
+//go:build linux
+
+package drain
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+func (w *world) evictor() evict.Client { return evict.New(w.client.CoreV1().RESTClient()) }
+
+func (w *world) wantOutcome(got evict.Result, want evict.Outcome) {
+	w.Helper()
+	if got.Outcome != want || got.Done() != (got.Err == nil) {
+		w.Fatalf("got %+v, want %s", got, want)
+	}
+}
+
+func (w *world) budgetStatus(name string) policyv1.PodDisruptionBudgetStatus {
+	w.Helper()
+	budget, err := w.client.PolicyV1().PodDisruptionBudgets(w.Namespace).Get(w.ctx, name, metav1.GetOptions{})
+	w.must(err)
+	return budget.Status
+}
+
+func finalized(pod *corev1.PodTemplateSpec) { pod.Finalizers = []string{"example.com/backup"} }
+
+func TestEvictionTellsBudgetsApart(t *testing.T) {
+	w := newWorld(t)
+	held, twice, broken := w.pod("held", slow), w.pod("twice"), w.pod("broken")
+	done := w.pod("done", app("held"), completed)
+	w.Budget("held", scene.MinAvailable("held", 1), 1)
+	w.Budget("one", scene.MinAvailable("twice", 0), 1)
+	w.Budget("two", scene.MinAvailable("twice", 0), 1)
+	// The controller cannot count a ConfigMap's replicas, so this status never catches up.
+	w.Budget("broken", scene.MaxUnavailable("broken", 1), 0)
+	var sent atomic.Int32
+	counted := evict.New(w.clientThrough(func(_ http.ResponseWriter, r *http.Request) bool {
+		if isEviction(r) {
+			sent.Add(1)
+		}
+		return false
+	}).CoreV1().RESTClient())
+
+	w.wantOutcome(counted.Evict(w.ctx, held, evict.Options{}), evict.BudgetExhausted)
+	w.wantOutcome(counted.Evict(w.ctx, twice, evict.Options{}), evict.MultipleBudgets)
+	stale := counted.Evict(w.ctx, broken, evict.Options{})
+	w.wantOutcome(stale, evict.BudgetStale)
+	if stale.RetryAfter != 10*time.Second || sent.Load() != 3 {
+		t.Errorf("%d requests for 3 evictions, and a Retry-After of %s", sent.Load(), stale.RetryAfter)
+	}
+	w.wantUntouched("held", "twice", "broken")
+
+	// Finished, pending and terminating pods skip the budget.
+	w.wantOutcome(counted.Evict(w.ctx, done, evict.Options{}), evict.Accepted)
+	w.wantOutcome(counted.Evict(w.ctx, w.create("pending", app("held"), on("")), evict.Options{}), evict.Accepted)
+	w.wantOutcome(counted.Delete(w.ctx, held, evict.Options{}), evict.Accepted)
+	w.wantOutcome(counted.Evict(w.ctx, held, evict.Options{}), evict.Accepted)
+}
+
+func TestEvictionSparesANamesakeAndItsBudget(t *testing.T) {
+	w := newWorld(t)
+	old := w.pod("db")
+	w.remove("db")
+	for _, options := range []evict.Options{{}, {SkipLookup: true}} {
+		w.wantOutcome(w.evictor().Evict(w.ctx, old, options), evict.Gone)
+	}
+	w.wantOutcome(w.evictor().Delete(w.ctx, old, evict.Options{}), evict.Gone)
+	w.pod("db")
+	w.Budget("db", scene.MinAvailable("db", 0), 1)
+
+	w.wantOutcome(w.evictor().Delete(w.ctx, old, evict.Options{}), evict.Replaced)
+	w.wantOutcome(w.evictor().Evict(w.ctx, old, evict.Options{}), evict.Replaced)
+	if status := w.budgetStatus("db"); len(status.DisruptedPods) > 0 {
+		t.Errorf("a slot was spent: %+v", status)
+	}
+	w.wantOutcome(w.evictor().Evict(w.ctx, old, evict.Options{SkipLookup: true}), evict.Replaced)
+	if status := w.budgetStatus("db"); len(status.DisruptedPods) != 1 {
+		t.Errorf("the server no longer spends a slot on a failed precondition, so the lookup can go: %+v", status)
+	}
+	old.UID = ""
+	w.wantOutcome(w.evictor().Evict(w.ctx, old, evict.Options{}), evict.Refused)
+	w.wantOutcome(w.evictor().Delete(w.ctx, old, evict.Options{}), evict.Refused)
+	w.wantUntouched("db")
+}
+
+func TestEvictionGracePeriodAndDryRun(t *testing.T) {
+	w := newWorld(t)
+	pod := w.pod("web", slow)
+	w.wantOutcome(w.evictor().Evict(w.ctx, pod, evict.Options{DryRun: true}), evict.Accepted)
+	w.wantOutcome(w.evictor().Delete(w.ctx, pod, evict.Options{DryRun: true}), evict.Accepted)
+	w.wantUntouched("web")
+	w.wantOutcome(w.evictor().Evict(w.ctx, pod, evict.Options{GracePeriodSeconds: new(int64(-1))}), evict.Accepted)
+	if grace := *w.get("web").DeletionGracePeriodSeconds; grace != 30 {
+		t.Errorf("a negative grace period gave the pod %d s, not its own 30", grace)
+	}
+	w.wantOutcome(w.evictor().Delete(w.ctx, pod, evict.Options{GracePeriodSeconds: new(int64(0))}), evict.Accepted)
+	if w.get("web").UID != "" {
+		t.Error("a grace period of 0 left the pod")
+	}
+}
+
+func TestDrainHonoursLoadShedding(t *testing.T) {
+	w := newWorld(t)
+	pod := w.pod("web")
+	times := make(chan time.Time, 100)
+	shed := func(out http.ResponseWriter, r *http.Request) bool {
+		if !isEviction(r) {
+			return false
+		}
+		if times <- time.Now(); len(times) > 2 {
+			return false
+		}
+		out.Header().Set("Retry-After", "2")
+		http.Error(out, "Too many requests, please try again later.", http.StatusTooManyRequests)
+		return true
+	}
+	w.wantOutcome(evict.New(w.clientThrough(shed).CoreV1().RESTClient()).Evict(w.ctx, pod, evict.Options{}), evict.Throttled)
+	w.drain(w.through(shed)).exits(0).reports("web", removed)
+	if _, refused, again := <-times, <-times, <-times; again.Sub(refused) < 2*time.Second {
+		t.Errorf("asked again after %s", again.Sub(refused))
+	}
+}
+
+func TestAProxysNotFoundIsNotAGonePod(t *testing.T) {
+	w := newWorld(t)
+	lost := evict.New(w.clientThrough(func(out http.ResponseWriter, r *http.Request) bool {
+		http.NotFound(out, r)
+		return true
+	}).CoreV1().RESTClient())
+	pod := w.pod("web")
+	w.wantOutcome(lost.Evict(w.ctx, pod, evict.Options{}), evict.Failed)
+	w.wantOutcome(lost.Delete(w.ctx, pod, evict.Options{}), evict.Failed)
+}
+
+func TestDrainWaitsForATerminatingNamespace(t *testing.T) {
+	w := newWorld(t)
+	pod := w.pod("web", slow)
+	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, w.Namespace, metav1.DeleteOptions{}))
+	w.eventually("admission to see the namespace terminating", func() bool {
+		return w.evictor().Evict(w.ctx, pod, evict.Options{DryRun: true}).Outcome == evict.NamespaceTerminating
+	})
+	p := w.drain().says("pod " + w.Namespace + "/web: ")
+	w.remove("web")
+	p.exits(0).reports("web", "garbage InOrder gone")
+}
+
+// refuseEvictions registers a webhook that refuses every eviction in the namespace.
+func (w *world) refuseEvictions(message string) {
+	w.Helper()
+	listener, err := w.Lab.Listen()
+	w.must(err)
+	certificate, key, err := cert.GenerateSelfSignedCertKey(listener.Addr().(*net.TCPAddr).IP.String(), nil, nil)
+	w.must(err)
+	pair, err := tls.X509KeyPair(certificate, key)
+	w.must(err)
+	server := &httptest.Server{Listener: listener, TLS: &tls.Config{Certificates: []tls.Certificate{pair}}}
+	server.Config = &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if json.NewDecoder(r.Body).Decode(&review) == nil {
+			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: message}}
+			_ = json.NewEncoder(out).Encode(review)
+		}
+	})}
+	server.StartTLS()
+	w.Cleanup(server.Close)
+	w.ok(w.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(w.ctx, &registrationv1.ValidatingWebhookConfiguration{
+		ObjectMeta: named(w.Namespace),
+		Webhooks: []registrationv1.ValidatingWebhook{{
+			Name: "mover.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
+			ClientConfig:      registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: certificate},
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.Namespace}},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create},
+				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods/eviction"}},
+			}},
+		}},
+	}, metav1.CreateOptions{}))
+}
+
+func TestDrainWaitsWhileAWebhookMovesThePod(t *testing.T) {
+	w := newWorld(t)
+	pod := w.pod("kafka")
+	w.refuseEvictions("the operator will \x1b[31mmove it")
+	w.eventually("the webhook to apply", func() bool {
+		return w.evictor().Evict(w.ctx, pod, evict.Options{DryRun: true}).Outcome == evict.Refused
+	})
+	w.drain("--dry-run").exits(0)
+	w.drain("--dry-run=server").exits(3).reports("kafka", "stuck RequestRefused", "the operator will")
+
+	p := w.drain("--force-after=1ms").says(`the operator will \x1b[31mmove it`)
+	w.eventually("a retry", func() bool { return w.requests("create", "pods/kafka/eviction") > 2 })
+	w.wantUntouched("kafka")
+	w.remove("kafka")
+	p.exits(0).reports("kafka", "garbage InOrder gone")
+}

@@ -1,0 +1,56 @@
+//go:build linux
+
+package drain
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// onTerminal starts a drain whose stderr is a terminal of 60 columns.
+func (w *world) onTerminal(env ...string) *process {
+	w.Helper()
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	w.must(err)
+	w.Cleanup(func() { _ = screen.Close() })
+	fd := int(screen.Fd())
+	w.must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	w.must(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 60}))
+	number, err := unix.IoctlGetInt(fd, unix.TIOCGPTN)
+	w.must(err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	w.must(err)
+	defer terminal.Close()
+	p := w.prepare("drain", w.node)
+	// Under CI the colour library takes nothing for a terminal.
+	p.command.Env, p.command.Stderr = append(append(p.command.Env, "TERM=xterm-256color", "CI=", "NO_COLOR="), env...), terminal
+	go func() { _, _ = io.Copy(&p.stderr, screen) }()
+	return p.start()
+}
+
+func TestATerminalShowsLiveProgress(t *testing.T) {
+	w := newWorld(t)
+	w.pod("web", scene.Priority("7"))
+	w.pod("db")
+	w.Budget("db", scene.MinAvailable("db", 1), 1)
+	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
+
+	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").says("\x1b[J").interrupt().exits(3)
+	for line := range strings.Lines(colour.ReplaceAllString(p.stderr.String(), "")) {
+		if strings.HasPrefix(line, "    ") && len(strings.TrimRight(line, "\r\n")) >= 60 {
+			t.Errorf("this line would wrap: %q", line)
+		}
+	}
+	p = w.onTerminal("NO_COLOR=1").says("    " + w.Namespace + "/db: budget").interrupt().exits(3)
+	if colour.MatchString(p.stderr.String()) {
+		p.fail("colours under NO_COLOR")
+	}
+}

@@ -1,0 +1,210 @@
+//go:build linux
+
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// world is one test's namespace, and the node that it drains.
+type world struct {
+	*testing.T
+	scene.Workloads
+	ctx    context.Context
+	client kubernetes.Interface
+	pods   corev1client.PodInterface
+	node   string
+	// owner is the controller of pods that the test makes itself, and so replaces none.
+	owner metav1.OwnerReference
+}
+
+var worlds atomic.Int32
+
+func newNamespace(t *testing.T) *world {
+	t.Helper()
+	l, name := cluster(t), fmt.Sprintf("w%d", worlds.Add(1))
+	w := &world{T: t, Workloads: scene.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
+	core := w.client.CoreV1()
+	w.ok(core.Namespaces().Create(w.ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}))
+	if _, err := core.ServiceAccounts(name).Create(w.ctx, &corev1.ServiceAccount{ObjectMeta: named("default")}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		w.must(err)
+	}
+	owner, err := core.ConfigMaps(name).Create(w.ctx, &corev1.ConfigMap{ObjectMeta: named("owner")}, metav1.CreateOptions{})
+	w.must(err)
+	w.owner = metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)}
+	return w
+}
+
+// newWorld gives a test a node of its own, with a stand-in for the kubelet.
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	t.Parallel()
+	w := newNamespace(t)
+	w.node = w.addNode("a", corev1.ConditionTrue)
+	return w
+}
+
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+
+func (w *world) must(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) ok(_ any, err error) {
+	w.Helper()
+	w.must(err)
+}
+
+func (w *world) eventually(what string, check func() bool) {
+	w.Helper()
+	labtest.Eventually(w.T, what, func() error {
+		if !check() {
+			return errNotYet
+		}
+		return nil
+	})
+}
+
+var errNotYet = errors.New("it did not happen")
+
+func on(node string) scene.PodChange {
+	return func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = node }
+}
+
+func app(name string) scene.PodChange {
+	return func(pod *corev1.PodTemplateSpec) { pod.Labels["app"] = name }
+}
+
+func bare(pod *corev1.PodTemplateSpec) { pod.OwnerReferences = nil }
+
+func tolerant(pod *corev1.PodTemplateSpec) {
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+}
+
+// pod makes a pod on the node, and waits until it has started.
+func (w *world) pod(name string, changes ...scene.PodChange) *corev1.Pod {
+	w.Helper()
+	pod := w.create(name, changes...)
+	w.eventually("pod "+name+" to start", func() bool { return w.get(name).Status.Phase != corev1.PodPending })
+	return pod
+}
+
+func (w *world) create(name string, changes ...scene.PodChange) *corev1.Pod {
+	w.Helper()
+	owned := func(pod *corev1.PodTemplateSpec) {
+		pod.Name, pod.OwnerReferences = name, []metav1.OwnerReference{w.owner}
+	}
+	template := scene.Template(name, append([]scene.PodChange{owned, on(w.node)}, changes...)...)
+	// A controller's pod that names its node would be expected to come back, so this one is bound as a scheduler would.
+	node := template.Spec.NodeName
+	template.Spec.NodeName, template.Spec.SchedulerName = "", "the-test"
+	pod, err := w.pods.Create(w.ctx, &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
+	if w.must(err); node != "" {
+		w.must(w.bind(name, node))
+	}
+	return pod
+}
+
+func (w *world) bind(pod, node string) error {
+	return w.pods.Bind(w.ctx, &corev1.Binding{ObjectMeta: named(pod), Target: corev1.ObjectReference{Name: node}}, metav1.CreateOptions{})
+}
+
+// get gives an empty pod for one that does not exist.
+func (w *world) get(name string) *corev1.Pod {
+	w.Helper()
+	pod, err := w.pods.Get(w.ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return &corev1.Pod{}
+	}
+	w.must(err)
+	return pod
+}
+
+// remove ends a pod at once.
+func (w *world) remove(name string) {
+	w.Helper()
+	w.must(w.pods.Delete(w.ctx, name, *metav1.NewDeleteOptions(0)))
+}
+
+func (w *world) awaitTerminating(name string) {
+	w.Helper()
+	w.eventually("pod "+name+" to be terminating", func() bool { return w.get(name).DeletionTimestamp != nil })
+}
+
+func (w *world) awaitGone(name string) {
+	w.Helper()
+	w.eventually("pod "+name+" to go", func() bool { return w.get(name).UID == "" })
+}
+
+func (w *world) wantUntouched(names ...string) {
+	w.Helper()
+	for _, name := range names {
+		if pod := w.get(name); pod.UID == "" || pod.DeletionTimestamp != nil {
+			w.Fatalf("pod %s was removed", name)
+		}
+	}
+}
+
+func (w *world) nodeNamed(name string) *corev1.Node {
+	w.Helper()
+	node, err := w.client.CoreV1().Nodes().Get(w.ctx, name, metav1.GetOptions{})
+	w.must(err)
+	return node
+}
+
+func (w *world) wantNode(name string, cordoned, tainted bool) {
+	w.Helper()
+	if node := w.nodeNamed(name); node.Spec.Unschedulable != cordoned || drain.Tainted(node) != tainted {
+		w.Fatalf("node %s should have cordon %t and taint %t: %+v", name, cordoned, tainted, node.Spec)
+	}
+}
+
+// cordon does what kubectl cordon and uncordon do.
+func (w *world) cordon(name string, cordoned bool) {
+	w.Helper()
+	patch := fmt.Appendf(nil, `{"spec": {"unschedulable": %t}}`, cordoned)
+	w.ok(w.client.CoreV1().Nodes().Patch(w.ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "kubectl"}))
+}
+
+func (w *world) wantEvents(reasons ...string) {
+	w.Helper()
+	events, err := w.client.CoreV1().Events("").List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Node,involvedObject.name=" + w.node})
+	w.must(err)
+	for _, reason := range reasons {
+		if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.Reason == reason }) {
+			w.Errorf("the node has no Event %s", reason)
+		}
+	}
+}
+
+// requests counts what swab has asked of a path in the namespace.
+func (w *world) requests(verb, path string) (count int) {
+	w.Helper()
+	requests, err := w.Lab.Requests("swab")
+	w.must(err)
+	for _, r := range requests {
+		if r.Verb == verb && r.URI == "/api/v1/namespaces/"+w.Namespace+"/"+path {
+			count++
+		}
+	}
+	return count
+}
