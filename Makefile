@@ -6,7 +6,7 @@ RUN ?= .
 BENCH ?= .
 LAB := go run ./test/lab/cmd/lab
 
-.PHONY: build test lint bench demo tools
+.PHONY: generate build test lint bench demo tools
 
 build:
 	go build -ldflags='-s -w' -o bin/swab ./cmd/swab
@@ -29,3 +29,7 @@ bench: tools
 
 demo:
 	@go run ./test/demo
+
+# The NodeReport's deep copies and its CRD.
+generate:
+	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./api/... output:crd:dir=deploy/crds

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Every case uses scan, so that a check which stopped working could not sweep the machine that runs the tests.
+// Each case is a scan or has a second fault, so that a check which stopped working could not sweep the machine that runs the tests.
 func TestWrongUsageNamesTheCause(t *testing.T) {
 	for line, want := range map[string]string{
 		"":                                       "Usage:",
@@ -17,6 +17,11 @@ func TestWrongUsageNamesTheCause(t *testing.T) {
 		"nod":                                    `unknown command "nod"; did you mean "node"?`,
 		"node scna":                              `unknown command "scna"; did you mean "scan"?`,
 		"node scan node1":                        `unknown command "node1"`,
+		"agent --mode delete -s 0":               "want report or remove",
+		"agent -s 0 --timeout 0":                 "--interval must be more than 0",
+		"agent --cni-repair on -s 0":             "want off, report, evict or delete",
+		"agent --cni-network cilium --timeout 0": "go together",
+		"agent --cni-pod-selector =a -s 0":       "--cni-pod-selector",
 		"node scan --force":                      "unknown flag: --force",
 		"node scan -o wide":                      "want table, json or yaml",
 		"node scan --only sandboxes":             `unknown kind "sandboxes"; the kinds are sandbox, cgroup`,

@@ -11,15 +11,20 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-// BenchmarkScanFullNode times a scan of 110 healthy pods beside the least that any tool must do: list the sandboxes, walk the cgroups.
-func BenchmarkScanFullNode(b *testing.B) {
-	const pods, rounds = 110, 21
-	n := startNode(b)
+// fill starts ordinary pods, each with a token.
+func fill(n *scene.Node, pods int) {
 	var specs []*corev1.Pod
 	for i := range pods {
 		specs = append(specs, n.Pod(fmt.Sprint("pod", i), func(pod *corev1.Pod) { pod.Spec.AutomountServiceAccountToken = nil }))
 	}
 	n.Start(specs...)
+}
+
+// BenchmarkScanFullNode times a scan of 110 healthy pods beside the least that any tool must do: list the sandboxes, walk the cgroups.
+func BenchmarkScanFullNode(b *testing.B) {
+	const pods, rounds = 110, 21
+	n := startNode(b)
+	fill(n, pods)
 
 	var swab, crictl, find []run
 	for range rounds {

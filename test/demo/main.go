@@ -53,5 +53,7 @@ func run() error {
 		showSandboxesAndCgroups(s, n)
 		showStrandedAddresses(s, n)
 		showOrphanLoop(s, n)
+		showCNIRepair(s, n)
+		showDrain(s, n)
 	})
 }
