@@ -83,7 +83,7 @@ func TestWaves(t *testing.T) {
 
 func TestPriorities(t *testing.T) {
 	for value, want := range map[string]string{
-		"+5": "evict 5", " 5\n": "evict 5", "\u00a0-5": "evict -5", "010": "evict 10", "-0": "evict 0",
+		"+5": "evict 5", "\t 5 \n": "evict 5", "\u00a0-5": "evict -5", "010": "evict 10", "-0": "evict 0",
 		"": "refuse 0", "high": "refuse 0", "1.5": "refuse 0", "1e3": "refuse 0", "0x10": "refuse 0", "1_000": "refuse 0", "9223372036854775808": "refuse 0",
 	} {
 		if got := summary(classify(Options{}, testPod("p", "DaemonSet", PriorityKey, value))); got[0] != "p "+want {

@@ -40,10 +40,12 @@ func follow[T metav1.Object](ctx context.Context, b *background, s source[T]) (*
 	}
 	b.Go(func() {
 		for err := error(nil); ; version, err = m.relist(ctx) {
-			if err == nil {
-				m.watch(ctx, version)
+			delay := relistPause
+			// The server drops a watch that falls behind a burst, which is just when a drain needs it.
+			if err == nil && m.watch(ctx, version) {
+				delay = shortestRetry
 			}
-			if !pause(ctx, relistPause) {
+			if !pause(ctx, delay) {
 				return
 			}
 		}
@@ -69,19 +71,20 @@ func (m *mirror[T]) relist(ctx context.Context) (string, error) {
 }
 
 // watch returns when the stream ends, for whatever reason: a new list mends them all.
-func (m *mirror[T]) watch(ctx context.Context, version string) {
+func (m *mirror[T]) watch(ctx context.Context, version string) (delivered bool) {
 	options := m.source.options
 	options.ResourceVersion = version
 	stream, err := m.source.watch(ctx, options)
 	if err != nil {
-		return
+		return false
 	}
 	defer stream.Stop()
 	for event := range stream.ResultChan() {
 		object, ok := event.Object.(T)
 		if !ok {
-			return
+			break
 		}
+		delivered = true
 		m.update(func() {
 			if event.Type == watch.Deleted {
 				delete(m.objects, object.GetUID())
@@ -90,6 +93,7 @@ func (m *mirror[T]) watch(ctx context.Context, version string) {
 			}
 		})
 	}
+	return delivered
 }
 
 func (m *mirror[T]) update(change func()) {

@@ -87,19 +87,16 @@ func asAdmin(b *testing.B, n *scene.Node, argv ...string) float64 {
 // evictAtOnce gives the seconds from the first eviction to the last pod's end.
 func evictAtOnce(b *testing.B, n *scene.Node) float64 {
 	b.Helper()
-	list, err := n.Pods().List(b.Context(), metav1.ListOptions{})
-	n.Must(err)
-	events, err := n.Pods().Watch(b.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
-	n.Must(err)
+	pods, events := scene.Workloads{T: b, Lab: n.Lab, Namespace: metav1.NamespaceDefault}.Watch("")
 	defer events.Stop()
 	started := time.Now()
 	var evictions errgroup.Group
-	for _, pod := range list.Items {
+	for _, pod := range pods {
 		evictions.Go(func() error {
 			return n.Pods().EvictV1(b.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
 		})
 	}
-	for left := len(list.Items); left > 0; {
+	for left := len(pods); left > 0; {
 		select {
 		case event, open := <-events.ResultChan():
 			if !open {

@@ -1,6 +1,7 @@
 package scene
 
 import (
+	"context"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -8,6 +9,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/swab-gc/swab/test/lab"
 )
@@ -114,6 +118,22 @@ func (w Workloads) Running(selector string, count int) (running []corev1.Pod) {
 		return nil
 	})
 	return running
+}
+
+// Watch gives the pods that a label selector matches, and every change from then on, even if the server drops the stream.
+func (w Workloads) Watch(selector string) ([]corev1.Pod, watch.Interface) {
+	w.T.Helper()
+	pods := w.Lab.Client.CoreV1().Pods(w.Namespace)
+	list, err := pods.List(w.T.Context(), metav1.ListOptions{LabelSelector: selector})
+	w.must(list, err)
+	events, err := watchtools.NewRetryWatcherWithContext(w.T.Context(), list.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = selector
+			return pods.Watch(ctx, options)
+		},
+	})
+	w.must(events, err)
+	return list.Items, events
 }
 
 func (w Workloads) await(what string, check func() error) {

@@ -128,16 +128,14 @@ func TestBlockedPodsNeitherStarveOthersNorPoll(t *testing.T) {
 }
 
 func TestAnUnreadyPodThatUsesUpTheBudgetGoesEarly(t *testing.T) {
-	for name, place := range map[string]func(*world) (scene.PodChange, []string){
-		"in a later wave": func(*world) (scene.PodChange, []string) { return scene.Priority("-5"), nil },
-		"on a queued node": func(w *world) (scene.PodChange, []string) {
-			queued := w.addNode("b", corev1.ConditionTrue)
-			return on(queued), []string{queued}
-		},
-	} {
+	for name, queued := range map[string]bool{"in a later wave": false, "on a queued node": true} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			where, more := place(w)
+			where, more := scene.Priority("-5"), []string(nil)
+			if queued {
+				more = []string{w.addNode("b", corev1.ConditionTrue)}
+				where = on(more[0])
+			}
 			w.pod("well", app("web"))
 			w.pod("sick", app("web"), unready, where)
 			w.pod("bystander", unready, where)
@@ -170,10 +168,10 @@ func TestDrainWithFewPermissions(t *testing.T) {
 	w.pod("db")
 	w.Budget("db", scene.MinAvailable("db", 1), 1)
 	w.drain(w.as("reader")).exits(1).says("cordoning")
-	w.drain(w.as("cordoner", allow("", "nodes", "patch"))).exits(3).reports("db", "stuck RequestDenied", "pods/eviction")
+	w.drain(w.as("cordoner", allow("nodes", "patch"))).exits(3).reports("db", "stuck RequestDenied", "pods/eviction")
 
 	// Like kubectl, this user can neither watch nor read budgets.
-	p := w.drain(w.as("evictor", allow("", "nodes", "patch"), allow("", "pods/eviction", "create"))).says("budgets still hold").says("waits for its disruption budget")
+	p := w.drain(w.as("evictor", allow("nodes", "patch"), allow("pods/eviction", "create"))).says("budgets still hold").says("waits for its disruption budget")
 	w.wantUntouched("db")
 	w.patchBudget("db", `{"minAvailable": 0}`)
 	p.exits(0).reports("db", removed)

@@ -64,15 +64,15 @@ func isPodList(r *http.Request) bool { return r.URL.Path == "/api/v1/pods" && !i
 
 func isEviction(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") }
 
-func allow(group, resource string, verbs ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+func allow(resource string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, Verbs: verbs}
 }
 
 // as gives the flag that makes swab a user who may read nodes and pods, and do what the rules add.
 func (w *world) as(user string, rules ...rbacv1.PolicyRule) string {
 	w.Helper()
 	user = w.Namespace + "-" + user
-	rules = append(rules, allow("", "nodes", "get", "list"), allow("", "pods", "get", "list"))
+	rules = append(rules, allow("nodes", "get", "list"), allow("pods", "get", "list"))
 	w.ok(w.client.RbacV1().ClusterRoles().Create(w.ctx, &rbacv1.ClusterRole{ObjectMeta: named(user), Rules: rules}, metav1.CreateOptions{}))
 	w.ok(w.client.RbacV1().ClusterRoleBindings().Create(w.ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: named(user), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user}, Subjects: []rbacv1.Subject{{Kind: "User", Name: user}},

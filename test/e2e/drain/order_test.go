@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/swab-gc/swab/test/lab/labtest"
@@ -33,14 +32,11 @@ func recordsItsStop(pod *corev1.PodTemplateSpec) {
 // watchFewestReady follows an app's pods. The function that it gives returns the fewest that were ever ready and not terminating.
 func (w *world) watchFewestReady(name string) func() int {
 	w.Helper()
-	list, err := w.pods.List(w.ctx, metav1.ListOptions{LabelSelector: "app=" + name})
-	w.must(err)
-	events, err := w.pods.Watch(w.ctx, metav1.ListOptions{LabelSelector: "app=" + name, ResourceVersion: list.ResourceVersion})
-	w.must(err)
+	pods, events := w.Watch("app=" + name)
 	w.Cleanup(events.Stop)
 	var mu sync.Mutex
 	ready, original := map[string]bool{}, map[string]bool{}
-	for _, pod := range list.Items {
+	for _, pod := range pods {
 		ready[pod.Name], original[pod.Name] = true, true
 	}
 	fewest := len(ready)

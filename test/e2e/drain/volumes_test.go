@@ -72,7 +72,7 @@ func TestVolumesAreSeenInTheNodesStatusWithoutAccessToAttachments(t *testing.T) 
 		patch := fmt.Appendf(nil, `{"status": {"volumesAttached": [{"name": %q, "devicePath": ""}]}}`, prefix+handle)
 		w.ok(w.client.CoreV1().Nodes().Patch(w.ctx, w.node, types.MergePatchType, patch, metav1.PatchOptions{}, "status"))
 	}
-	user := w.as("node", allow("", "persistentvolumeclaims", "get"), allow("", "persistentvolumes", "get"))
+	user := w.as("node", allow("persistentvolumeclaims", "get"), allow("persistentvolumes", "get"))
 	list("left-behind")
 	w.drained(user, "--pod-selector=app!=stays").exits(3).reports(prefix+"left-behind", "stuck VolumeAttached")
 	list(w.Namespace + "-kept")
