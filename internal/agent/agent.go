@@ -10,6 +10,7 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cnirepair"
 	"github.com/swab-gc/swab/internal/daemon"
+	"github.com/swab-gc/swab/internal/drain"
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/sweep"
@@ -100,7 +102,8 @@ func (a *agent) work(ctx context.Context, api *node.Node) {
 			Options: a.Repair, Dirs: a.Sweep.Dirs.CNI, OwnPodUID: host.OwnPodUID(), Connect: a.connect, Publish: log.record,
 			MayAct: func(node *corev1.Node) bool {
 				mode, _ := modeOn(node, a.Mode)
-				return mode == Remove
+				// A drain has its own order, and its taint would keep a DaemonSet's pod from coming back.
+				return mode == Remove && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == drain.TaintKey })
 			},
 		}
 		repairing.Go(func() { repairer.Run(ctx, api, a.passEnded) })

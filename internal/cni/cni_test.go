@@ -127,3 +127,11 @@ func TestFreeAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestMultusDelegatesToTheFileThatItNames(t *testing.T) {
+	multus := Config{Type: "multus-shim", ClusterNetwork: "/host/etc/cni/net.d/10-calico.conflist"}
+	got := multus.WithDelegates([]Config{{File: "05-other.conf", Type: "bridge"}, {File: "10-calico.conflist", Plugins: []Config{{Type: "calico"}}}})
+	if !got.Has("calico") || got.Has("bridge") {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/containernetworking/cni/libcni"
@@ -22,6 +23,10 @@ type Config struct {
 	IPAM IPAM   `json:"ipam"`
 	// CNIDir is where Multus keeps its cache.
 	CNIDir string `json:"cniDir"`
+	// ClusterNetwork is the name or the file of the network that Multus delegates to.
+	ClusterNetwork string `json:"clusterNetwork"`
+	// File is the name of the file that it was read from.
+	File string `json:"-"`
 	// Datastore and EtcdEndpoints are Calico's.
 	Datastore     string   `json:"datastore_type"`
 	EtcdEndpoints string   `json:"etcd_endpoints"`
@@ -51,6 +56,19 @@ func (c Config) Has(pluginType string) bool {
 	return slices.ContainsFunc(c.Parts(), func(part Config) bool { return part.Type == pluginType })
 }
 
+// WithDelegates adds those of the other configurations that Multus only names.
+func (c Config) WithDelegates(others []Config) Config {
+	for _, part := range c.Parts() {
+		for _, other := range others {
+			// Multus sees the file below a mount of its own.
+			if part.ClusterNetwork != "" && (part.ClusterNetwork == other.Name || filepath.Base(part.ClusterNetwork) == other.File) {
+				c.Delegates = append(slices.Clip(c.Delegates), other)
+			}
+		}
+	}
+	return c
+}
+
 // ParseConfig reads a network's JSON.
 func ParseConfig(content []byte) (config Config, err error) {
 	err = json.Unmarshal(content, &config)
@@ -69,6 +87,7 @@ func ReadConfigs(dir string) ([]Config, error) {
 			errs = append(errs, err)
 		}
 		if config, err := ParseConfig(content); err == nil {
+			config.File = filepath.Base(path)
 			configs = append(configs, config)
 		}
 	}

@@ -35,13 +35,17 @@ func (r *Repairer) act(ctx context.Context, n *node.Node, object *corev1.Node, s
 		case f.Verdict == "":
 			continue
 		case f.Verdict != report.Garbage:
+		case e.hopeless(sub.pod):
+			f.Verdict, f.Reason = report.Stuck, reasonHalted
+			f.Message += "; new pods of its controller have twice come up miswired too"
 		case e.Halted != "":
 			f.Verdict, f.Reason = report.Stuck, reasonHalted
 			f.Message += fmt.Sprintf("; repair has stopped, because the new pod %s came up miswired too", e.Halted)
 		case acting:
 			refused := r.refusals[sub.pod.UID]
 			if now := time.Now(); !tried && !now.Before(due) && !now.Before(refused.until) {
-				result, err := r.repair(ctx, n, e, e.before(s, sub, now), sub.pod)
+				next := e.before(s, sub, now)
+				result, err := r.repair(ctx, n, e, next, sub.pod)
 				if err != nil {
 					return Status{}, err
 				}
@@ -49,6 +53,9 @@ func (r *Repairer) act(ctx context.Context, n *node.Node, object *corev1.Node, s
 				tried, refused = true, refused.after(result, now)
 				if result.Done() {
 					f.Result = report.Removed
+				} else if result.Outcome == evict.Failed {
+					// It took this turn, so the next is another pod's.
+					refused.until = next.nextRepair(r.Interval).Add(refused.pause)
 				}
 			}
 			if refusals[sub.pod.UID] = refused; f.Result == "" {

@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -27,9 +30,19 @@ type episode struct {
 	Proven bool `json:"proven"`
 	// Halted says which new sandbox came up miswired.
 	Halted string `json:"halted,omitempty"`
+	// Strikes counts the halts that each controller's pods caused. It outlasts them, unlike the rest.
+	Strikes map[types.UID]int `json:"strikes,omitempty"`
 	// LastRepair and CanaryDue say when the next repair may be: the second counts until Proven.
 	LastRepair time.Time `json:"lastRepair"`
 	CanaryDue  time.Time `json:"canaryDue"`
+}
+
+func (e episode) started() bool { return len(e.Sandboxes) > 0 }
+
+// hopeless keeps a workload that always lands on another network from restarting repair after each healthy pod.
+func (e episode) hopeless(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && e.Strikes[owner.UID] >= 2
 }
 
 // advance learns from the sandboxes that have come up since. It is a pure function.
@@ -37,9 +50,15 @@ func (e episode) advance(s situation) episode {
 	if e.CNIPod != s.provider.pod.UID {
 		return episode{}
 	}
+	if !e.started() {
+		return e
+	}
 	var newRight, newMiswired []subject
 	miswired := false
 	for _, sub := range s.subjects {
+		if e.hopeless(sub.pod) {
+			continue
+		}
 		w := s.wiringOf(sub)
 		miswired = miswired || w.fault != ""
 		switch {
@@ -53,9 +72,14 @@ func (e episode) advance(s situation) episode {
 	switch {
 	case len(newMiswired) > 0:
 		pod := newMiswired[0].pod
-		return episode{CNIPod: e.CNIPod, Sandboxes: s.sandboxIDs(), Halted: pod.Namespace + "/" + pod.Name}
+		strikes := map[types.UID]int{}
+		maps.Copy(strikes, e.Strikes)
+		if owner := metav1.GetControllerOf(pod); owner != nil && e.Halted == "" {
+			strikes[owner.UID]++
+		}
+		return episode{CNIPod: e.CNIPod, Strikes: strikes, Sandboxes: s.sandboxIDs(), Halted: pod.Namespace + "/" + pod.Name}
 	case len(newRight) > 0 && (e.Halted != "" || !miswired):
-		return episode{}
+		return episode{CNIPod: e.CNIPod, Strikes: e.Strikes}
 	case len(newRight) > 0:
 		e.Proven = true
 	}
@@ -67,8 +91,8 @@ const canaryWait = time.Minute
 
 // before gives the episode as it must be stored before a pod is removed, in case the agent dies right after.
 func (e episode) before(s situation, sub subject, now time.Time) episode {
-	if e.CNIPod == "" {
-		e = episode{CNIPod: s.provider.pod.UID, Sandboxes: s.sandboxIDs()}
+	if !e.started() {
+		e.CNIPod, e.Sandboxes = s.provider.pod.UID, s.sandboxIDs()
 	}
 	e.LastRepair, e.CanaryDue = now, now.Add(canaryWait)
 	if grace := sub.pod.Spec.TerminationGracePeriodSeconds; grace != nil {

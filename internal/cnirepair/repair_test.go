@@ -4,6 +4,7 @@ package cnirepair
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -104,7 +105,7 @@ func TestEpisode(t *testing.T) {
 	if !proven.Proven || proven.nextRepair(time.Second) != now.Add(time.Second) {
 		t.Errorf("after a well-wired replacement got %+v", proven)
 	}
-	if e := first.advance(situationOf(c)); e.CNIPod == "" {
+	if e := first.advance(situationOf(c)); !e.started() {
 		t.Error("the episode ended before any replacement was seen, so a late and miswired one would start a loop")
 	}
 	halted := proven.advance(situationOf(b, podIn("new", good), podIn("newer", bad)))
@@ -118,5 +119,23 @@ func TestEpisode(t *testing.T) {
 	replaced.provider.pod.UID = "upgraded"
 	if e := halted.advance(replaced); e.Halted != "" {
 		t.Errorf("a new CNI pod gets a new try, but got %+v", e)
+	}
+}
+
+func TestAWorkloadThatIsAlwaysMiswiredIsGivenUpOn(t *testing.T) {
+	var e episode
+	repairs := 0
+	for round := range 5 {
+		odd, replacement := podIn(fmt.Sprint("odd", round), wiring{fault: "x"}), podIn(fmt.Sprint("odd", round+1), wiring{fault: "x"})
+		if e.Halted == "" && !e.hopeless(odd.pod) {
+			repairs++
+			e = e.before(situationOf(odd), odd, cniReady).advance(situationOf(replacement))
+		}
+		healthy := podIn(fmt.Sprint("cron", round), wiring{right: true})
+		healthy.pod.OwnerReferences = nil
+		e = e.advance(situationOf(replacement, healthy))
+	}
+	if repairs != 2 || e.Halted != "" {
+		t.Errorf("%d repairs, and then %+v; want 2, and no halt for the others", repairs, e)
 	}
 }

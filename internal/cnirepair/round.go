@@ -53,7 +53,7 @@ func (r *Repairer) round(ctx context.Context, watched []corev1.Pod) (Status, err
 	}
 	// The watch is enough to see that all is well, which spares the API server. It is not enough to act on.
 	s, waiting, err := r.observe(ctx, n, sandboxes, watched)
-	if err != nil || waiting != "" || s.allRight() && stored.CNIPod == "" {
+	if err != nil || waiting != "" || s.allRight() && !stored.started() {
 		return s.status(waiting), err
 	}
 	snapshot, err := n.Snapshot(ctx)

@@ -62,6 +62,7 @@ func (n *Node) CNI(ctx context.Context, given CNIDirs) CNI {
 	case loaded.ConfigDir == "" && len(all.Plugins) > 0:
 		c.Active = all.Plugins[0]
 	}
+	c.Active = c.Active.WithDelegates(all.Plugins)
 	return c
 }
 

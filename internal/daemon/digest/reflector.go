@@ -2,8 +2,10 @@ package digest
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,6 +51,10 @@ func (s source[D]) listPage(ctx context.Context, options metav1.ListOptions) (ru
 	page, err := s.list(ctx, metav1.ListOptions{LabelSelector: s.selector, Limit: pageSize, Continue: options.Continue})
 	if err != nil {
 		s.report(err)
+		// The pager would answer an expired token with one more request, and take that page for the whole list.
+		if apierrors.IsResourceExpired(err) {
+			err = errors.New(err.Error())
+		}
 		return nil, err
 	}
 	position, err := meta.ListAccessor(page)
