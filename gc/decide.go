@@ -1,6 +1,7 @@
 package gc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -23,7 +24,7 @@ func (c *Collector) decide(ctx context.Context, j job, o *owners.Object) (owners
 				continue
 			}
 			// Siblings share one read.
-			find := func() (any, error) { return nil, c.find(ctx, link.Address, held) }
+			find := func() (any, error) { return link.Address, c.find(ctx, link.Address, held) }
 			var err error
 			if !c.lanes.run(link.Address.Kind.GroupKind(), j, func() { _, err, _ = c.finding.Do(fmt.Sprintf("%q", link.Address), find) }) {
 				return verdict, errLater
@@ -74,26 +75,26 @@ func (c *Collector) find(ctx context.Context, a owners.Address, reported bool) e
 		return nil // The address was made without knowing the type's scope.
 	}
 	read := c.api.Find(ctx, catalog, a)
-	condemns := read == owners.Read{} && c.options.CollectUnservedReferences
-	if served == nil && condemns {
+	if served == nil && read == (owners.Read{}) && c.options.CollectUnservedReferences {
 		// The owner may live under another kind, and only a complete graph shows that it does not.
-		if unseen := catalog.BlindSpot(c.ignored); unseen != nil {
-			read.Err = unseen
-		} else if unseen := c.brokenType(func(*owners.Type) bool { return true }); unseen != nil {
+		if unseen := cmp.Or(catalog.BlindSpot(c.ignored), c.brokenType(func(*owners.Type) bool { return true })); unseen != nil {
 			read.Err = unseen
 		}
 	}
+	c.remember(a, served, read)
+	return ctx.Err()
+}
 
+func (c *Collector) remember(a owners.Address, served *owners.Type, read owners.Read) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case served != nil && read.Owner == nil && read.Err == nil:
 		c.judge.Graph.Absent(a)
 	case served != c.judge.Catalog.Serving(a.Kind): // The answer is to a question that no longer stands.
-	case condemns || read.Err != nil || read.Owner != nil && read.Owner.Terminating() || served == nil && read.Owner == nil:
+	case read.Owner == nil || read.Owner.Terminating():
 		c.judge.Reads[a], c.expiry[a] = read, time.Now().Add(shortLife)
 	default:
 		c.judge.Reads[a], c.expiry[a] = read, time.Now().Add(reviewPeriod)
 	}
-	return ctx.Err()
 }

@@ -92,5 +92,5 @@ func (c *Collector) reportFailure(ctx context.Context, o *owners.Object, v owner
 
 func (c *Collector) holdOrphaning(ctx context.Context, owner *owners.Object, resource string, cause error) {
 	c.hold(ctx, owner, orphanHeld, resource, fmt.Sprintf("the orphan deletion is held so that no dependent is lost: %v. "+
-		"Repair or remove that API, or run the collector with --ignore-resources=%s", cause, resource))
+		"Repair that, or run the collector with --ignore-resources=%s and leave any dependents of that type with dangling references", cause, resource))
 }

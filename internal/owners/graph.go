@@ -3,6 +3,7 @@ package owners
 import (
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -11,7 +12,7 @@ import (
 // Graph holds objects, who refers to whom, and which owners are proven gone. It is not safe for concurrent use.
 type Graph struct {
 	objects    map[types.UID]*Object
-	dependents map[types.UID]map[types.UID]struct{}
+	dependents map[types.UID]map[*Object]struct{}
 	gone       map[types.UID]*proof
 }
 
@@ -24,7 +25,7 @@ type proof struct {
 
 // NewGraph returns an empty graph.
 func NewGraph() *Graph {
-	return &Graph{objects: map[types.UID]*Object{}, dependents: map[types.UID]map[types.UID]struct{}{}, gone: map[types.UID]*proof{}}
+	return &Graph{objects: map[types.UID]*Object{}, dependents: map[types.UID]map[*Object]struct{}{}, gone: map[types.UID]*proof{}}
 }
 
 // Len is the number of objects.
@@ -38,24 +39,32 @@ func (g *Graph) Objects() iter.Seq[*Object] { return maps.Values(g.objects) }
 
 // Dependents yields the objects that refer to a UID, in no order, whether or not the reference is valid.
 func (g *Graph) Dependents(owner types.UID) iter.Seq[*Object] {
-	return func(yield func(*Object) bool) {
-		for uid := range g.dependents[owner] {
-			if !yield(g.objects[uid]) {
-				return
-			}
-		}
-	}
+	return maps.Keys(g.dependents[owner])
 }
 
-// Put adds an object, or replaces the one with its UID.
+// Put adds an object, or replaces the one with its UID. The graph owns it from then on.
 func (g *Graph) Put(o *Object) {
+	g.shareOwners(o)
 	g.Forget(o.UID)
 	g.objects[o.UID] = o
 	for _, ref := range o.Owners {
 		if g.dependents[ref.UID] == nil {
-			g.dependents[ref.UID] = map[types.UID]struct{}{}
+			g.dependents[ref.UID] = map[*Object]struct{}{}
 		}
-		g.dependents[ref.UID][o.UID] = struct{}{}
+		g.dependents[ref.UID][o] = struct{}{}
+	}
+}
+
+// shareOwners lets siblings use one list of references, which would otherwise be half of their size.
+func (g *Graph) shareOwners(o *Object) {
+	if len(o.Owners) == 0 {
+		return
+	}
+	for sibling := range g.dependents[o.Owners[0].UID] {
+		if reflect.DeepEqual(sibling.Owners, o.Owners) {
+			o.Owners = sibling.Owners
+		}
+		return
 	}
 }
 
@@ -67,7 +76,7 @@ func (g *Graph) Forget(uid types.UID) {
 	}
 	delete(g.objects, uid)
 	for _, ref := range o.Owners {
-		delete(g.dependents[ref.UID], uid)
+		delete(g.dependents[ref.UID], o)
 		if len(g.dependents[ref.UID]) == 0 {
 			delete(g.dependents, ref.UID)
 		}

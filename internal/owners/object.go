@@ -25,19 +25,11 @@ type Object struct {
 
 // ObjectOf keeps no label, annotation or managed field, which are most of an object's metadata.
 func ObjectOf(t *Type, meta *metav1.ObjectMeta) *Object {
-	o := &Object{
-		Type: t, UID: meta.UID, Namespace: shared(meta.Namespace), Name: meta.Name, ResourceVersion: meta.ResourceVersion,
-		Owners: slices.Clone(meta.OwnerReferences), Finalizers: meta.Finalizers, DeletedAt: meta.DeletionTimestamp,
+	return &Object{
+		Type: t, UID: meta.UID, Namespace: unique.Make(meta.Namespace).Value(), Name: meta.Name, ResourceVersion: meta.ResourceVersion,
+		Owners: meta.OwnerReferences, Finalizers: meta.Finalizers, DeletedAt: meta.DeletionTimestamp,
 	}
-	for i := range o.Owners {
-		ref := &o.Owners[i]
-		ref.APIVersion, ref.Kind, ref.Name, ref.UID = shared(ref.APIVersion), shared(ref.Kind), shared(ref.Name), shared(ref.UID)
-	}
-	return o
 }
-
-// shared lets siblings use one copy of a string.
-func shared[S ~string](s S) S { return unique.Make(s).Value() }
 
 // Terminating reports whether the object's deletion has begun.
 func (o *Object) Terminating() bool { return o.DeletedAt != nil }

@@ -5,6 +5,7 @@ package collect
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -125,9 +126,8 @@ func staleDiscovery() fault {
 			if err != nil {
 				return nil, err
 			}
-			defer response.Body.Close()
 			body, err := io.ReadAll(response.Body)
-			if err != nil {
+			if err := errors.Join(err, response.Body.Close()); err != nil {
 				return nil, err
 			}
 			first.Store(new(func() *http.Response { return reply(http.StatusOK, response.Header.Get("Content-Type"), body) }))
