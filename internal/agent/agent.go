@@ -10,7 +10,6 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -103,7 +102,7 @@ func (a *agent) work(ctx context.Context, api *node.Node) {
 			MayAct: func(node *corev1.Node) bool {
 				mode, _ := modeOn(node, a.Mode)
 				// A drain has its own order, and its taint would keep a DaemonSet's pod from coming back.
-				return mode == Remove && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == drain.TaintKey })
+				return mode == Remove && !drain.Tainted(node)
 			},
 		}
 		repairing.Go(func() { repairer.Run(ctx, api, a.passEnded) })

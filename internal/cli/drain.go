@@ -74,6 +74,9 @@ func (r *drainRun) run(command *cobra.Command, args []string) error {
 	if err := r.complete(command); err != nil {
 		return err
 	}
+	if r.gracePeriod == 0 {
+		warn(command, "with --grace-period 0 a pod's object goes before its containers have stopped, so neither the order nor the end of the drain is proven")
+	}
 	if r.timeout > 0 {
 		ctx, cancel := context.WithTimeoutCause(command.Context(), r.timeout, fmt.Errorf("not finished within the --timeout of %s", r.timeout))
 		defer cancel()

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 	"github.com/swab-gc/swab/internal/staticpod"
 )
@@ -121,7 +121,7 @@ func (f *drainFlags) connect(command *cobra.Command, args []string) (*drain.Drai
 	// A drain bounds its own requests, and the server's 429s are honoured.
 	config.QPS = -1
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	client, err := kubernetes.NewForConfig(config)
+	client, err := kube.New(config)
 	if err != nil {
 		return blind("kubeconfig", err)
 	}

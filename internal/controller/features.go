@@ -5,10 +5,10 @@ import (
 	"math"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/internal/cordon"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/podgc"
 )
 
@@ -20,7 +20,7 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 		c.features = append(c.features, newOwnerCollector(config, options, registry))
 	}
 	if c.Pods != nil {
-		client, err := kubernetes.NewForConfig(c.limited(config))
+		client, err := kube.New(c.limited(config))
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/daemon/digest"
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // Options say which nodes are drained, and how.
@@ -37,7 +37,7 @@ type Options struct {
 // Controller watches the nodes.
 type Controller struct {
 	Options
-	client  kubernetes.Interface
+	client  kube.Client
 	metrics metrics
 	current atomic.Pointer[term]
 }
@@ -49,7 +49,7 @@ func New(config *rest.Config, options Options, registry prometheus.Registerer) (
 		config = rest.CopyConfig(config)
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return readOnly{next} })
 	}
-	client, err := kubernetes.NewForConfig(config)
+	client, err := kube.New(config)
 	if err != nil {
 		return nil, err
 	}

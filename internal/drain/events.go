@@ -6,24 +6,13 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/internal/nodeevent"
 )
 
-const eventLength = 1000
-
-// record leaves an Event on a node. It is written at once, because a recorder's queue would be lost when
-// the command exits, and a failure is let pass, because no drain should depend on it.
+// record leaves an Event on a node. A failure is let pass, because no drain should depend on it.
 func (d *Drainer) record(ctx context.Context, node *corev1.Node, eventType, reason, message string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
-	defer cancel()
-	now := metav1.Now()
-	_, _ = d.client.CoreV1().Events(metav1.NamespaceDefault).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: "swab-drain-"},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
-		Type:           eventType, Reason: reason, Message: fmt.Sprintf("%.*s", eventLength, message),
-		Source: corev1.EventSource{Component: "swab"}, ReportingController: "swab.dev/drain",
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
+	_ = nodeevent.Recorder{Client: d.client.CoreV1(), Part: "drain"}.Record(ctx, node, eventType, reason, message)
 }
 
 // leftovers names the first few things that remain.

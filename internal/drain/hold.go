@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -65,14 +66,22 @@ func (h holder) release(node *corev1.Node) {
 
 // keep renews the holds until ctx ends, and then gives them up. Errors are let pass, since a hold lapses by itself.
 func (h holder) keep(ctx context.Context, d *Drainer, nodes []string) {
-	for pause(ctx, renewInterval) {
+	changeAll := func(ctx context.Context, change func(*corev1.Node)) {
+		// One by one, the holds of a large drain would lapse before their turn came.
+		var group errgroup.Group
+		group.SetLimit(maxRequests)
 		for _, name := range nodes {
-			_, _ = changeNode(ctx, d.client, name, h.renew)
+			group.Go(func() error {
+				_, err := changeNode(ctx, d.client, name, change)
+				return err
+			})
 		}
+		_ = group.Wait()
+	}
+	for pause(ctx, renewInterval) {
+		changeAll(ctx, h.renew)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
-	for _, name := range nodes {
-		_, _ = changeNode(ctx, d.client, name, h.release)
-	}
+	changeAll(ctx, h.release)
 }

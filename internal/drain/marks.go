@@ -13,8 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // What a drain leaves on a node. All its lasting state is here, so that any run can carry on from another.
@@ -27,7 +28,11 @@ const (
 	stoppedKey = "swab.dev/stopped-daemons"
 )
 
-const fieldManager = "swab-drain"
+// The time of fieldManager's last write is that of the hold, so writes that are not about it have their own manager.
+const (
+	fieldManager = "swab-drain"
+	taintManager = "swab-drain-taint"
+)
 
 var drainTaint = corev1.Taint{Key: TaintKey, Effect: corev1.TaintEffectNoSchedule}
 
@@ -91,7 +96,7 @@ func recordStopped(node *corev1.Node, pod *corev1.Pod) {
 var onConflict = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
 
 // changeNode patches a node, provided that it is still as change saw it. It gives the node as it was before.
-func changeNode(ctx context.Context, client kubernetes.Interface, name string, change func(*corev1.Node), dryRun ...string) (before *corev1.Node, err error) {
+func changeNode(ctx context.Context, client kube.Client, name string, change func(*corev1.Node), dryRun ...string) (before *corev1.Node, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err = retry.RetryOnConflict(onConflict, func() error {
@@ -106,7 +111,11 @@ func changeNode(ctx context.Context, client kubernetes.Interface, name string, c
 		if err != nil {
 			return err
 		}
-		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
+		manager := taintManager
+		if after.Spec.Unschedulable != before.Spec.Unschedulable || after.Annotations[holderKey] != before.Annotations[holderKey] {
+			manager = fieldManager
+		}
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: manager, DryRun: dryRun})
 		return err
 	})
 	return before, err

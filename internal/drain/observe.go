@@ -51,11 +51,12 @@ func (s source[T]) list(ctx context.Context) (objects []T, version string, err e
 	if err != nil {
 		return nil, "", err
 	}
-	version, err = meta.NewAccessor().ResourceVersion(list)
-	return objects, version, errors.Join(err, meta.EachListItem(list, func(object runtime.Object) error {
+	itemsErr := meta.EachListItem(list, func(object runtime.Object) error {
 		objects = append(objects, object.(T))
 		return nil
-	}))
+	})
+	version, err = meta.NewAccessor().ResourceVersion(list)
+	return objects, version, errors.Join(err, itemsErr)
 }
 
 func (d *Drainer) podsOn(node string) source[*corev1.Pod] {

@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // DefaultVolumeTimeout is how long a drain waits for a volume to detach, unless told otherwise.
@@ -74,13 +74,13 @@ type Hooks struct {
 
 // Drainer drains nodes. It holds no state, and may be used by several goroutines.
 type Drainer struct {
-	client  kubernetes.Interface
+	client  kube.Client
 	evictor evict.Client
 	options Options
 }
 
 // New wants a client without a tight rate limit: a drain bounds its own requests.
-func New(client kubernetes.Interface, options Options) *Drainer {
+func New(client kube.Client, options Options) *Drainer {
 	options.VolumeTimeout = cmp.Or(options.VolumeTimeout, DefaultVolumeTimeout)
 	options.Concurrency = max(options.Concurrency, 1)
 	if options.GracePeriodSeconds != nil && *options.GracePeriodSeconds < 0 {

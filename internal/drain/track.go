@@ -82,7 +82,7 @@ func (t *turn) replaces(pod *corev1.Pod) bool {
 		if !k.gone() && !k.inFlight && !k.leaving() {
 			return false
 		}
-		return nameOf(k.pod) == nameOf(pod) || owner != "" && owner == controllerUID(k.pod) && (k.late || comesBack(pod, false))
+		return nameOf(k.pod) == nameOf(pod) || owner != "" && owner == controllerUID(k.pod) && (k.late || !t.node.Spec.Unschedulable || comesBack(pod, false))
 	})
 }
 

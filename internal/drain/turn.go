@@ -34,6 +34,7 @@ type turn struct {
 	// trouble is the passing error that the turn is waiting out, until notBefore.
 	trouble   error
 	notBefore time.Time
+	blind     bool
 
 	progress   Progress
 	complained bool
@@ -65,6 +66,18 @@ func (r *run) sync(t *turn) error {
 	return r.standing(t.node)
 }
 
+// checkSight says why the mirrors may be out of date. No pod is asked to go then: an uncordon would be missed.
+func (t *turn) checkSight() error {
+	_, nodeErr := t.nodeMirror.read()
+	_, podErr := t.podMirror.read()
+	blind := cmp.Or(nodeErr, podErr)
+	if t.blind && blind == nil {
+		t.trouble = nil
+	}
+	t.blind = blind != nil
+	return blind
+}
+
 func (r *run) standing(node *corev1.Node) error {
 	switch {
 	case r.unattended && HeldFor(node, r.now) > 0:
@@ -87,8 +100,10 @@ func (r *run) advance(ctx context.Context, t *turn) {
 	detaching := r.detaching(ctx, t)
 	var done bool
 	var err error
-	switch {
+	switch blind := t.checkSight(); {
 	case r.now.Before(t.notBefore):
+	case blind != nil:
+		err = blind
 	case len(t.current) == 0:
 		if !detaching && !r.expectsReturn(t) && !slices.ContainsFunc(t.order, func(k *track) bool { return k.inFlight }) {
 			done, err = r.lastLook(ctx, t)

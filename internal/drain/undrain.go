@@ -4,8 +4,8 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -19,7 +19,7 @@ const (
 
 // RemoveTaint takes a drain's taint off a node, whichever drain set it, and leaves any cordon.
 // It reports whether the taint was there.
-func RemoveTaint(ctx context.Context, client kubernetes.Interface, node string) (bool, error) {
+func RemoveTaint(ctx context.Context, client kube.Client, node string) (bool, error) {
 	before, err := changeNode(ctx, client, node, untaint)
 	return err == nil && Tainted(before), err
 }

@@ -114,6 +114,8 @@ func (c *volumeCheck) volumeOf(ctx context.Context, name types.NamespacedName) (
 		}
 		if csi := pv.Spec.CSI; csi != nil {
 			volume = "kubernetes.io/csi/" + csi.Driver + "^" + csi.VolumeHandle
+		} else if pv.Spec.HostPath == nil && pv.Spec.Local == nil && pv.Spec.NFS == nil {
+			return "", fmt.Errorf("the Node's status has a name of its own for %s, which is no CSI volume", volume)
 		}
 	}
 	c.bound[name] = volume

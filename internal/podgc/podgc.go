@@ -12,7 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // Options adjust the collector.
@@ -34,13 +35,13 @@ type Options struct {
 // Collector removes pods in passes. Watches nominate them, and live reads confirm each one.
 type Collector struct {
 	Options
-	client  kubernetes.Interface
+	client  kube.Client
 	metrics metrics
 	view    atomic.Pointer[view]
 }
 
 // New makes a collector and registers its metrics.
-func New(client kubernetes.Interface, options Options, registry prometheus.Registerer) *Collector {
+func New(client kube.Client, options Options, registry prometheus.Registerer) *Collector {
 	return &Collector{Options: options, client: client, metrics: newMetrics(registry)}
 }
 

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/swab-gc/swab/internal/daemon/digest"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // view is the cluster as the watches show it.
@@ -34,7 +34,7 @@ type watched interface {
 	Err() error
 }
 
-func newView(client kubernetes.Interface, options Options) *view {
+func newView(client kube.Client, options Options) *view {
 	v := &view{quarantine: &quarantine{length: options.Quarantine}, listed: make(chan struct{})}
 	announce := sync.OnceFunc(func() { close(v.listed) })
 	changed := func() {
