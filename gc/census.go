@@ -20,6 +20,9 @@ func (c *Collector) census(ctx context.Context, namespace string, wanted map[typ
 	if unseen := catalog.BlindSpot(c.ignored); unseen != nil {
 		return nil, unseen
 	}
+	if unseen := catalog.Unconfirmed; unseen != nil && !c.ignored.Has(unseen.Resource) {
+		return nil, unseen
+	}
 	matters := func(t *owners.Type) bool { return c.ignored.Collects(t) && (t.Namespaced || namespace == "") }
 	var mu sync.Mutex
 	found := map[types.UID]*owners.Object{}

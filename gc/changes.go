@@ -53,6 +53,7 @@ func (c *Collector) left(uid types.UID, old *owners.Object) {
 	delete(c.written, uid)
 	delete(c.held, uid)
 	delete(c.cleared, uid)
+	delete(c.confirmed, uid)
 	c.objects.Forget(uid)
 	c.considerDependents(uid)
 	if old != nil {
@@ -86,7 +87,7 @@ func (c *Collector) consider(o *owners.Object) {
 		c.waiting.add(o) // Early, so that it is cleared by the time its dependents have gone.
 	}
 	_, held := c.held[o.UID]
-	if step := c.judge.Verdict(o).Step; held || step != owners.Keep && step != owners.Wait {
+	if v := c.judge.Verdict(o); held || v.Step != owners.Keep && v.Step != owners.Wait || c.waitsBlindly(o, v) != nil {
 		c.objects.Add(o.UID)
 	}
 }

@@ -125,6 +125,8 @@ func (c *Collector) conclude(ctx context.Context, owner, dependent *owners.Objec
 		c.holdOrphaning(ctx, owner, unseen.Resource.String(), err)
 	} else if dependent != nil && retries >= 2*quietRetries {
 		c.holdOrphaning(ctx, owner, dependent.Type.String(), fmt.Errorf("%s is a dependent, and the watch of its type has not delivered it", dependent))
+	} else if err != nil && retries >= quietRetries {
+		c.hold(ctx, owner, orphanHeld, "discovery", fmt.Sprintf("the orphan deletion is held so that no dependent is lost, until discovery works again: %v", err))
 	}
 	c.objects.AddRateLimited(owner.UID)
 }

@@ -98,6 +98,9 @@ func (c *Collector) discover(ctx context.Context, consistent bool) error {
 		}
 	}
 	c.matchWatches(ctx, wanted)
+	// What was not found while its API was not served says nothing once it is.
+	clear(c.judge.Reads)
+	clear(c.expiry)
 	c.retryHeld()
 	return nil
 }

@@ -54,6 +54,8 @@ type Collector struct {
 	// An owner is released only once it is cleared, and these two hold those that wait for that.
 	orphaning, waiting backlog
 	cleared            map[types.UID]string
+	// confirmed is when each owner was last read live and found in foreground deletion.
+	confirmed map[types.UID]time.Time
 }
 
 type queue = workqueue.TypedRateLimitingInterface[types.UID]
@@ -117,7 +119,7 @@ func newCollector(api *clients, options Options) *Collector {
 			CollectUnserved: options.CollectUnservedReferences,
 		},
 		watches: map[schema.GroupResource]*typeWatch{}, expiry: map[owners.Address]time.Time{},
-		written: map[types.UID]string{}, held: map[types.UID]hold{}, cleared: map[types.UID]string{},
+		written: map[types.UID]string{}, held: map[types.UID]hold{}, cleared: map[types.UID]string{}, confirmed: map[types.UID]time.Time{},
 		orphaning: newBacklog(), waiting: newBacklog(),
 	}
 	c.lanes.resume = c.objects.Add

@@ -94,3 +94,23 @@ func (c *Collector) holdOrphaning(ctx context.Context, owner *owners.Object, res
 	c.hold(ctx, owner, orphanHeld, resource, fmt.Sprintf("the orphan deletion is held so that no dependent is lost: %v. "+
 		"Repair that, or run the collector with --ignore-resources=%s and leave any dependents of that type with dangling references", cause, resource))
 }
+
+// waitsBlindly says why an orphan deletion would never learn that its dependent has been detached. It needs the lock.
+func (c *Collector) waitsBlindly(o *owners.Object, v owners.Verdict) error {
+	if v.Step != owners.Wait || !o.Orphaning() {
+		return nil
+	}
+	if w := c.watches[v.Blocker.Type.GroupResource()]; w != nil && w.err != nil {
+		return &owners.Unseen{Resource: w.GroupResource(), Err: w.err}
+	}
+	return nil
+}
+
+func (c *Collector) reportBlindWait(ctx context.Context, o *owners.Object, v owners.Verdict) {
+	c.mu.Lock()
+	err := c.waitsBlindly(o, v)
+	c.mu.Unlock()
+	if err != nil {
+		c.holdOrphaning(ctx, o, v.Blocker.Type.String(), err)
+	}
+}

@@ -83,6 +83,7 @@ func (c *Collector) handle(ctx context.Context, j job, cached *owners.Object) (o
 		switch verdict.Step {
 		case owners.Keep, owners.Wait:
 			c.unhold(o, verdict)
+			c.reportBlindWait(ctx, o, verdict)
 			return verdict, nil
 		case owners.Hold:
 			return verdict, c.holdDependent(ctx, o, verdict)
@@ -107,6 +108,11 @@ func (c *Collector) handle(ctx context.Context, j job, cached *owners.Object) (o
 
 // actOrReread returns the live object if the server says that o is out of date.
 func (c *Collector) actOrReread(ctx context.Context, o *owners.Object, verdict owners.Verdict) (*owners.Object, error) {
+	if verdict.Reason == owners.OwnerWaiting {
+		if err := c.confirmWaiting(ctx, verdict); err != nil {
+			return nil, err
+		}
+	}
 	if err := c.act(ctx, o, verdict); !apierrors.IsConflict(err) {
 		return nil, err
 	}

@@ -40,6 +40,7 @@ func agentCommand() *cobra.Command {
 		}
 		ctx, cancel := host.FollowParent(command.Context())
 		defer cancel()
+		limitHeap()
 		flags.Endpoints, flags.Log = shared.endpoints, shared.startLog(command)
 		if err := agent.Run(ctx, flags.Options); err != nil {
 			return fail(command, err)

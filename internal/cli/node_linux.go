@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +54,7 @@ func passCommand(gate sweep.Gate, command *cobra.Command) *cobra.Command {
 func runPass(command *cobra.Command, flags passFlags) report.Report {
 	ctx, cancel := context.WithTimeoutCause(command.Context(), flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
 	defer cancel()
+	limitHeap()
 	n, err := node.Open(ctx, flags.node)
 	if err != nil {
 		return report.Report{Unseen: []report.Unseen{report.UnseenFrom("node", err)}}
@@ -65,4 +68,12 @@ func runPass(command *cobra.Command, flags passFlags) report.Report {
 		warn(command, noMinAgeWarning)
 	}
 	return sweep.Run(ctx, n, flags.sweep)
+}
+
+// limitHeap makes the collector work harder before a flood of leaks doubles the heap, on a node that is already ill.
+// The limit is soft, and a healthy node stays far below it.
+func limitHeap() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(68 << 20)
+	}
 }

@@ -77,6 +77,9 @@ func (o *ownerCollector) Ready() error {
 	if o.unready != nil {
 		return fmt.Errorf("owner-reference collector: %w", o.unready)
 	}
+	if stats := o.collector.Stats(); stats.Types > 0 && len(stats.Broken) >= stats.Types {
+		return errors.New("owner-reference collector: no type can be read; the log says why")
+	}
 	return nil
 }
 

@@ -58,6 +58,8 @@ type Catalog struct {
 	Types []*Type
 	// Failed are the APIs whose discovery failed.
 	Failed map[schema.GroupVersion]error
+	// Unconfirmed is set if the CRDs or APIServices could not be listed. A young type may then be missing.
+	Unconfirmed *Unseen
 
 	byKind map[string][]*Type
 	// listed is what each API held when it last answered.

@@ -65,6 +65,8 @@ type draft struct {
 	failed map[schema.GroupVersion]error
 	listed map[schema.GroupVersion][]Type
 	types  map[schema.GroupResource]*Type
+
+	unconfirmed *Unseen
 }
 
 func (d *draft) list(list *metav1.APIResourceList) {
@@ -109,7 +111,7 @@ func (d *draft) catalog(previous *Catalog) *Catalog {
 		}
 	}
 	c := NewCatalog(slices.Collect(maps.Values(d.types)), d.failed)
-	c.listed = d.listed
+	c.listed, c.Unconfirmed = d.listed, d.unconfirmed
 	return c
 }
 

@@ -26,8 +26,8 @@ func (t *Type) RegistersAPIs() bool {
 	return t.GroupResource() == definitions.GroupResource() || t.GroupResource() == apiServices.GroupResource()
 }
 
-// registrations is empty on a server that has no such type, or for a user who may not list it.
-func (r *Reader) registrations(ctx context.Context, resource schema.GroupVersionResource, options metav1.ListOptions, consistent bool) ([]string, error) {
+// registrations is empty on a server that has no such type, or for a user who may not list it. The draft notes the second.
+func (r *Reader) registrations(ctx context.Context, d *draft, resource schema.GroupVersionResource, options metav1.ListOptions, consistent bool) ([]string, error) {
 	if !consistent {
 		options.ResourceVersion = "0"
 	}
@@ -40,12 +40,15 @@ func (r *Reader) registrations(ctx context.Context, resource schema.GroupVersion
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("list %s: %w", resource.Resource, err)
 	}
+	if _, served := d.listed[resource.GroupVersion()]; served && err != nil {
+		d.unconfirmed = &Unseen{Resource: resource.GroupResource(), Err: err}
+	}
 	return names, nil
 }
 
 func (r *Reader) addAPIServices(ctx context.Context, d *draft, consistent bool) error {
 	aggregated := metav1.ListOptions{LabelSelector: "!kube-aggregator.kubernetes.io/automanaged"}
-	names, err := r.registrations(ctx, apiServices, aggregated, consistent)
+	names, err := r.registrations(ctx, d, apiServices, aggregated, consistent)
 	for _, name := range names {
 		var api schema.GroupVersion
 		api.Version, api.Group, _ = strings.Cut(name, ".")
@@ -57,7 +60,7 @@ func (r *Reader) addAPIServices(ctx context.Context, d *draft, consistent bool) 
 }
 
 func (r *Reader) addDefinitions(ctx context.Context, d *draft, consistent bool) error {
-	names, err := r.registrations(ctx, definitions, metav1.ListOptions{}, consistent)
+	names, err := r.registrations(ctx, d, definitions, metav1.ListOptions{}, consistent)
 	for _, name := range names {
 		resource := schema.ParseGroupResource(name)
 		if d.types[resource] != nil {
@@ -93,9 +96,11 @@ type definition struct {
 
 // types are in the order of discovery, with its verbs, so that nothing changes once that has caught up.
 func (d definition) types(resource schema.GroupResource) []Type {
+	// With several API servers, a type is served some seconds before it is called established.
+	served := meta.IsStatusConditionTrue(d.Status.Conditions, "Established") || meta.IsStatusConditionTrue(d.Status.Conditions, "NamesAccepted")
 	var types []Type
 	for _, v := range d.Spec.Versions {
-		if v.Served && meta.IsStatusConditionTrue(d.Status.Conditions, "Established") {
+		if v.Served && served {
 			types = append(types, Type{
 				GroupVersionResource: resource.WithVersion(v.Name), Kind: d.Status.AcceptedNames.Kind, Namespaced: d.Spec.Scope == "Namespaced",
 				Verbs: []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},

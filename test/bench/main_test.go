@@ -39,6 +39,8 @@ func startNode(b *testing.B) *scene.Node {
 func target(b *testing.B, unit string, got, limit float64) {
 	b.Helper()
 	b.ReportMetric(got, unit)
+	// A failed benchmark prints no metrics.
+	b.Logf("%.3g %s", got, unit)
 	if got > limit {
 		b.Errorf("missed: %.2f %s, and the target is at most %g", got, unit, limit)
 	}

@@ -114,3 +114,33 @@ func expiredWatch(c cluster) {
 	c.expectMethods(running, gone, http.MethodGet)
 	c.awaitOwners(kept, staying)
 }
+
+func revokedForeground(c cluster) {
+	owner := c.pinned(c.create(secrets, "owner"))
+	c.delete(owner, foreground)
+	behind, catchUp := lag(secrets)
+	c.startCollector(gc.Options{}, behind)
+	c.delete(owner, orphan)
+	dependent := c.create(configMaps, "dependent", owner.ref())
+	c.awaitEvent(dependent, "CollectionFailed", "no longer in foreground deletion")
+	catchUp()
+	c.awaitOwners(dependent)
+	c.unpin(owner)
+	c.awaitGone(owner)
+}
+
+func forbiddenDefinitions(c cluster) {
+	var allowed atomic.Bool
+	c.startCollector(gc.Options{}, func(r *http.Request, pass http.RoundTripper) (*http.Response, error) {
+		if !allowed.Load() && strings.HasSuffix(r.URL.Path, "/customresourcedefinitions") {
+			return reply(http.StatusForbidden, "text/plain", nil), nil
+		}
+		return pass.RoundTrip(r)
+	})
+	owner := c.create(secrets, "owner")
+	c.delete(owner, orphan)
+	c.awaitEvent(owner, "OrphanHeld", "customresourcedefinitions.apiextensions.k8s.io cannot be read")
+	c.expectPresent(owner)
+	allowed.Store(true)
+	c.awaitGone(owner)
+}

@@ -25,6 +25,8 @@ func TestRules(t *testing.T) {
 	c.run("a missed transition is finished", missedTransition)
 	c.run("a dry run writes nothing", dryRun)
 	c.run("an ignored type is left alone, and still owns", ignoredType)
+	c.run("a foreground deletion that was turned into an orphaning one takes no dependent", revokedForeground)
+	c.run("an orphan deletion is held while CRDs cannot be listed", forbiddenDefinitions)
 	c.run("a 404 for the route is not absence", routeNotFound)
 	c.run("a 429 is waited out", throttled)
 	c.run("a rate limit is kept to", limited)
