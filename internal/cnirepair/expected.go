@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/swab-gc/swab/internal/cni"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // Expected names the CNI that pods should be wired with. The zero value is Calico, where that is found.
@@ -66,7 +67,7 @@ func (e Expected) findProvider(pods []corev1.Pod, active cni.Config) provider {
 	var p provider
 	for i := range pods {
 		pod := &pods[i]
-		if !e.runs(pod) || finished(pod) {
+		if !e.runs(pod) || kube.Finished(pod) {
 			continue
 		}
 		since := readySince(pod)
@@ -106,8 +107,4 @@ func kubernetesDatastore(pod *corev1.Pod, active cni.Config) bool {
 	}
 	stated = slices.DeleteFunc(stated, func(datastore string) bool { return datastore == "" })
 	return len(stated) > 0 && !slices.ContainsFunc(stated, func(datastore string) bool { return !strings.EqualFold(datastore, "kubernetes") })
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

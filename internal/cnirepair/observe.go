@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/internal/cri"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/node"
 )
 
@@ -57,7 +58,7 @@ func findSubjects(sandboxes []cri.Sandbox, pods []corev1.Pod) []subject {
 	var subjects []subject
 	for i := range pods {
 		pod := &pods[i]
-		if s := current[node.LocalUID(pod)]; s.Ready && !pod.Spec.HostNetwork && !finished(pod) && pod.DeletionTimestamp == nil {
+		if s := current[node.LocalUID(pod)]; s.Ready && !pod.Spec.HostNetwork && !kube.Finished(pod) && pod.DeletionTimestamp == nil {
 			subjects = append(subjects, subject{pod: pod, sandbox: s})
 		}
 	}

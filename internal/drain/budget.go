@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // budget foretells the Eviction API's answers. The server has the last word.
@@ -34,7 +36,7 @@ func indexBudgets(all []*policyv1.PodDisruptionBudget) budgets {
 
 // over gives the budgets that have a say in a pod's eviction.
 func (all budgets) over(pod *corev1.Pod) []*budget {
-	if finished(pod) || terminating(pod) || pod.Status.Phase == corev1.PodPending {
+	if kube.Finished(pod) || terminating(pod) || pod.Status.Phase == corev1.PodPending {
 		return nil
 	}
 	return all.selecting(pod)
@@ -115,7 +117,7 @@ func (b *budget) starved() bool {
 
 // relievedBy reports whether the pod uses up the budget by being unready, can go now, and will be replaced elsewhere.
 func (all budgets) relievedBy(b *budget, s step) bool {
-	if !s.ours() || ready(s.pod) || finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
+	if !s.ours() || ready(s.pod) || kube.Finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
 		return false
 	}
 	return slices.Contains(all.selecting(s.pod), b) && (s.action == Delete || obstacle(s.pod, all.over(s.pod), tally{}).reason == "")

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/optout"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -104,7 +105,7 @@ func (c classifier) one(pod *corev1.Pod) step {
 	}
 	s := c.place(pod, w)
 	if w.badPriority != "" {
-		if !c.unattended && !finished(pod) && !terminating(pod) {
+		if !c.unattended && !kube.Finished(pod) && !terminating(pod) {
 			s.action, s.status = Refuse, status{BadAnnotation, w.badPriority + "; correct it, or pass --ignore-annotations", true}
 			return s
 		}
@@ -146,7 +147,7 @@ func (c classifier) static(pod *corev1.Pod) bool {
 func (c classifier) place(pod *corev1.Pod, w wishes) step {
 	s := step{pod: pod, action: Stay}
 	switch {
-	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !finished(pod):
+	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !kube.Finished(pod):
 		s.action, s.status = Refuse, status{DaemonSetPod, "a DaemonSet runs it; annotate it, or pass --ignore-daemonsets", true}
 	case ofDaemonSet(pod) && !w.annotated:
 		s.status = status{reason: DaemonSetPod, message: "a DaemonSet runs it, and it has no deletion priority"}
@@ -154,7 +155,7 @@ func (c classifier) place(pod *corev1.Pod, w wishes) step {
 		s.status = status{reason: Returned, message: "it was stopped once, and its DaemonSet has put it back in spite of the taint"}
 	case c.OnlyAnnotated && !w.annotated:
 		s.status = status{reason: NotAnnotated, message: "it has no deletion priority, and is left to someone else"}
-		if !finished(pod) {
+		if !kube.Finished(pod) {
 			s.action, s.wave = Wait, wave{tier: others}
 		}
 	default:
@@ -174,7 +175,7 @@ func (c classifier) place(pod *corev1.Pod, w wishes) step {
 
 // refusal gives every reason at once, so that one run names all the flags that are needed.
 func (c classifier) refusal(pod *corev1.Pod) (why status) {
-	if finished(pod) || terminating(pod) {
+	if kube.Finished(pod) || terminating(pod) {
 		return why
 	}
 	var messages []string

@@ -7,15 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 var cordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 
 func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
 
 func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
@@ -51,7 +49,7 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 
 // comesBack reports whether the pod's replacement can land on a node that is being drained.
 func comesBack(pod *corev1.Pod, tainted bool) bool {
-	if controllerUID(pod) == "" || finished(pod) {
+	if controllerUID(pod) == "" || kube.Finished(pod) {
 		return false
 	}
 	if ofDaemonSet(pod) {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -101,7 +102,7 @@ func leftover(s step, node *corev1.Node, now time.Time) step {
 	case !s.ours():
 	case terminating(s.pod):
 		s.status = departure(s.pod, node, now)
-	case finished(s.pod):
+	case kube.Finished(s.pod):
 		s.action, s.status = Stay, status{reason: Finished, message: "it has finished"}
 	default:
 		s.message = "is still on the node"

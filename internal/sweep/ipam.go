@@ -10,11 +10,10 @@ import (
 	"net/netip"
 	"path/filepath"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/swab-gc/swab/internal/cni"
 	"github.com/swab-gc/swab/internal/cri"
 	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -109,12 +108,8 @@ func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
 // doneWith reports whether a sandbox has stopped and its pod will not use it again.
 func (w *witnesses) doneWith(s cri.Sandbox) bool {
 	pod := w.pods[s.PodUID]
-	ended := pod != nil && finished(pod) || w.orphan(s.PodUID) && len(unexited(w.podContainers[s.PodUID])) == 0
+	ended := pod != nil && kube.Finished(pod) || w.orphan(s.PodUID) && len(unexited(w.podContainers[s.PodUID])) == 0
 	return !s.Ready && (ended || w.superseded(s))
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // lostNamespace is false if the runtime does not say where the namespace was.

@@ -48,17 +48,22 @@ func madeByKubelet(path []string, entry host.Entry) bool {
 		return isDir && len(path) <= 4 || isFile && len(path) == 4 && entry.Size == 0
 	case "volumeDevices": // a link in here is how the kubelet finds a block volume that it has yet to unmap
 		return isDir && len(path) <= 2
-	case "volumes": // <type>/<volume>/...
-		switch {
-		case len(path) <= 3:
-			return isDir
-		case path[1] == "kubernetes.io~csi":
-			return len(path) == 4 && (path[3] == "mount" && isDir || path[3] == "vol_data.json" && isFile)
-		default:
-			return slices.Contains(scratchVolumes, path[1])
-		}
+	case "volumes":
+		return inVolumes(path[1:], isDir, isFile)
 	default:
 		return false
+	}
+}
+
+// inVolumes takes a path that starts <type>/<volume>.
+func inVolumes(path []string, isDir, isFile bool) bool {
+	switch {
+	case len(path) <= 2:
+		return isDir
+	case path[0] == "kubernetes.io~csi":
+		return len(path) == 3 && (path[2] == "mount" && isDir || path[2] == "vol_data.json" && isFile)
+	default:
+		return slices.Contains(scratchVolumes, path[0])
 	}
 }
 

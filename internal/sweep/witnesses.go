@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/internal/cri"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/optout"
 )
@@ -71,7 +72,7 @@ func (w *witnesses) addPod(pod *corev1.Pod) {
 		w.podOptedOut[uid] = w.podOptedOut[uid] || optout.Marked(pod)
 	}
 	for _, ip := range append([]corev1.PodIP{{IP: pod.Status.PodIP}}, pod.Status.PodIPs...) {
-		if address, err := netip.ParseAddr(ip.IP); err == nil && !finished(pod) {
+		if address, err := netip.ParseAddr(ip.IP); err == nil && !kube.Finished(pod) {
 			w.addressPerAPI[address.Unmap()] = pod.Namespace + "/" + pod.Name
 		}
 	}

@@ -127,6 +127,14 @@ func TestAgent(t *testing.T) {
 		t.Error("a paused agent removed something")
 	}
 
+	survivesBlindness(t, n, agent)
+	agent.Stop()
+
+	confirmsBeforeRemoving(t, n, leak())
+	checkLivePods()
+}
+
+func survivesBlindness(t *testing.T, n *scene.Node, agent *scene.Agent) {
 	t.Log("It skips passes while it is blind, says so in the report, and recovers.")
 	n.Must(n.StopRuntime(t.Context()))
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return len(s.Unseen) > 0 && s.Unseen[0].Source == "runtime" })
@@ -140,11 +148,11 @@ func TestAgent(t *testing.T) {
 	if skipped, good := agent.Metric(`swab_node_passes_total{result="skipped"}`), agent.Metric("swab_node_last_good_pass_timestamp_seconds"); skipped < 2 || good <= 0 {
 		t.Errorf("%v passes were skipped, and the last good one was at %v", skipped, good)
 	}
-	agent.Stop()
+}
 
+func confirmsBeforeRemoving(t *testing.T, n *scene.Node, unconfirmed string) {
 	t.Log("One pass is never enough to remove a thing.")
-	unconfirmed := leak()
-	agent = n.StartAgent("-s", "3600", noDelay, "--mode=remove")
+	agent := n.StartAgent("-s", "3600", noDelay, "--mode=remove")
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool {
 		return slices.ContainsFunc(s.Findings, func(f v1alpha1.Finding) bool { return f.Result == "deferred" })
 	})
@@ -160,7 +168,6 @@ func TestAgent(t *testing.T) {
 	beat := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Mode == "report" }).Status.HeartbeatTime
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.HeartbeatTime.After(beat.Time) && s.Garbage == 1 })
 	agent.Stop()
-	checkLivePods()
 }
 
 func TestAgentInAPod(t *testing.T) {
