@@ -203,7 +203,7 @@ func TestAgentInAPod(t *testing.T) {
 	}
 	n.Write(scene.IPAMDir+"/net/10.9.0.1", scene.NewID())
 	holder := n.Hold("sh", "-c", "exec 9>>/run/swab.lock; flock 9; exec sleep 1d")
-	expectBlind(t, inAgent("--timeout=9s"), "lock", "another process holds it", "the agent's")
+	expectBlind(t, inAgent("--timeout=18s"), "lock", "another process holds it", "the agent's")
 	n.Kill(holder)
 	expect(t, inAgent(), "ipam", findings{"net/10.9.0.1": "garbage SandboxGone removed"})
 	if after := n.Read("/proc/1/mounts"); after != mounts {

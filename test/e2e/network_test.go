@@ -96,7 +96,7 @@ func TestReservations(t *testing.T) {
 		n.Write(file, gone())
 		holder := n.Hold("sh", "-c", `exec 9>/opt/flagged/net/lock; flock 9; exec sleep 1d`)
 		defer n.Kill(holder)
-		r := n.Sweep(append(only, "--timeout=15s")...)
+		r := n.Sweep(append(only, "--timeout=24s")...)
 		expect(t, r, "ipam", findings{"net/10.9.2.1": "garbage SandboxGone failed"})
 		expectText(t, r.Find("ipam", "net/10.9.2.1").Error, "another process holds it")
 		n.Read(file)

@@ -58,7 +58,7 @@ var refusals = []refusal{
 	{"one page of a list", podListIs(200, `{"metadata": {"resourceVersion": "5", "continue": "more"}}`), "API server", "incomplete", "proxy"},
 	{"a hung list", func(t *testing.T, n *scene.Node) ([]string, []string) {
 		hang := func(_ int, _ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
-		return nil, []string{faultyAPI(t, n, hang), "--timeout=9s"}
+		return nil, []string{faultyAPI(t, n, hang), "--timeout=24s"}
 	}, "API server", "no answer in time", "API server is up"},
 	{"no permission", func(t *testing.T, n *scene.Node) ([]string, []string) {
 		path, err := n.Lab.KubeconfigFor(t.Context(), "nobody")
@@ -68,7 +68,7 @@ var refusals = []refusal{
 	{"a hung runtime", func(t *testing.T, n *scene.Node) ([]string, []string) {
 		n.Must(n.FreezeRuntime())
 		t.Cleanup(func() { n.Must(n.ThawRuntime()) })
-		return nil, []string{"--timeout=3s"}
+		return nil, []string{"--timeout=18s"}
 	}, "runtime", "no answer within", "restart the container runtime"},
 }
 
