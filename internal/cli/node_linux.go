@@ -74,6 +74,6 @@ func runPass(command *cobra.Command, flags passFlags) report.Report {
 // The limit is soft, and a healthy node stays far below it.
 func limitHeap() {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(68 << 20)
+		debug.SetMemoryLimit(80 << 20)
 	}
 }

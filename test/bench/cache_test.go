@@ -40,6 +40,7 @@ func BenchmarkCacheFlood(b *testing.B) {
 	}
 	plant("/opt/flood", large)
 	b.ReportMetric(measure(b, n, 0, "rm", "-r", "/opt/flood").Took.Seconds(), "s-rm-300k")
+	b.Logf("sweeps: %+v; scan: %+v", sweeps, table)
 	b.ReportMetric(table.Took.Seconds(), "s-scan-300k")
 	b.ReportMetric(sweeps[small].Took.Seconds(), "s-sweep-30k")
 	b.ReportMetric(sweeps[large].Took.Seconds(), "s-sweep-300k")
