@@ -4,12 +4,21 @@ export CGO_ENABLED := 0
 RACE ?= $(if $(shell command -v cc),true,false)
 RUN ?= .
 BENCH ?= .
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+DIST ?= dist
+DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# What is shipped holds no path of the machine that built it. Tests turn that off, to share the build cache.
+TRIMPATH ?= true
 LAB := go run ./test/lab/cmd/lab
+LDFLAGS = -s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)
 
-.PHONY: generate build test lint bench demo tools
+.PHONY: generate build dist test lint bench demo tools
 
 build:
-	go build -ldflags='-s -w' -o bin/swab ./cmd/swab
+	go build -ldflags='$(LDFLAGS)' -o bin/swab ./cmd/swab
+
+dist:
+	go run ./hack/dist -version='$(VERSION)' -platforms='$(DIST_PLATFORMS)' -out='$(DIST)' -- -trimpath=$(TRIMPATH) -ldflags='$(LDFLAGS)'
 
 # Fetches what this machine can run, and says what it cannot.
 tools:
@@ -30,6 +39,7 @@ bench: tools
 demo:
 	@go run ./test/demo
 
-# The NodeReport's deep copies and its CRD.
+# The NodeReport's deep copies and its CRD, and the manual's flags and metrics.
 generate:
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./api/... output:crd:dir=deploy/crds
+	SWAB_GENERATE=true go test -p=1 -count=1 -run=TestReference ./internal/cli ./internal/agent ./internal/controller

@@ -22,7 +22,7 @@ type metrics struct {
 }
 
 func newMetrics(registry prometheus.Registerer, kinds []string) *metrics {
-	with := promauto.With(prometheus.WrapRegistererWithPrefix("swab_node_", registry))
+	with := promauto.With(registry)
 	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
 		vector := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 		// A counter that starts at 0 shows its first step as an increase.
@@ -33,18 +33,19 @@ func newMetrics(registry prometheus.Registerer, kinds []string) *metrics {
 	}
 	kinds = append(slices.Clone(kinds), cnirepair.Kind)
 	return &metrics{
-		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "findings", Help: "What the last look found and left in place."}, []string{"kind", "verdict"}),
+		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "swab_node_findings", Help: "What the last look found and left in place."}, []string{"kind", "verdict"}),
 		freeAddresses: with.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "free_pod_ips", Help: "Addresses that host-local can still give to pods.",
+			Name: "swab_node_free_pod_ips", Help: "Addresses left in the active network. Absent unless its IPAM is host-local.",
 		}, []string{"family"}),
-		removals: counter("removals_total", "Things removed, and pods replaced for their wiring.", "kind", kinds...),
-		failures: counter("removal_failures_total", "Removals that failed.", "kind", kinds...),
-		passes:   counter("passes_total", "Passes that saw everything, only a part, or nothing.", "result", "complete", "incomplete", "skipped"),
+		removals: counter("swab_node_removals_total", "Things removed, and pods replaced for their wiring.", "kind", kinds...),
+		failures: counter("swab_node_removal_failures_total", "Removals that failed.", "kind", kinds...),
+		passes:   counter("swab_node_passes_total", "Passes, by how much they could see: complete, incomplete or skipped.",
+			"result", "complete", "incomplete", "skipped"),
 		duration: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "pass_duration_seconds", Help: "How long the passes took that were not skipped.", Buckets: prometheus.ExponentialBuckets(0.1, 3, 8),
+			Name: "swab_node_pass_duration_seconds", Help: "How long the passes took that were not skipped.", Buckets: prometheus.ExponentialBuckets(0.1, 3, 8),
 		}),
-		lastGoodPass: with.NewGauge(prometheus.GaugeOpts{Name: "last_good_pass_timestamp_seconds", Help: "When the last complete pass ended."}),
-		halted:       with.NewGauge(prometheus.GaugeOpts{Name: "cni_repair_halted", Help: "1 while CNI repair has stopped because new pods are miswired too."}),
+		lastGoodPass: with.NewGauge(prometheus.GaugeOpts{Name: "swab_node_last_good_pass_timestamp_seconds", Help: "When the last complete pass ended."}),
+		halted:       with.NewGauge(prometheus.GaugeOpts{Name: "swab_node_cni_repair_halted", Help: "1 while CNI repair has stopped because new pods are miswired too."}),
 	}
 }
 

@@ -27,6 +27,9 @@ func agentCommand() *cobra.Command {
 	}
 	var flags agentFlags
 	flags.register(command.Flags())
+	completeKinds(command)
+	completeFlag(command, "mode", "report", "remove")
+	completeFlag(command, "cni-repair", "off", "report", "evict", "delete")
 	shared := addDaemonFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := flags.complete(); err != nil {
@@ -61,9 +64,9 @@ func (f *agentFlags) register(set *pflag.FlagSet) {
 	f.Mode, f.Interval, f.Repair.Mode = agent.Report, 5*time.Minute, cnirepair.Report
 	set.Var(&f.Mode, "mode", "report changes nothing, and remove acts; the node's label swab.dev/mode overrides this")
 	set.VarP((*durationValue)(&f.Interval), "interval", "s", "the pause between passes, give or take a tenth; also SLEEP_INTERVAL")
-	addDurationFlag(set, &f.StartupDelay, "startup-delay", time.Minute, "the pause before the first pass")
+	addDurationFlag(set, &f.StartupDelay, "startup-delay", time.Minute, "the pause before the first pass; CNI repair does not wait for it")
 	addDurationFlag(set, &f.Heartbeat, "report-heartbeat", 30*time.Minute, "how often a NodeReport that has not changed is written")
-	set.Var(&f.Repair.Mode, "cni-repair", "what to do about miswired pods: off, report, evict (budgets hold) or delete")
+	set.Var(&f.Repair.Mode, "cni-repair", "what to do about miswired pods: off, report, evict (budgets hold) or delete; the last two need the mode remove")
 	addDurationFlag(set, &f.Repair.Interval, "cni-repair-interval", 5*time.Second, "the least time between two repairs")
 	set.StringVar(&f.Repair.Expected.Network, "cni-network", "", "the name in the CNI configuration of a CNI other than Calico")
 	set.StringVar(&f.selector, "cni-pod-selector", "", "the `labels` of that CNI's own pods")

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/version"
 )
 
 // Streams is where a command writes: results to Out, everything else to Err.
@@ -26,13 +27,16 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 // Run runs one command line and gives its exit code.
 func Run(ctx context.Context, args []string, streams Streams) int {
+	return RunAs(ctx, "swab", args, streams)
+}
+
+// RunAs is Run for a binary of any name, such as kubectl-swab.
+func RunAs(ctx context.Context, program string, args []string, streams Streams) int {
 	// What client-go logs by itself repeats errors that it also returns.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
-	root := group("swab", "Remove what Kubernetes leaves behind, and say why the rest is still there")
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.AddCommand(nodeCommand(), agentCommand(), controllerCommand(), drainCommand(), drainedCommand(), undrainCommand())
-	root.SetArgs(args)
+	root := rootCommand()
+	root.SetArgs(adoptName(root, program, args))
 	root.SetOut(streams.Out)
 	root.SetErr(streams.Err)
 
@@ -48,10 +52,23 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	return report.ExitUsage
 }
 
+func rootCommand() *cobra.Command {
+	root := group("swab", "Remove what Kubernetes leaves behind, and say why the rest is still there", `  swab scan
+  swab why namespace/shop
+  swab drain node1 --dry-run
+  swab node scan`)
+	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version.Get().String()
+	// -v is verbosity to users of kubectl, so cobra must not take it.
+	root.Flags().Bool("version", false, "print swab's version")
+	root.AddCommand(nodeCommand(), agentCommand(), controllerCommand(), drainCommand(), drainedCommand(), undrainCommand())
+	root.AddCommand(versionCommand(), completionCommand())
+	return root
+}
+
 // group makes a command that only holds others.
-func group(name, short string) *cobra.Command {
+func group(name, short, example string) *cobra.Command {
 	return &cobra.Command{
-		Use: name, Short: short, SuggestionsMinimumDistance: 2,
+		Use: name, Short: short, Example: example, SuggestionsMinimumDistance: 2,
 		// Left to itself, cobra answers a mistyped subcommand with help and exit 0.
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {

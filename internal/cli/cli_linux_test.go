@@ -16,6 +16,7 @@ func TestWrongUsageNamesTheCause(t *testing.T) {
 		"node":                                   "Usage:",
 		"nod":                                    `unknown command "nod"; did you mean "node"?`,
 		"node scna":                              `unknown command "scna"; did you mean "scan"?`,
+		"completion tcsh": "name one shell of bash, fish",
 		"node scan node1":                        `unknown command "node1"`,
 		"agent --mode delete -s 0":               "want report or remove",
 		"agent -s 0 --timeout 0":                 "--interval must be more than 0",

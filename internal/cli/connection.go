@@ -17,5 +17,9 @@ func addConnectionFlags(command *cobra.Command, namespaced bool) *genericcliopti
 		return config
 	}
 	flags.AddFlags(command.Flags())
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("context", completeContexts(flags)))
+	if namespaced {
+		cobra.CheckErr(command.RegisterFlagCompletionFunc("namespace", completeNames(flags, "namespaces")))
+	}
 	return flags
 }

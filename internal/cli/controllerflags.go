@@ -42,12 +42,13 @@ func (f *controllerFlags) register(flags *pflag.FlagSet) {
 		flags.AddFlagSet(own)
 	}
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "log what would be done; write nothing, and take no lease")
-	flags.Float32Var(&f.options.QPS, "kube-api-qps", 0, "the most requests a second for each feature; 0 is no limit")
+	flags.Float32Var(&f.options.QPS, "kube-api-qps", 0, "the most requests a second for each feature, the Lease apart; 0 is no limit")
 	flags.IntVar(&f.options.Burst, "kube-api-burst", 0, "how many requests may go at once under --kube-api-qps (default: that number)")
 	flags.BoolVar(&f.elect, "leader-elect", true, "act only while holding a Lease, so that several replicas can run")
-	flags.StringVar(&f.election.Name, "leader-elect-resource-name", "swab-controller", "the name of the Lease")
+	flags.StringVar(&f.election.Name, "leader-elect-resource-name", "swab-controller", "the name of the Lease; Deployments with different features need different names")
 	flags.StringVar(&f.election.Namespace, "leader-elect-resource-namespace", "", "the namespace of the Lease (default: the pod's, or the context's)")
-	addDurationFlag(flags, &f.election.Duration, "leader-elect-lease-duration", 15*time.Second, "how long replicas wait for a leader that has gone silent")
+	addDurationFlag(flags, &f.election.Duration, "leader-elect-lease-duration", 15*time.Second, 
+		"how long replicas wait for a silent leader, which stops after two thirds of that")
 }
 
 func (f *controllerFlags) complete() (controller.Options, error) {

@@ -30,7 +30,7 @@ func (f *podGCFlags) register(flags *pflag.FlagSet) string {
 	flags.StringSliceVar(&o.Namespaces, "pod-gc-namespaces", nil, "collect pods only in these namespaces (default: all)")
 	flags.StringVar(&f.selector, "pod-gc-selector", "", "collect only pods with these labels")
 	addDurationFlag(flags, &o.Interval, "pod-gc-interval", 20*time.Second, "the time between passes of the pod collector")
-	flags.IntVar(&o.MaxDeletions, "pod-gc-max-deletions", 500, "the most pods that one pass deletes; 0 is no cap")
+	flags.IntVar(&o.MaxDeletions, "pod-gc-max-deletions", 500, "the most pods that one pass deletes, earlier failures last; 0 is no cap")
 	addDurationFlag(flags, &o.Quarantine, "pod-gc-node-quarantine", 40*time.Second, "how long a node must be missing before its pods are deleted")
 	return switchName
 }

@@ -46,8 +46,8 @@ Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan 
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 	flags.Int64Var(&r.gracePeriod, "grace-period", -1, "seconds that each pod gets to stop; if negative, its own")
 	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "delete pods, whatever their budgets say")
-	flags.IntVar(&o.Concurrency, "concurrency", 1, "how many nodes to drain at a time")
-	addDurationFlag(flags, &r.timeout, "timeout", 0, "give up after this long in all; 0 waits for ever")
+	flags.IntVar(&o.Concurrency, "concurrency", 1, "how many nodes to drain at a time; all are cordoned first")
+	addDurationFlag(flags, &r.timeout, "timeout", 0, "give up after this long in all; 0 waits for ever, or 2m in a dry run")
 	addDurationFlag(flags, &o.ForceAfter, "force-after", 0, "delete pods that budgets still hold this long into a node's turn; 0 never does")
 	addDurationFlag(flags, &o.VolumeTimeout, "volume-timeout", drain.DefaultVolumeTimeout, "how long to wait for a volume to detach")
 	return command
@@ -98,8 +98,8 @@ func (r *drainRun) run(command *cobra.Command, args []string) error {
 		fmt.Fprintf(command.ErrOrStderr(), "swab: %s\n", report.Printable(result.Stopped.Error()))
 	}
 	if len(result.Tainted) > 0 {
-		fmt.Fprintf(command.ErrOrStderr(), "swab: kubectl uncordon would leave the taint %s. To take pods again, run: swab undrain %s\n",
-			drain.TaintKey, report.Printable(strings.Join(result.Tainted, " ")))
+		fmt.Fprintf(command.ErrOrStderr(), "swab: kubectl uncordon would leave the taint %s. To take pods again, run: %s undrain %s\n",
+			drain.TaintKey, command.Root().DisplayName(), report.Printable(strings.Join(result.Tainted, " ")))
 	}
 	return r.finish(command, result, drainSummary(result))
 }

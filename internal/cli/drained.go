@@ -39,7 +39,7 @@ Exit codes: 0 drained; 3 not drained; 1 it could not be seen, or there is no suc
 	f.register(command)
 	f.registerSelection(command)
 	flags := command.Flags()
-	flags.IntVar(&patience.Retries, "retries", 5, "how often to try again after a passing error")
+	flags.IntVar(&patience.Retries, "retries", 5, "how often to try again after a passing error, which 401, 403 and 404 are not")
 	addDurationFlag(flags, &patience.RetryInterval, "retry-interval", 10*time.Second, "the pause before each retry")
 	addDurationFlag(flags, &patience.Timeout, "timeout", time.Minute, "give up on a look, with its retries, after this long")
 	addDurationFlag(flags, &patience.Wait, "wait", 0, "wait this long for the node to become drained")

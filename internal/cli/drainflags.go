@@ -33,6 +33,7 @@ type drainFlags struct {
 func (f *drainFlags) register(command *cobra.Command) {
 	f.connection = addConnectionFlags(command, false)
 	addOutputFlag(command, &f.format)
+	command.ValidArgsFunction = completeNames(f.connection, "nodes")
 	command.Flags().Int64Var(&f.options.ChunkSize, "chunk-size", 500, "read long lists in pages of this size; 0 reads them whole")
 }
 

@@ -17,7 +17,8 @@ const nodeExitCodes = `
 Exit codes: 0 nothing is left; 3 garbage or something stuck is left; 1 something could not be seen; 2 wrong usage.`
 
 func nodeCommand() *cobra.Command {
-	command := group("node", "Find and remove leaks on the node that this runs on")
+	command := group("node", "Find and remove leaks on the node that this runs on", `  swab node scan
+  swab node sweep --only ipam`)
 	command.AddCommand(
 		passCommand(nil, &cobra.Command{
 			Use: "scan", Short: "List what has leaked on this node",
@@ -40,6 +41,7 @@ func passCommand(gate sweep.Gate, command *cobra.Command) *cobra.Command {
 	var format report.Format
 	flags.register(command.Flags())
 	addOutputFlag(command, &format)
+	completeKinds(command)
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := flags.complete(); err != nil {

@@ -16,7 +16,7 @@ func agentCommand() *cobra.Command { return linuxOnly("agent", "Sweep this node 
 
 func linuxOnly(name, short string) *cobra.Command {
 	return &cobra.Command{
-		Use: name, Short: short + " (Linux only)", DisableFlagParsing: true,
+		Use: name, Short: short + " (Linux only)", Example: "  swab " + name + " --help    # on a Linux node", DisableFlagParsing: true,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return fail(command, errors.New("'swab "+name+"' runs on a Linux node"))
 		},

@@ -11,6 +11,7 @@ import (
 func addOutputFlag(command *cobra.Command, format *report.Format) {
 	*format = report.Table
 	command.Flags().VarP(format, "output", "o", "table, json or yaml")
+	completeFlag(command, "output", "table", "json", "yaml")
 }
 
 // finish prints a report, says on stderr what it could not see, and ends the command with its exit code.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -33,7 +34,7 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.node.KubeletRoot, "kubelet-root", "", "the kubelet's root directory (default: detected)")
 	set.StringVar(&f.node.Name, "node-name", "", "this node's name (default: the kubelet's)")
 	set.StringVar(&f.node.Kubeconfig, "kubeconfig", "", "credentials (default: KUBECONFIG, the pod's ServiceAccount, or the kubelet's own)")
-	addDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone")
+	addDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone; 0 is allowed, with a warning")
 	set.StringSliceVar(&f.only, "only", nil, "look only at these `kinds`: "+strings.Join(sweep.Kinds(), ", "))
 	set.StringSliceVar(&f.skip, "skip", nil, "do not look at these `kinds`")
 	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most that a sweep removes of each of sandbox, ipam and pod-dir; 0 is no cap")
@@ -41,6 +42,11 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	for _, dir := range f.dirFlags() {
 		set.StringSliceVar(dir.target, dir.name, nil, "the `paths` of "+dir.holds+" (default: detected)")
 	}
+}
+
+func completeKinds(command *cobra.Command) {
+	completeFlag(command, "only", sweep.Kinds()...)
+	completeFlag(command, "skip", sweep.Kinds()...)
 }
 
 type dirFlag struct {

@@ -29,9 +29,13 @@ type metrics struct {
 func newMetrics(registry prometheus.Registerer) metrics {
 	with := promauto.With(registry)
 	m := metrics{
-		nodes:     with.NewGaugeVec(prometheus.GaugeOpts{Name: "swab_drain_nodes", Help: "Marked nodes, by where each stands."}, []string{"state"}),
-		drains:    with.NewCounterVec(prometheus.CounterOpts{Name: "swab_drains_total", Help: "Drains, by how each ended."}, []string{"result"}),
-		pods:      with.NewCounterVec(prometheus.CounterOpts{Name: "swab_drain_pods_total", Help: "Pods that a drain removed."}, []string{"action"}),
+		nodes: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "swab_drain_nodes", Help: "Marked nodes: queued, draining, blocked, drained, incomplete, failing, held (by swab drain), kept or dry-run.",
+		}, []string{"state"}),
+		drains: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "swab_drains_total", Help: "Drains, by how each ended: drained, incomplete, stopped or failed.",
+		}, []string{"result"}),
+		pods:      with.NewCounterVec(prometheus.CounterOpts{Name: "swab_drain_pods_total", Help: "Pods that a drain removed, by evict or delete."}, []string{"action"}),
 		untainted: with.NewCounter(prometheus.CounterOpts{Name: "swab_drain_taints_removed_total", Help: "Drain taints removed from nodes that are no longer marked."}),
 	}
 	for _, s := range []state{queued, draining, blocked, drained, incomplete, failing, held, kept} {

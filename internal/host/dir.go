@@ -4,10 +4,12 @@ package host
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,8 +21,20 @@ func ReadNames(dir string) ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	names, err := file.Readdirnames(-1)
+	var names []string
+	for err == nil {
+		var batch []string
+		batch, err = file.Readdirnames(1024)
+		// One string for a batch, since a flood of small ones would be marked one by one in every collection.
+		joined := strings.Join(batch, "")
+		for _, name := range batch {
+			names, joined = append(names, joined[:len(name)]), joined[len(name):]
+		}
+	}
 	slices.Sort(names)
+	if errors.Is(err, io.EOF) {
+		return names, nil
+	}
 	return names, err
 }
 

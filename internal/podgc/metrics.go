@@ -14,10 +14,11 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	with := promauto.With(registry)
 	m := metrics{
 		pods: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "swab_podgc_pods_total", Help: "Pods that a rule picked, and what became of them.",
+			Name: "swab_podgc_pods_total",
+			Help: "Pods that a rule picked: deleted, marked-failed (finalizers hold it), gone, spared (on the second look), failed or dry-run.",
 		}, []string{"reason", "result"}),
 		passes: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "swab_podgc_passes_total", Help: "Passes, by whether they saw everything.",
+			Name: "swab_podgc_passes_total", Help: "Passes: full, or partial while a watch is broken.",
 		}, []string{"view"}),
 		finished: with.NewGauge(prometheus.GaugeOpts{Name: "swab_podgc_finished_pods", Help: "Finished pods that count towards the threshold."}),
 		held:     with.NewGauge(prometheus.GaugeOpts{Name: "swab_podgc_held_pods", Help: "Deleted pods that only finalizers keep."}),

@@ -1,0 +1,101 @@
+//go:build linux
+
+package release
+
+import (
+	"debug/elf"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/lab/tools"
+	"github.com/swab-gc/swab/test/reference"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+func TestOutsideTheCheckout(t *testing.T) {
+	outside, tag := publish(t)
+
+	t.Run("a module of its own passes an envtest suite", func(t *testing.T) {
+		box, err := tools.Open(t.Output())
+		if err != nil {
+			t.Fatal(err)
+		}
+		user := shell{t: t, dir: t.TempDir(), env: append(slices.Clone(outside.env), "USE_EXISTING_CLUSTER=false")}
+		for variable, name := range map[string]string{"TEST_ASSET_ETCD": "etcd", "TEST_ASSET_KUBE_APISERVER": "kube-apiserver"} {
+			path, err := box.Find(t.Context(), name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			user.env = append(user.env, variable+"="+path)
+		}
+		out := user.run(`cp "$1/test/e2e/release/testdata/suite_test.go" . && go mod init example.com/operator && go get "$2" && go test -mod=mod -count=1 -v .`,
+			reference.Root(), module+"/gc@"+tag)
+		if !strings.Contains(out, "--- PASS: TestANamespaceGoesWithItsContents") {
+			t.Errorf("the suite did not run:\n%s", out)
+		}
+		if needs := user.run("cat go.mod"); strings.Contains(needs, "cri-api") || strings.Contains(needs, "cobra") || strings.Contains(needs, "netlink") {
+			t.Errorf("importing gc brings in the rest of swab:\n%s", needs)
+		}
+	})
+
+	t.Run("an archive and go install give a binary that sweeps", func(t *testing.T) {
+		labtest.RequireNodes(t)
+		user := shell{t: t, dir: outside.dir, env: outside.env}
+		user.run(`make -C "$1" dist DIST="$PWD" DIST_PLATFORMS="linux/$3" VERSION="$2" TRIMPATH=false
+			sha256sum --check SHA256SUMS
+			mkdir unpacked && tar -C unpacked -xzf "swab_$2_linux_$3.tar.gz" && test -s unpacked/LICENSE
+			GOBIN="$PWD/installed" go install "$4/cmd/swab@$2"`, reference.Root(), tag, runtime.GOARCH, module)
+		l := labtest.Start(t, lab.Options{Nodes: 1})
+		// It would remove the leak by itself.
+		if err := l.Nodes[0].StopKubelet(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		for _, dir := range []string{"unpacked", "installed"} {
+			binary := filepath.Join(user.dir, dir, "swab")
+			expectStatic(t, binary)
+			n := scene.On(t, l, binary)
+			if version := n.Sh("swab version"); !strings.HasPrefix(version, "swab version "+tag+" ") {
+				t.Errorf("the %s binary says %q", dir, version)
+			}
+			leak := scene.PodCgroup(scene.NewUID())
+			n.PlantCgroups(leak)
+			if r := n.Sweep(); r.Code != 0 || r.Total("cgroup").Removed != 1 || n.CgroupCopies(leak) > 0 {
+				t.Errorf("the %s binary left %d copies of a leaked cgroup: %+v", dir, n.CgroupCopies(leak), r.Outcome)
+			}
+		}
+		expectPlugin(t, l, filepath.Join(user.dir, "unpacked"))
+	})
+}
+
+func expectStatic(t *testing.T, binary string) {
+	t.Helper()
+	file, err := elf.Open(binary)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		t.Errorf("%s needs a dynamic linker", binary)
+	}
+}
+
+// expectPlugin has the real kubectl find swab in an unpacked archive.
+func expectPlugin(t *testing.T, l *lab.Lab, dir string) {
+	t.Helper()
+	for line, want := range map[string]string{
+		"kubectl swab drain --help":                  "  kubectl swab drain node1 --dry-run",
+		"kubectl swab undrain node1":                 "NotDrained",
+		"kubectl __complete swab drain no":           "node1\n",
+		`kubectl __complete swab why pod -n kube-sy`: "kube-system\n",
+	} {
+		out, err := l.Command(t.Context(), "sh", "-c", `PATH="$1:$PATH"; `+line, "sh", dir).CombinedOutput()
+		if err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: %v; want %q in:\n%s", line, err, want, out)
+		}
+	}
+}
