@@ -32,6 +32,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	root := group("swab", "Remove what Kubernetes leaves behind, and say why the rest is still there")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.AddCommand(nodeCommand(), agentCommand(), controllerCommand(), drainCommand(), drainedCommand(), undrainCommand())
+	root.AddCommand(whyCommand(), treeCommand(), scanCommand())
 	root.SetArgs(args)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.Err)

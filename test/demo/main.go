@@ -55,5 +55,6 @@ func run() error {
 		showOrphanLoop(s, n)
 		showCNIRepair(s, n)
 		showDrain(s, n)
+		showStuckNamespace(s, n)
 	})
 }

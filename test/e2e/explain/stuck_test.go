@@ -1,0 +1,203 @@
+//go:build linux
+
+package explain
+
+import (
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/test/scene"
+)
+
+const background = metav1.DeletePropagationBackground
+
+func stoppedOperator(c cluster) {
+	c.define("Widget")
+	c.create("example.com/v1 Widget", "a", pinned)
+	ops := c
+	ops.ns = c.create("v1 Namespace", "ops", "").GetName()
+	ops.deployment("shop-operator", 0)
+	c.expect("tree widgets.example.com/a -n shop --cascade=background", 0, `
+widget.example.com/a in shop (finalizers: example.com/cleanup): blocks until its controller removes example.com/cleanup
+
+Goes: 0. Blocks: 1. Waits for what blocks: 0. Survives: 0.
+widget.example.com shop/a will block until its controller removes example.com/cleanup.`)
+	c.kubectl("delete", "namespace/shop", "--wait=false")
+	c.follow(c.expect("why ns shop", 3, `
+namespace/shop is being deleted, and waits for 1 object
+  → widget.example.com/a in shop is being deleted, and waits for the finalizer example.com/cleanup
+  → last written by shop-operator; its controller is probably deployment.apps/shop-operator in ops, which is scaled to 0 [ControllerDown]
+
+Next: Start it again.
+    kubectl scale deployment.apps/shop-operator --replicas=1 -n ops
+  Risk: it resumes all its work, and someone may have stopped it on purpose.`+lastResort("widget.example.com/a", "shop"))[0])
+	// The test plays the operator, once its pod runs.
+	scene.Workloads{T: c.t, Lab: c.Lab, Namespace: "ops"}.Running("app=shop-operator", 1)
+	c.kubectl("patch", "widget/a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	c.kubectl("wait", "namespace/shop", "--for=delete", "--timeout=3m")
+}
+
+func uninstalledOperator(c cluster) {
+	crd := c.define("Gadget")
+	c.create("v1 Secret", "key", "", c.create("example.com/v1 Gadget", "g", pinned))
+	c.expect("tree crd/gadgets.example.com --cascade=background", 0, `
+customresourcedefinition.apiextensions.k8s.io/gadgets.example.com: waits
+└── gadget.example.com/g in crd (finalizers: example.com/cleanup): blocks until its controller removes example.com/cleanup
+    └── secret/key: waits
+
+Goes: 0. Blocks: 1. Waits for what blocks: 2. Survives: 0.
+gadget.example.com crd/g will block until its controller removes example.com/cleanup.`)
+	c.delete(crd, background)
+	const waits = "is being deleted, and waits for the finalizer example.com/cleanup"
+	rest := uninstalled("crd-operator") + lastResort("gadget.example.com/g", "crd")
+	c.expect("why secret/key -n crd", 3, "\nsecret/key in crd is kept by its owner gadget.example.com/g\n  → gadget.example.com/g "+waits+rest)
+	c.follow(c.expect("why crd/gadgets.example.com", 3, `
+customresourcedefinition.apiextensions.k8s.io/gadgets.example.com is being deleted, and waits for 1 instance
+  → gadget.example.com/g in crd `+waits+rest)[0])
+	c.awaitGone(crd)
+}
+
+func foreground(c cluster) {
+	owner := c.create("v1 ConfigMap", "owner", "")
+	c.create("v1 Pod", "blocker", pinned+", "+podSpec(`""`, "schedulerName: none"), owner)
+	c.catchUp()
+	c.delete(owner, metav1.DeletePropagationForeground)
+	blocked := c.expect("why cm/owner -n foreground", 3, `
+configmap/owner in foreground is being deleted in the foreground, and waits for 1 dependent
+  → pod/blocker is being deleted, and waits for the finalizer example.com/cleanup`+uninstalled("foreground-operator")+lastResort("pod/blocker", "foreground"))
+
+	c.Await("the next second, since timestamps have no finer unit", func() error {
+		if time.Since(c.get(owner).GetDeletionTimestamp().Time) < time.Second {
+			return errors.New("not yet")
+		}
+		return nil
+	})
+	again := c.create("v1 ConfigMap", "again", pinned, owner)
+	c.Await("the collector to see the new dependent", func() error {
+		if c.get(again).GetDeletionTimestamp() == nil {
+			return errors.New("it is not terminating")
+		}
+		return nil
+	})
+	c.follow(blocked[0])
+	c.follow(c.expect("why cm/owner -n foreground", 3, `
+configmap/owner in foreground is being deleted in the foreground, and waits for 1 dependent
+  → configmap/again was created after that deletion began
+  → foreground-operator probably makes the dependents again as fast as they are deleted [DependentRecreated]
+
+Next: Delete it in the background instead.
+    kubectl delete configmap/owner --cascade=background --wait=false -n foreground
+  Risk: it goes before its dependents, and not after them.`)[0])
+	c.awaitGone(owner)
+}
+
+func deadWebhook(c cluster) {
+	owner := c.create("v1 ConfigMap", "owner", "")
+	c.create("admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration", "policy", `webhooks: [{name: check.example.com, sideEffects: None,
+		admissionReviewVersions: [v1], clientConfig: {service: {namespace: webhook, name: policy}}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: webhook}},
+		rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]`)
+	c.Await("the webhook to take effect", func() error {
+		if c.exec("kubectl", "label", "cm/owner", "a=b", "-n=webhook", "--dry-run=server").Code == 0 {
+			return errors.New("an update is allowed")
+		}
+		return nil
+	})
+	c.delete(owner, metav1.DeletePropagationForeground)
+	c.follow(c.expect("why cm/owner -n webhook", 3, `
+configmap/owner in webhook is being deleted in the foreground, and has no dependent left to wait for
+  → the webhook check.example.com must allow each update of configmaps, and its service/policy in webhook does not exist [WebhookDown]
+
+Next: Install or start what served it.
+  Risk: none beyond running it again.
+
+Last resort: Remove the webhook.
+    kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
+  Risk: nothing that it checks or sets is checked or set until it is put back.`)[0])
+	c.awaitGone(owner)
+}
+
+func claimInUse(c cluster) {
+	claim := c.create("v1 PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}")
+	c.create("v1 Pod", "db", podSpec("node2", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
+	c.expect("tree pvc/data -n claim --cascade=background", 0, `
+persistentvolumeclaim/data in claim (finalizers: kubernetes.io/pvc-protection): blocks while it is used by pod/db
+
+Goes: 0. Blocks: 1. Waits for what blocks: 0. Survives: 0.
+persistentvolumeclaim claim/data will block while it is used by pod/db.
+persistentvolumeclaim claim/data goes.`)
+	c.delete(claim, background)
+	c.follow(c.expect("why pvc/data -n claim", 3, `
+persistentvolumeclaim/data in claim is being deleted, and is protected while a pod uses it
+  → pod/db uses the claim, and has not been deleted [ClaimInUse]
+
+Next: Delete the pod.
+    kubectl delete pod/db --wait=false -n claim
+  Risk: the pod stops, and the volume's data goes too if its reclaim policy is Delete.`)[0])
+	c.awaitGone(claim)
+}
+
+func silentKubelet(c cluster) {
+	pod := c.create("v1 Pod", "web", podSpec("node1", ""))
+	c.create("v1 Pod", "forced", podSpec("node1", ""))
+	scene.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 2)
+	c.Must(c.StopKubelet(c.t.Context()))
+	c.delete(pod, background)
+	c.kubectl("delete", "pod/forced", "--force", "--grace-period=0")
+
+	agent := c.StartAgent("--interval=1s", "--startup-delay=0", "--min-age=0")
+	c.Await("the node's report to explain a pod that is gone", func() error {
+		r := c.Parse(c.swab("why pod/forced -n silent -o json"))
+		for _, f := range r.Findings {
+			if f.Kind == "sandbox" && f.Verdict == "stuck" && f.Reason == "LeftOnNode" && f.Pod == "silent/forced" && r.Code == 3 {
+				return nil
+			}
+		}
+		return errors.New(r.Stdout)
+	})
+	agent.Stop()
+
+	c.kubectl("wait", "node/node1", "--for=condition=Ready=Unknown", "--timeout=3m")
+	c.expect("why pod/web -n silent", 3, `
+pod/web in silent is being deleted, and waits for the kubelet of node1 to confirm that it has stopped
+  → the kubelet of node1 has stopped reporting, and was last heard … [KubeletSilent]
+
+Next: Bring the node back, or on it restart the kubelet.
+    systemctl restart kubelet
+  Risk: none, running containers are kept.
+
+Or: If the machine is off for certain, say so.
+    kubectl taint node/node1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
+  Risk: all its pods and volumes are released, which corrupts data if it is still running.
+
+Last resort: Delete the pod without that confirmation.
+    kubectl delete pod/web --force --grace-period=0 --wait=false -n silent
+  Risk: it may still be running, and write to its volumes beside its replacement.`)
+	c.Must(c.StartKubelet(c.t.Context())) // A lab node has no systemd.
+	c.awaitGone(pod)
+}
+
+func deadAPI(c cluster) {
+	c.create("apiregistration.k8s.io/v1 APIService", "v1.dead.example.com",
+		"spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 10, insecureSkipTLSVerify: true, service: {namespace: default, name: adapter}}")
+	c.Await("the scan to name the API", func() error {
+		r := c.Parse(c.swab("scan -o json"))
+		if r.Find("apiservice", "v1.dead.example.com").Reason != "APIServiceUnavailable" || len(r.Unseen) != 1 || r.Unseen[0].Source != "dead.example.com/v1" {
+			return errors.New(r.Stdout)
+		}
+		return nil
+	})
+	c.kubectl("delete", "namespace/api", "--wait=false")
+	c.follow(c.expect("why ns/api", 3, `
+namespace/api is being deleted, and cannot be proven empty while an API is down
+  → apiservice/v1.dead.example.com is unavailable (ServiceNotFound): its service/adapter in default does not exist [APIServiceUnavailable]
+
+Next: Install or start what served it.
+  Risk: none beyond running it again.
+
+Last resort: If it was uninstalled for good, unregister the API.
+    kubectl delete apiservice/v1.dead.example.com
+  Risk: its clients lose the API, and whatever it stores is not cleaned up.`)[0])
+	c.kubectl("wait", "namespace/api", "--for=delete", "--timeout=3m")
+}
