@@ -24,7 +24,11 @@ type inquiry struct {
 }
 
 func newInquiry(command *cobra.Command) *inquiry {
-	return &inquiry{command: command, connection: addConnectionFlags(command, true)}
+	q := &inquiry{command: command, connection: addConnectionFlags(command, true)}
+	_ = command.RegisterFlagCompletionFunc("namespace", func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return q.complete(command, []string{"namespaces"}, typed)
+	})
+	return q
 }
 
 func (q *inquiry) connect() error {
@@ -33,10 +37,13 @@ func (q *inquiry) connect() error {
 		return &report.BlindError{Source: "kubeconfig", Err: err}
 	}
 	var shell survey.Shell
-	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user", "as"} {
+	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user", "as", "as-uid"} {
 		if flag := q.command.Flags().Lookup(name); flag.Changed {
 			shell.Flags = append(shell.Flags, "--"+name+"="+flag.Value.String())
 		}
+	}
+	for _, group := range *q.connection.ImpersonateGroup {
+		shell.Flags = append(shell.Flags, "--as-group="+group)
 	}
 	q.View, err = survey.Connect(q.command.Context(), config, shell)
 	return err
@@ -89,8 +96,9 @@ func (q *inquiry) complete(command *cobra.Command, args []string, typed string) 
 			words = append(words, prefix+name)
 		}
 	}
+	// Some shells expand what they are offered.
 	return slices.DeleteFunc(words, func(word string) bool {
-		return !strings.HasPrefix(word, typed) || report.Printable(word) != word
+		return !strings.HasPrefix(word, typed) || !survey.Plain(word)
 	}), cobra.ShellCompDirectiveNoFileComp
 }
 

@@ -18,6 +18,8 @@ func scanCommand() *cobra.Command {
 		Long: `List what is stuck or leaked in the cluster, or with -n in one namespace, by root cause. It changes nothing.
 
 Exit codes: 0 nothing; 3 something is stuck or garbage; 1 something is unknown or unseen; 2 wrong usage.`,
+		Example: `  swab scan
+  swab scan -n shop --stuck-after=1m -o json`,
 		Args: cobra.NoArgs,
 	}
 	q := newInquiry(command)
@@ -39,7 +41,7 @@ Exit codes: 0 nothing; 3 something is stuck or garbage; 1 something is unknown o
 			}
 		}
 		result := scan.Run(ctx, q.View, options)
-		return conclude(q, result.Findings, func(f *scan.Finding) report.Finding { return f.Finding }, result.Lines(), report.Examined{Kind: "object", Healthy: result.Healthy})
+		return conclude(q, result.Findings, func(f *scan.Finding) report.Finding { return f.Finding }, result.Lines(), result.Totals()...)
 	}
 	return command
 }

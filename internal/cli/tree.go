@@ -29,6 +29,7 @@ Exit codes: 0 it could print; 1 it could not; 2 wrong usage.`,
 	q := newInquiry(command)
 	command.Flags().StringVarP(&output, "output", "o", "table", "table, json, yaml or dot")
 	command.Flags().StringVar(&cascade, "cascade", "", "preview a delete: background, foreground or orphan")
+	_ = command.RegisterFlagCompletionFunc("cascade", cobra.FixedCompletions([]string{"background", "foreground", "orphan"}, cobra.ShellCompDirectiveNoFileComp))
 	command.ValidArgsFunction = q.complete
 	command.RunE = func(command *cobra.Command, args []string) error {
 		policy, known := cascades[cascade]

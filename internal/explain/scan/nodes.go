@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -43,9 +44,10 @@ func (s *scanner) nodes(ctx context.Context) {
 func (s *scanner) judgeReport(r v1alpha1.NodeReport) *why.Cause {
 	status := r.Status
 	cause := why.NewCause("node", r.Name, report.Unknown, why.LeftOnNode,
-		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), why.OnNode(r.Name))
-	if len(status.Findings) > 0 {
-		cause.Message += "; first, " + why.Reported(status.Findings[0])
+		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), why.OnNode(r.Name, v1alpha1.Finding{})...)
+	// The agent puts the most urgent first.
+	if i := slices.IndexFunc(status.Findings, why.Open); i >= 0 {
+		cause.Message, cause.Steps = cause.Message+"; first, "+why.Reported(status.Findings[i]), why.OnNode(r.Name, status.Findings[i])
 	}
 	for _, unseen := range status.Unseen {
 		cause.Message += "; it cannot see " + unseen.Source
@@ -53,6 +55,10 @@ func (s *scanner) judgeReport(r v1alpha1.NodeReport) *why.Cause {
 	switch {
 	case why.Stale(r, s.Now):
 		cause.Reason, cause.Message = ReportStale, "stale, written "+s.Since(status.HeartbeatTime.Time)+" ago: "+cause.Message
+		cause.Steps = []why.Step{{
+			Do: "Find out why its agent has stopped", Risk: why.OnlyReads,
+			Command: s.Command("kubectl", "", "get", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+r.Name),
+		}}
 	case status.Stuck > 0:
 		cause.Verdict = report.Stuck
 	case status.Garbage > 0:

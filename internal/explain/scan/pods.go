@@ -2,7 +2,6 @@ package scan
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/swab-gc/swab/internal/drain"
 	"github.com/swab-gc/swab/internal/explain/survey"
 	"github.com/swab-gc/swab/internal/explain/why"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/optout"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -51,7 +51,7 @@ func (s *scanner) newCensus(ctx context.Context) *census {
 		if pod.Spec.NodeName != "" {
 			c.byNode[pod.Spec.NodeName] = append(c.byNode[pod.Spec.NodeName], name)
 		}
-		if (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed) && !optout.Marked(pod) {
+		if kube.Finished(pod) && !optout.Marked(pod) {
 			c.finished[pod.Namespace]++
 		}
 		if names, reason, message := blockers(pod); len(names) > 0 {
@@ -66,7 +66,7 @@ func (s *scanner) newCensus(ctx context.Context) *census {
 func (s *scanner) pods(ctx context.Context, c *census) {
 	for _, namespace := range slices.Sorted(maps.Keys(c.finished)) {
 		if count := c.finished[namespace]; s.Pile > 0 && count >= s.Pile {
-			s.add(why.NewCause("namespace", namespace, report.Garbage, FinishedPods, fmt.Sprintf("it has %s", report.Count(count, "finished pod")), why.Step{
+			s.add(why.NewCause("namespace", namespace, report.Garbage, FinishedPods, "it has "+report.Count(count, "finished pod"), why.Step{
 				Do: "Delete those that ended over a day ago", Risk: "their logs go with them; it runs until it is stopped",
 				Command: s.Command("swab", "", "controller", "--enable-pod-gc", "--pod-gc-namespaces="+namespace, "--delete-succeeded-after=24h", "--delete-failed-after=24h"),
 			}))

@@ -4,7 +4,6 @@ package scan
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -34,6 +33,17 @@ type Result struct {
 	Findings []*Finding
 	// Objects counts what was read, and Healthy those that no finding affects.
 	Objects, Healthy int
+}
+
+// Totals has a row for the healthy objects, and one for each kind of thing at fault.
+func (r Result) Totals() []report.Examined {
+	kinds := []report.Examined{{Kind: "object", Healthy: r.Healthy}}
+	for _, f := range r.Findings {
+		if kind := (report.Examined{Kind: f.Kind}); !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }
 
 type scanner struct {
@@ -111,34 +121,4 @@ func (s *scanner) objects(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// shownPerReason keeps a flood of one sort from burying the others.
-const shownPerReason = 3
-
-// Lines words the result for a person, with what needs one last. The lines are not yet printable.
-func (r Result) Lines() (lines []string) {
-	total, shown := map[report.Reason]int{}, map[report.Reason]int{}
-	for _, f := range r.Findings {
-		total[f.Reason]++
-	}
-	for _, f := range r.Findings {
-		if shown[f.Reason]++; shown[f.Reason] == shownPerReason+1 {
-			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o json lists", total[f.Reason]-shownPerReason, f.Reason), "")
-		}
-		if shown[f.Reason] > shownPerReason {
-			continue
-		}
-		lines = append(lines, fmt.Sprintf("%s: %s %s [%s]", f.Verdict, f.Kind, f.Name, f.Reason), "  "+f.Message)
-		if len(f.Affects) > 0 {
-			lines = append(lines, "  Affects: "+survey.Some(f.Affects))
-		}
-		if len(f.Steps) > 0 && !f.Steps[0].LastResort {
-			if lines = append(lines, fmt.Sprintf("  Next: %s. Risk: %s.", f.Steps[0].Do, f.Steps[0].Risk)); f.Steps[0].Command != "" {
-				lines = append(lines, "    "+f.Steps[0].Command)
-			}
-		}
-		lines = append(lines, "")
-	}
-	return append(lines, report.Count(len(r.Findings), "finding")+" in "+report.Count(r.Objects, "object")+".")
 }

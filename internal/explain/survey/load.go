@@ -14,8 +14,8 @@ import (
 	"github.com/swab-gc/swab/internal/owners"
 )
 
-// Workers is how many requests are under way at once.
-const Workers = 16
+// workers is how many requests are under way at once.
+const workers = 16
 
 // A scope is a type in one namespace, or in all.
 type scope struct {
@@ -25,7 +25,7 @@ type scope struct {
 
 func inParallel[T any](items []T, do func(T)) {
 	var group errgroup.Group
-	group.SetLimit(Workers)
+	group.SetLimit(workers)
 	for _, item := range items {
 		group.Go(func() error { do(item); return nil })
 	}
@@ -44,8 +44,23 @@ func (v *View) Load(ctx context.Context, namespace string) { v.LoadWithPods(ctx,
 
 // LoadWithPods is Load, but reads pods whole and shows each to visit, which must not keep it.
 func (v *View) LoadWithPods(ctx context.Context, namespace string, visit func(*corev1.Pod)) {
+	if v.loaded[namespace] {
+		return
+	}
+	v.loaded[namespace] = true
 	v.missFailedAPIs()
 	inParallel(v.Collected(namespace), func(t *owners.Type) { _ = v.list(ctx, scope{t, namespace}, visit) })
+}
+
+// List puts the objects of one type in the graph, once.
+func (v *View) List(ctx context.Context, t *owners.Type, namespace string) error {
+	return v.list(ctx, scope{t, namespace}, nil)
+}
+
+// Blind reports whether an object in a namespace, or for "" anywhere, could be out of sight.
+func (v *View) Blind(ctx context.Context, namespace string) bool {
+	return v.Catalog.BlindSpot(nil) != nil ||
+		slices.ContainsFunc(v.Collected(namespace), func(t *owners.Type) bool { return v.List(ctx, t, namespace) != nil })
 }
 
 // LoadType gives the objects of one type in order. After an error it may still give some.
@@ -54,7 +69,7 @@ func (v *View) LoadType(ctx context.Context, resource schema.GroupResource, name
 	if t == nil {
 		return nil, nil
 	}
-	err = v.list(ctx, scope{t, namespace}, nil)
+	err = v.List(ctx, t, namespace)
 	for _, uid := range v.byType[t] {
 		if o := v.Graph.Get(uid); o != nil && (namespace == "" || o.Namespace == namespace) {
 			objects = append(objects, o)

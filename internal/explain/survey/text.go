@@ -68,9 +68,12 @@ func (s Shell) Kubectl(verb string, o *owners.Object, args ...string) string {
 
 var plainWord = regexp.MustCompile(`^[\w./:,@+-][\w./:,@+=-]*$`)
 
+// Plain reports whether a shell takes the word as it is.
+func Plain(word string) bool { return plainWord.MatchString(word) }
+
 func quote(word string) string {
 	switch {
-	case plainWord.MatchString(word):
+	case Plain(word):
 		return word
 	case report.Printable(word) == word:
 		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -42,10 +42,12 @@ const (
 type View struct {
 	owners.Judge
 	Shell
-	Client kubernetes.Interface
+	Client kube.Client
 	Now    time.Time
 
 	reader *owners.Reader
+	// loaded has the namespaces of which every type was asked for.
+	loaded map[string]bool
 	// claimUsers is by namespace, and then by claim.
 	claimUsers map[string]map[string][]*owners.Object
 	// mu guards what the view's own workers write.
@@ -55,6 +57,15 @@ type View struct {
 	born    map[types.UID]int64
 	details map[types.UID]detailRead
 	unseen  map[string]report.Unseen
+}
+
+// New gives a view of a cluster that serves nothing.
+func New(shell Shell) *View {
+	return &View{
+		Judge: owners.Judge{Graph: owners.NewGraph(), Catalog: &owners.Catalog{}, Reads: map[owners.Address]owners.Read{}}, Shell: shell, Now: time.Now(),
+		loaded: map[string]bool{}, listed: map[scope]error{}, byType: map[*owners.Type][]types.UID{}, born: map[types.UID]int64{},
+		details: map[types.UID]detailRead{}, unseen: map[string]report.Unseen{}, claimUsers: map[string]map[string][]*owners.Object{},
+	}
 }
 
 // Connect discovers the API, and reads no object yet.
@@ -67,15 +78,11 @@ func Connect(ctx context.Context, config *rest.Config, shell Shell) (*View, erro
 	if err != nil {
 		return nil, err
 	}
-	v := &View{
-		Judge: owners.Judge{Graph: owners.NewGraph(), Reads: map[owners.Address]owners.Read{}}, Shell: shell, Now: time.Now(),
-		listed: map[scope]error{}, byType: map[*owners.Type][]types.UID{}, born: map[types.UID]int64{},
-		details: map[types.UID]detailRead{}, unseen: map[string]report.Unseen{}, claimUsers: map[string]map[string][]*owners.Object{},
-	}
+	v := New(shell)
 	var readerErr error
 	v.reader, readerErr = owners.NewReader(config, client)
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	v.Client, err = kubernetes.NewForConfigAndClient(config, client)
+	v.Client, err = kube.New(config)
 	if err := errors.Join(readerErr, err); err != nil {
 		return nil, err
 	}

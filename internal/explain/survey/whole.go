@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/owners"
@@ -78,37 +78,38 @@ func (v *View) readClaimUsers(ctx context.Context, namespace string) map[string]
 	return users
 }
 
-// ReadJSON reads a cluster-scoped object for which there is no typed client.
-func (v *View) ReadJSON(ctx context.Context, resource schema.GroupVersionResource, name string, into any) bool {
-	return v.Saw(resource.GroupResource().String(), v.readJSON(ctx, resource, name, metav1.ListOptions{}, into))
+// ReadJSON reads an object for which swab links no typed client.
+func (v *View) ReadJSON(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into any) bool {
+	return v.Saw(resource.GroupResource().String(), decode(ctx, v.request(resource, namespace).Name(name), into))
 }
 
-func (v *View) readJSON(ctx context.Context, resource schema.GroupVersionResource, name string, options metav1.ListOptions, into any) error {
-	request := v.Client.CoreV1().RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).Resource(resource.Resource)
-	if request.SetHeader("Accept", runtime.ContentTypeJSON); name != "" {
-		request.Name(name)
-	} else {
-		request.Param("limit", strconv.FormatInt(options.Limit, 10)).Param("continue", options.Continue)
-	}
+// ListJSON is ReadJSON for the objects that match a label selector.
+func ListJSON[T any](ctx context.Context, v *View, resource schema.GroupVersionResource, namespace, selector string) (all []T, seen bool) {
+	seen = v.Saw(resource.GroupResource().String(), Paged(func(options metav1.ListOptions) (string, error) {
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []T
+		}
+		options.LabelSelector = selector
+		err := decode(ctx, v.request(resource, namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion), &page)
+		all = append(all, page.Items...)
+		return page.Metadata.Continue, err
+	}))
+	return all, seen
+}
+
+func (v *View) request(resource schema.GroupVersionResource, namespace string) *rest.Request {
+	return v.Client.CoreV1().RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).
+		NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource).SetHeader("Accept", runtime.ContentTypeJSON)
+}
+
+func decode(ctx context.Context, request *rest.Request, into any) error {
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil {
 		return err
 	}
 	body, _ := result.Raw()
 	return json.Unmarshal(body, into)
-}
-
-func listJSON[T any](ctx context.Context, v *View, resource schema.GroupVersionResource) (all []T) {
-	v.Saw(resource.GroupResource().String(), Paged(func(options metav1.ListOptions) (string, error) {
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []T
-		}
-		err := v.readJSON(ctx, resource, "", options, &page)
-		all = append(all, page.Items...)
-		return page.Metadata.Continue, err
-	}))
-	return all
 }
 
 // ServiceName is the Service behind an APIService or a webhook.
@@ -123,7 +124,8 @@ type APIService struct {
 
 // UnavailableAPIServices gives those that are down.
 func (v *View) UnavailableAPIServices(ctx context.Context) []APIService {
-	return slices.DeleteFunc(listJSON[APIService](ctx, v, apiServices), func(s APIService) bool { return s.Outage() == nil })
+	all, _ := ListJSON[APIService](ctx, v, apiServices, "", "")
+	return slices.DeleteFunc(all, func(s APIService) bool { return s.Outage() == nil })
 }
 
 // Outage gives the condition that says that the service is not available, or nil.
@@ -141,11 +143,12 @@ func (v *View) NodeReports(ctx context.Context) []v1alpha1.NodeReport {
 	if v.Type(nodeReports.GroupResource()) == nil {
 		return nil
 	}
-	return listJSON[v1alpha1.NodeReport](ctx, v, nodeReports)
+	all, _ := ListJSON[v1alpha1.NodeReport](ctx, v, nodeReports, "", "")
+	return all
 }
 
 // NodeReport gives one node's report, if it has one.
 func (v *View) NodeReport(ctx context.Context, node string) (r v1alpha1.NodeReport, found bool) {
-	found = v.Type(nodeReports.GroupResource()) != nil && v.ReadJSON(ctx, nodeReports, node, &r)
+	found = v.Type(nodeReports.GroupResource()) != nil && v.ReadJSON(ctx, nodeReports, "", node, &r)
 	return r, found
 }

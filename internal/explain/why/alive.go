@@ -2,13 +2,15 @@ package why
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/swab-gc/swab/internal/explain/survey"
 	"github.com/swab-gc/swab/internal/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
+
+// climbedSingly is the length of chain beyond which one list is cheaper than a read for each owner.
+const climbedSingly = 50
 
 // alive explains an object whose deletion has not begun.
 func (t *Tracer) alive(ctx context.Context, o *owners.Object) (trails []*Trail) {
@@ -19,11 +21,12 @@ func (t *Tracer) alive(ctx context.Context, o *owners.Object) (trails []*Trail) 
 		return via(o, "has no owner that stays", t.pending(ctx, o, remove, "delete it"))
 	case leaving >= 0 && verdict.Step == owners.Detach:
 		return via(o, "stays, and still refers to an owner that is being deleted", t.pending(ctx, o, update, "remove the reference"))
-	case verdict.Step == owners.Delete:
-		trails = t.refusals(ctx, o, remove, false)
 	}
 	if cause := t.BadReference(o, verdict); cause != nil {
-		trails = via(o, "has a bad owner reference", append(trails, ends(cause)...))
+		trails = via(o, "has a bad owner reference", ends(cause))
+	}
+	if verdict.Step == owners.Delete {
+		trails = append(trails, via(o, "has outlived its owners", t.pending(ctx, o, remove, "delete it"))...)
 	}
 	if len(o.Owners) == 0 {
 		return t.unowned(ctx, o)
@@ -31,6 +34,9 @@ func (t *Tracer) alive(ctx context.Context, o *owners.Object) (trails []*Trail) 
 	for _, link := range verdict.Links {
 		if link.State != owners.Solid {
 			continue
+		}
+		if link.Live && len(t.trails) > climbedSingly {
+			_ = t.List(ctx, link.Owner.Type, link.Owner.Namespace) // A failure is noted, and the climb goes on singly.
 		}
 		above := t.Trace(ctx, link.Owner)
 		if len(above) == 0 {
@@ -52,72 +58,4 @@ func (t *Tracer) unowned(ctx context.Context, o *owners.Object) []*Trail {
 
 func (t *Tracer) preview(o *owners.Object) Step {
 	return Step{Do: "See what deleting it would take with it", Command: t.Command("swab", o.Namespace, "tree", survey.Name(o), "--cascade=background"), Risk: OnlyReads}
-}
-
-// Suspect reports whether a reference is, or may turn out to be, dangling or invalid.
-func Suspect(l owners.Link) bool { return l.Owner == nil || l.Unserved }
-
-// BadReference gives the worst of an object's references, with what the collector will do about it, or nil.
-func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
-	i := slices.IndexFunc(v.Links, Suspect)
-	if v.Step == owners.Hold {
-		i = slices.IndexFunc(v.Links, func(l owners.Link) bool { return l.Address == v.Cause.Address })
-	}
-	if i < 0 {
-		return nil
-	}
-	link, path := v.Links[i], fmt.Sprint("/metadata/ownerReferences/", i)
-	ref, namesake := link.Reference, t.Reads[link.Address].Namesake
-	unchanged := operation{"test", path + "/uid", ref.UID}
-	cause := NewCause("owner", ref.Kind+"/"+ref.Name, report.Stuck, report.Reason(v.Reason), t.problem(link))
-	keep := Step{Do: "To keep it, remove the reference", Command: t.patch(o, unchanged, operation{Op: "remove", Path: path}), Risk: "nothing will collect it"}
-	discard := Step{Do: "If it is not needed, delete it", Command: t.Kubectl("delete", o, "--wait=false"), Risk: "its dependents go with it"}
-	repoint := func(owner *owners.Object) Step {
-		return Step{
-			Do: "Point the reference at " + survey.Name(owner), Risk: "it goes when that owner does",
-			Command: t.patch(o, unchanged, operation{"replace", path + "/uid", owner.UID},
-				operation{"replace", path + "/apiVersion", owner.Type.GroupVersion().String()}),
-		}
-	}
-	switch {
-	case link.State == owners.Unknown:
-		cause.Verdict, cause.Reason = report.Unknown, report.Reason(owners.OwnerUnknown)
-	case link.State == owners.Solid:
-		cause.Verdict, cause.Reason, cause.Steps = report.Keep, report.Reason(owners.OwnerUnserved), []Step{repoint(link.Owner)}
-		cause.Message += "; the dependent will be left behind when that owner goes"
-	case v.Step == owners.Delete:
-		cause.Verdict, cause.Steps = report.Garbage, []Step{keep, discard}
-		cause.Message += "; the collector will delete the dependent"
-	case v.Step == owners.Detach:
-		keep.Risk = "none, it has another owner"
-		cause.Verdict, cause.Steps = report.Garbage, []Step{keep}
-		cause.Message += "; the collector will remove the reference, and keep the dependent"
-	default:
-		if cause.Steps = []Step{keep, discard}; v.Step != owners.Hold {
-			cause.Verdict, cause.Reason, cause.Steps = report.Keep, report.Reason(owners.StaleReferences), []Step{keep}
-		}
-		cause.Message += "; the collector will leave the dependent as it is"
-	}
-	if namesake != nil {
-		if cause.Steps = append([]Step{repoint(namesake)}, cause.Steps...); v.Step == owners.Delete {
-			cause.Reason = OwnerRecreated
-		}
-	}
-	if t.manifest != "" && len(cause.Steps) > 0 {
-		cause.Steps = cause.Steps[:1]
-	}
-	return cause
-}
-
-func (t *Tracer) problem(l owners.Link) string {
-	owner := fmt.Sprintf("owner %s %s %q", l.Reference.APIVersion, l.Reference.Kind, l.Reference.Name)
-	switch {
-	case l.Problem() != "":
-		return l.Problem()
-	case l.Owner != nil:
-		return owner + " exists, but that API is not served"
-	case t.Reads[l.Address].Namesake != nil:
-		return owner + " is gone, and what has its name now has another UID, as after a restore"
-	}
-	return owner + " is gone"
 }

@@ -30,7 +30,7 @@ func (t *Tracer) namespace(ctx context.Context, o *owners.Object) []*Trail {
 		return nil
 	}
 	cause := causeAt(o, report.Stuck, CleanupPending, "the namespace controller has probably not tried again yet, or is not running", t.nudge(o))
-	if t.blindIn(ctx, o.Name) {
+	if t.Blind(ctx, o.Name) {
 		cause = unreadable(o, "some types")
 	}
 	if err == nil {
@@ -67,7 +67,7 @@ func (t *Tracer) definition(ctx context.Context, o *owners.Object) []*Trail {
 	cause := causeAt(o, report.Stuck, CleanupPending, "the API server has probably not looked again yet", t.nudge(o))
 	if held, _ := t.Holds(o); len(held) == 0 {
 		cause = unreadable(o, "no version is served, and its instances")
-	} else if _, err := t.LoadType(ctx, held[0].GroupResource(), ""); err != nil {
+	} else if t.List(ctx, held[0], "") != nil {
 		cause = unreadable(o, "its instances")
 	}
 	return via(o, "is being deleted, and no instance is seen", ends(cause))
@@ -92,7 +92,7 @@ func (t *Tracer) contents(ctx context.Context, o *owners.Object, noun string) (t
 
 	held, namespace := t.Holds(o)
 	for _, typ := range held {
-		if _, err := t.LoadType(ctx, typ.GroupResource(), namespace); apierrors.IsInternalError(err) || isConversion(err) {
+		if err := t.List(ctx, typ, namespace); apierrors.IsInternalError(err) || isConversion(err) {
 			trails = append(trails, via(o, "is being deleted, and cannot be emptied", ends(t.brokenType(ctx, typ, err)))...)
 		}
 	}
@@ -115,7 +115,7 @@ func (t *Tracer) brokenType(ctx context.Context, typ *owners.Type, err error) *C
 		}
 	}
 	cause := NewCause("type", typ.String(), report.Stuck, TypeUnreadable, fmt.Sprintf("%s cannot be listed: %v", typ, err))
-	if t.ReadJSON(ctx, survey.Definitions.WithVersion("v1"), typ.String(), &crd) && crd.Spec.Conversion.Webhook.ClientConfig.Service != nil {
+	if t.ReadJSON(ctx, survey.Definitions.WithVersion("v1"), "", typ.String(), &crd) && crd.Spec.Conversion.Webhook.ClientConfig.Service != nil {
 		b := t.backend(ctx, *crd.Spec.Conversion.Webhook.ClientConfig.Service)
 		cause.Message, cause.Steps = fmt.Sprintf("%s cannot be listed, and has a conversion webhook: %s", typ, b.state), b.steps
 	}

@@ -2,16 +2,12 @@ package why
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/explain/survey"
 	"github.com/swab-gc/swab/internal/owners"
 	"github.com/swab-gc/swab/internal/podgc"
@@ -47,6 +43,10 @@ func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trail {
 		Step{Do: "Read the pod's events", Command: t.Kubectl("describe", o), Risk: OnlyReads}, force))...))
 }
 
+func restartKubelet(do string) Step {
+	return Step{Do: do, Command: "systemctl restart kubelet", Risk: "none, the containers of live pods are kept"}
+}
+
 // NodeGone is the cause for pods on a node that does not exist.
 func NodeGone(node string) *Cause {
 	return NewCause("node", node, report.Stuck, podgc.NodeGone, "node/"+node+" does not exist, and a pod collector should remove its pods within a minute or so",
@@ -73,49 +73,9 @@ func (t *Tracer) nodeTrouble(ctx context.Context, name string) *Cause {
 		message += ", and was last heard " + t.Since(lease.Spec.RenewTime.Time) + " ago"
 	}
 	return NewCause("node", name, report.Stuck, KubeletSilent, message,
-		Step{Do: "Bring the node back, or on it restart the kubelet", Command: "systemctl restart kubelet", Risk: "none, running containers are kept"},
+		restartKubelet("Bring the node back, or on it restart the kubelet"),
 		Step{
 			Do: "If the machine is off for certain, say so", Risk: "all its pods and volumes are released, which corrupts data if it is still running",
 			Command: t.Command("kubectl", "", "taint", "node/"+name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute"),
 		})
-}
-
-// onNode gives what the report of a pod's node says about it.
-func (t *Tracer) onNode(ctx context.Context, o *owners.Object) []*Trail {
-	pod, err := t.Client.CoreV1().Pods(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
-	if !t.Saw(o.Type.String(), err) || pod.Spec.NodeName == "" {
-		return nil
-	}
-	r, _ := t.NodeReport(ctx, pod.Spec.NodeName)
-	return via(o, "is in its node's report", t.leftovers(o, r))
-}
-
-func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) (trails []*Trail) {
-	for _, f := range r.Status.Findings {
-		ours := f.Pod == survey.Path(pod) || pod.UID != "" && strings.Contains(f.Name, string(pod.UID))
-		finding := report.Finding{Verdict: report.Verdict(f.Verdict), Result: report.Result(f.Result)}
-		if !ours || !finding.Remains() && finding.Verdict != report.Unknown {
-			continue
-		}
-		cause := NewCause(f.Kind, f.Name, finding.Verdict, LeftOnNode, fmt.Sprintf("%s reports %s", r.Name, Reported(f)), OnNode(r.Name))
-		if cause.Pod = survey.Path(pod); Stale(r, t.Now) {
-			cause.Verdict = report.Unknown
-			cause.Message += " (stale: written " + t.Since(r.Status.HeartbeatTime.Time) + " ago)"
-		}
-		trails = append(trails, ends(cause)...)
-	}
-	return trails
-}
-
-// Stale reports whether a working agent would have written again by now.
-func Stale(r v1alpha1.NodeReport, now time.Time) bool { return now.After(r.Status.StaleAfter.Time) }
-
-// Reported words one finding of a node's report.
-func Reported(f v1alpha1.Finding) string {
-	return strings.TrimSuffix(fmt.Sprintf("a %s as %s (%s): %s: %s", f.Kind, f.Verdict, f.Reason, f.Message, f.Error), ": ")
-}
-
-// OnNode is the step for whatever a node reports.
-func OnNode(node string) Step {
-	return Step{Do: "On " + node + ", list what is left", Command: "swab node scan", Risk: OnlyReads}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -51,6 +52,9 @@ func (t *Tracer) terminating(ctx context.Context, o *owners.Object) (trails []*T
 	return trails
 }
 
+// churn is the age up to which a late dependent points to a controller that keeps making them. An older one is stuck itself.
+const churn = 5 * time.Minute
+
 // cascade explains a foreground or orphan deletion.
 func (t *Tracer) cascade(ctx context.Context, o *owners.Object) []*Trail {
 	t.Load(ctx, o.Namespace)
@@ -62,7 +66,7 @@ func (t *Tracer) cascade(ctx context.Context, o *owners.Object) []*Trail {
 	}
 	says := "is being deleted " + mode
 	if len(waitsFor) == 0 {
-		if t.blindIn(ctx, o.Namespace) {
+		if t.Blind(ctx, o.Namespace) {
 			return via(o, says, append(t.refusals(ctx, o, update, false), ends(unreadable(o, "no dependent is in sight, but some types"))...))
 		}
 		return via(o, says+", and has no dependent left to wait for", t.pending(ctx, o, update, "remove its finalizer"))
@@ -71,23 +75,17 @@ func (t *Tracer) cascade(ctx context.Context, o *owners.Object) []*Trail {
 	if o.Orphaning() {
 		return via(o, says, via(waitsFor[0], "still refers to it", t.pending(ctx, waitsFor[0], update, "remove the reference")))
 	}
-	if i := slices.IndexFunc(waitsFor, func(d *owners.Object) bool { return t.Born(d).After(o.DeletedAt.Time) }); i >= 0 {
-		return via(o, says, t.recreated(ctx, o, waitsFor[i]))
+	var trails []*Trail
+	isNew := func(d *owners.Object) bool { return t.Born(d).After(o.DeletedAt.Time) && t.Now.Sub(t.Born(d)) < churn }
+	if i := slices.IndexFunc(waitsFor, isNew); i >= 0 {
+		trails = t.recreated(ctx, o, waitsFor[i])
 	}
-	trails := t.traceSome(ctx, waitsFor)
+	trails = append(trails, t.traceSome(ctx, slices.DeleteFunc(waitsFor, isNew))...)
 	if len(trails) == 0 {
 		trails = ends(causeAt(o, report.Stuck, DeletionCycle,
 			"what it waits for waits for it in turn. The built-in collector can stay in such a ring for ever; swab's collector breaks it", t.inBackground(o)))
 	}
 	return via(o, says, trails)
-}
-
-// blindIn reports whether a dependent could be out of sight.
-func (t *Tracer) blindIn(ctx context.Context, namespace string) bool {
-	return t.Catalog.BlindSpot(nil) != nil || slices.ContainsFunc(t.Collected(namespace), func(typ *owners.Type) bool {
-		_, err := t.LoadType(ctx, typ.GroupResource(), namespace)
-		return err != nil
-	})
 }
 
 func (t *Tracer) recreated(ctx context.Context, owner, dependent *owners.Object) []*Trail {
@@ -112,12 +110,12 @@ func (t *Tracer) pending(ctx context.Context, o *owners.Object, op operationType
 		return refusals
 	}
 	return ends(NewCause("controller", "garbage-collector", report.Stuck, CollectorPending,
-		fmt.Sprintf("the collector's next step is to %s. If that does not happen soon, it is probably not running", step), t.runCollector()))
+		fmt.Sprintf("the collector's next step is to %s. If that does not happen soon, it is probably not running, or is refused", step), t.rehearse(o, op), t.runCollector()))
 }
 
 func (t *Tracer) runCollector() Step {
 	return Step{
-		Do: "Check kube-controller-manager, or run swab's collector", Command: t.Command("swab", "", "controller", "--enable-garbage-collector"),
+		Do: "If kube-controller-manager cannot be started, run swab's collector", Command: t.Command("swab", "", "controller", "--enable-garbage-collector"),
 		Risk: "it collects all garbage in the cluster, which --dry-run lists first",
 	}
 }

@@ -32,7 +32,7 @@ func (t *Tracer) readWebhooks(ctx context.Context) (all []webhook) {
 		configurations, _ := t.LoadType(ctx, resource.GroupResource(), "")
 		for _, o := range configurations {
 			var c admission.ValidatingWebhookConfiguration
-			t.ReadJSON(ctx, resource, o.Name, &c)
+			t.ReadJSON(ctx, resource, "", o.Name, &c)
 			for i, hook := range c.Webhooks {
 				all = append(all, webhook{hook, kind, o.Name, i})
 			}
@@ -115,7 +115,7 @@ func (t *Tracer) rehearse(o *owners.Object, op operationType) Step {
 	if op == update {
 		command = t.Kubectl("patch", o, "--dry-run=server", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 	}
-	return Step{Do: "Ask for its answer with a dry run", Command: command, Risk: "none, nothing is stored"}
+	return Step{Do: "See whether the change is refused, with a dry run", Command: command, Risk: "none, nothing is stored"}
 }
 
 func (t *Tracer) unhook(hook webhook) Step {

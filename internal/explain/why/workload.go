@@ -60,23 +60,21 @@ func (t *Tracer) workloads(ctx context.Context, namespace string) (all []*owners
 	return slices.DeleteFunc(all, (*owners.Object).Terminating), blind
 }
 
+// readWorkload takes the fields that the three kinds share, and gives nil if it cannot.
 func (t *Tracer) readWorkload(ctx context.Context, o *owners.Object) *workload {
-	apps, none := t.Client.AppsV1(), func(replicas *int32) bool { return replicas != nil && *replicas == 0 }
-	switch o.Type.Resource {
-	case "deployments":
-		if w, err := apps.Deployments(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{}); t.Saw(o.Type.String(), err) {
-			return &workload{o, none(w.Spec.Replicas), w.Status.ReadyReplicas, w.Spec.Selector, w.Spec.Template.Labels}
+	var w struct {
+		Spec struct {
+			Replicas *int32
+			Selector *metav1.LabelSelector
+			Template struct{ Metadata struct{ Labels labels.Set } }
 		}
-	case "statefulsets":
-		if w, err := apps.StatefulSets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{}); t.Saw(o.Type.String(), err) {
-			return &workload{o, none(w.Spec.Replicas), w.Status.ReadyReplicas, w.Spec.Selector, w.Spec.Template.Labels}
-		}
-	default:
-		if w, err := apps.DaemonSets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{}); t.Saw(o.Type.String(), err) {
-			return &workload{o, false, w.Status.NumberReady, w.Spec.Selector, w.Spec.Template.Labels}
-		}
+		Status struct{ ReadyReplicas, NumberReady int32 }
 	}
-	return nil
+	if !t.ReadJSON(ctx, o.Type.GroupVersionResource, o.Namespace, o.Name, &w) {
+		return nil
+	}
+	stopped := w.Spec.Replicas != nil && *w.Spec.Replicas == 0
+	return &workload{o, stopped, max(w.Status.ReadyReplicas, w.Status.NumberReady), w.Spec.Selector, w.Spec.Template.Metadata.Labels}
 }
 
 type search struct {
@@ -115,23 +113,28 @@ func (t *Tracer) readBackend(ctx context.Context, name survey.ServiceName) backe
 	if apierrors.IsNotFound(err) {
 		return backend{true, subject + " does not exist", reinstall}
 	}
-	endpoints, listErr := t.Client.DiscoveryV1().EndpointSlices(name.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + name.Name})
-	if !t.Saw("services", err) || !t.Saw("endpointslices.discovery.k8s.io", listErr) {
+	endpoints, listed := survey.ListJSON[endpointSlice](ctx, t.View, discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), name.Namespace, discoveryv1.LabelServiceName+"="+name.Name)
+	if !t.Saw("services", err) || !listed {
 		return backend{state: subject + " could not be read"}
 	}
 	b := backend{true, subject + " has no ready endpoint", reinstall}
-	if service.Spec.ExternalName != "" || slices.ContainsFunc(endpoints.Items, hasReadyEndpoint) {
+	if service.Spec.ExternalName != "" || slices.ContainsFunc(endpoints, hasReadyEndpoint) {
 		b = backend{state: subject + " has an endpoint"}
+	}
+	if len(service.Spec.Selector) == 0 {
+		return b
 	}
 	candidates, _ := t.workloads(ctx, name.Namespace)
 	for _, o := range candidates {
-		if w := t.readWorkload(ctx, o); w != nil && len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(w.podLabels) {
+		if w := t.readWorkload(ctx, o); w != nil && labels.SelectorFromSet(service.Spec.Selector).Matches(w.podLabels) {
 			return backend{b.dead, fmt.Sprintf("%s, and %s %s", b.state, survey.Name(o), w.state()), []Step{w.remedy(t.Shell)}}
 		}
 	}
 	return b
 }
 
-func hasReadyEndpoint(slice discoveryv1.EndpointSlice) bool {
+type endpointSlice struct{ Endpoints []discoveryv1.Endpoint }
+
+func hasReadyEndpoint(slice endpointSlice) bool {
 	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready })
 }
