@@ -39,7 +39,7 @@ func newMetrics(registry prometheus.Registerer, kinds []string) *metrics {
 		}, []string{"family"}),
 		removals: counter("swab_node_removals_total", "Things removed, and pods replaced for their wiring.", "kind", kinds...),
 		failures: counter("swab_node_removal_failures_total", "Removals that failed.", "kind", kinds...),
-		passes:   counter("swab_node_passes_total", "Passes, by how much they could see: complete, incomplete or skipped.",
+		passes: counter("swab_node_passes_total", "Passes, by how much they could see: complete, incomplete or skipped.",
 			"result", "complete", "incomplete", "skipped"),
 		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "swab_node_pass_duration_seconds", Help: "How long the passes took that were not skipped.", Buckets: prometheus.ExponentialBuckets(0.1, 3, 8),

@@ -61,7 +61,7 @@ func rootCommand() *cobra.Command {
 	// -v is verbosity to users of kubectl, so cobra must not take it.
 	root.Flags().Bool("version", false, "print swab's version")
 	root.AddCommand(nodeCommand(), agentCommand(), controllerCommand(), drainCommand(), drainedCommand(), undrainCommand())
-	root.AddCommand(versionCommand(), completionCommand())
+	root.AddCommand(whyCommand(), treeCommand(), scanCommand(), versionCommand(), completionCommand())
 	return root
 }
 

@@ -47,7 +47,7 @@ func (f *controllerFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.elect, "leader-elect", true, "act only while holding a Lease, so that several replicas can run")
 	flags.StringVar(&f.election.Name, "leader-elect-resource-name", "swab-controller", "the name of the Lease; Deployments with different features need different names")
 	flags.StringVar(&f.election.Namespace, "leader-elect-resource-namespace", "", "the namespace of the Lease (default: the pod's, or the context's)")
-	addDurationFlag(flags, &f.election.Duration, "leader-elect-lease-duration", 15*time.Second, 
+	addDurationFlag(flags, &f.election.Duration, "leader-elect-lease-duration", 15*time.Second,
 		"how long replicas wait for a silent leader, which stops after two thirds of that")
 }
 
