@@ -33,3 +33,6 @@ demo:
 # The NodeReport's deep copies and its CRD.
 generate:
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./api/... output:crd:dir=deploy/crds
+	$(MAKE) manifests
+
+include deploy/deploy.mk
