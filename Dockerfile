@@ -8,7 +8,7 @@ COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
-    go build -ldflags="-s -w -X github.com/swab-gc/swab/internal/version.release=$VERSION" -o /swab ./cmd/swab
+    go build -trimpath -ldflags="-s -w -X github.com/swab-gc/swab/internal/version.release=$VERSION" -o /swab ./cmd/swab
 
 FROM scratch
 COPY --from=build /swab /swab

@@ -1,6 +1,5 @@
 # The image, the chart's generated files, and the checks of the image builder, which is a module of its own.
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64,linux/arm64
 IMAGE_ARCHIVE ?= bin/swab-image.tar
 # Only the command line sets these two, so that a stray variable in the environment publishes nothing.
@@ -10,8 +9,7 @@ PUSH :=
 .PHONY: image manifests lint-image test-image
 
 image:
-	go -C hack/image run . -source='$(CURDIR)' -platforms='$(PLATFORMS)' \
-		-ldflags='-s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)' \
+	GOFLAGS="$$(go env GOFLAGS) -trimpath=$(TRIMPATH)" go -C hack/image run . -source='$(CURDIR)' -platforms='$(PLATFORMS)' -ldflags='$(LDFLAGS)' \
 		$(if $(PUSH),-name='$(PUSH)' -push,-name='$(NAME)' -archive='$(abspath $(IMAGE_ARCHIVE))')
 
 # The CRD is a template, because Helm never upgrades what is in a chart's crds folder.

@@ -127,7 +127,7 @@ func (f *drainFlags) connect(command *cobra.Command, args []string) (*drain.Drai
 		return blind("kubeconfig", err)
 	}
 	drainer := drain.New(client, f.options)
-	if len(nodes) == 0 {
+	if f.nodeSelector != "" && len(nodes) == 0 {
 		if nodes, err = drainer.Select(command.Context(), f.nodeSelector); err != nil {
 			return blind("nodes", err)
 		}

@@ -23,7 +23,7 @@ const (
 // Reason is a stable code for a verdict.
 type Reason string
 
-// The reasons, which docs/collector.md explains.
+// The reasons, which docs/reasons.md explains.
 const (
 	OwnersGone         Reason = "OwnersGone"
 	OwnerWaiting       Reason = "OwnerWaiting"

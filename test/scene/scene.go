@@ -44,6 +44,13 @@ func (n *Node) For(t T) *Node {
 	return &other
 }
 
+// Peer gives another node of the lab, by its number.
+func (n *Node) Peer(number int) *Node {
+	other := *n
+	other.Node = n.Lab.Nodes[number-1]
+	return &other
+}
+
 // Install copies a program to where the lab's nodes see it, and gives that path.
 func (n *Node) Install(program, name string) string {
 	n.t.Helper()

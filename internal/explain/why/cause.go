@@ -10,7 +10,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// The reasons, which docs/explain.md describes. Those for owner references are the collector's.
+// The reasons, which docs/reasons.md describes. Those for owner references are the collector's.
 const (
 	ControllerDown        report.Reason = "ControllerDown"
 	ControllerMissing     report.Reason = "ControllerMissing"

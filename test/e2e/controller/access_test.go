@@ -3,42 +3,33 @@
 package controller
 
 import (
-	"log/slog"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
+
+	"github.com/swab-gc/swab/test/scene"
 )
 
-// documentedRules gives the RBAC rules that the manual lists under a comment, so that the tests prove the manual.
-func (c cluster) documentedRules(comment string) (rules []rbacv1.PolicyRule) {
+// shippedRules gives the RBAC rules that the chart grants for a flag.
+func (c cluster) shippedRules(flag string) (rules []rbacv1.PolicyRule) {
 	c.t.Helper()
-	manual, err := os.ReadFile("../../../docs/controller.md")
+	file, err := os.ReadFile("../../../deploy/chart/rules/" + strings.TrimPrefix(flag, "--") + ".yaml")
 	c.must(err)
-	match := regexp.MustCompile(`(?m)^# ` + regexp.QuoteMeta(comment) + `.*\n((?:- .*\n)+)`).FindSubmatch(manual)
-	if match == nil {
-		c.t.Fatalf("the manual has no rules for %q", comment)
-	}
-	c.must(yaml.UnmarshalStrict(match[1], &rules))
+	c.must(yaml.UnmarshalStrict(file, &rules))
 	return rules
 }
 
-// as gives the flag that makes swab a user who has only the rules under these comments in the manual.
-func (c cluster) as(comments ...string) string {
+// as gives the flag that makes swab a user who has only the rules for these features.
+func (c cluster) as(features ...string) string {
 	c.t.Helper()
-	for _, comment := range comments {
-		c.grant(c.documentedRules(comment))
+	for _, feature := range features {
+		c.grant(c.shippedRules(feature))
 	}
 	path, err := c.KubeconfigFor(c.t.Context(), c.ns)
 	c.must(err)
@@ -46,12 +37,12 @@ func (c cluster) as(comments ...string) string {
 }
 
 // byDefaultAs adds the flag from as, unless the flags have a kubeconfig.
-func (c cluster) byDefaultAs(flags []string, comments ...string) []string {
+func (c cluster) byDefaultAs(flags []string, features ...string) []string {
 	c.t.Helper()
 	if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--kubeconfig") }) {
 		return flags
 	}
-	return append(flags, c.as(comments...))
+	return append(flags, c.as(features...))
 }
 
 // grant adds to what the subtest's user may do, and waits until that holds.
@@ -75,29 +66,10 @@ func (c cluster) grant(rules []rbacv1.PolicyRule) {
 	})
 }
 
-// through puts a proxy before the API server, and gives the flag that sends swab there.
-// The fault sees each request first, and reports whether it has answered it.
+// through gives the flag that sends swab through a scene.Proxy.
 func (c cluster) through(fault func(http.ResponseWriter, *http.Request) (answered bool)) string {
 	c.t.Helper()
-	target, err := url.Parse(c.Config.Host)
-	c.must(err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-	proxy.Transport, err = rest.TransportFor(c.Config)
-	c.must(err)
-	listener, err := c.Listen()
-	c.must(err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !fault(w, r) {
-			proxy.ServeHTTP(w, r)
-		}
-	})}}
-	server.Start()
-	c.t.Cleanup(server.Close)
-	path := filepath.Join(c.t.TempDir(), "kubeconfig")
-	c.must(os.WriteFile(path, []byte(`{"kind": "Config", "apiVersion": "v1", "current-context": "c",
-"contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": "`+server.URL+`"}}]}`), 0o600))
-	return "--kubeconfig=" + path
+	return "--kubeconfig=" + scene.Proxy(c.t, c.Lab, fault)
 }
 
 // frozenWatch answers a watch of the resource with silence, as a watch that lags does.

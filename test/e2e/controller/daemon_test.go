@@ -93,7 +93,7 @@ func forbiddenLeaseIsNotReady(c cluster) {
 	p.awaitPage("/readyz", http.StatusServiceUnavailable, `cannot get resource "leases"`)
 	p.awaitPage("/healthz", http.StatusOK, "ok")
 	c.must(c.havePods("finished"))
-	c.grant(c.documentedRules("--leader-elect"))
+	c.grant(c.shippedRules("--leader-elect"))
 	p.awaitReady().leaves()
 }
 

@@ -130,6 +130,6 @@ func unreadableJobsKeepOnlyTheirPods(c cluster) {
 	if full := p.metric(`swab_podgc_passes_total{view="full"}`); full != 0 {
 		c.t.Errorf("%v passes claim to have seen everything", full)
 	}
-	c.grant(c.documentedRules("--delete-succeeded-after"))
+	c.grant(c.shippedRules("--delete-succeeded-after"))
 	p.awaitReady().leaves()
 }

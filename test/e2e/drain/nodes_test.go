@@ -97,6 +97,7 @@ func TestUndrainLeavesWhatIsNotOurs(t *testing.T) {
 	w.Running("app=logs", 1)
 	w.cordon(w.node, true)
 	w.drain().exits(0)
+	w.swab("undrain", "--all-taints", w.node).exits(2).says("takes every node")
 	undrain().reports(w.node, "garbage DrainTaint removed").reports(w.node, "keep ForeignCordon")
 	w.wantNode(w.node, true, false)
 

@@ -41,6 +41,9 @@ func TestExplain(t *testing.T) {
 		c.run("shop", stoppedOperator)
 		c.run("crd", uninstalledOperator)
 		c.run("claim", claimInUse)
+		c.run("volume", boundVolume)
+		c.run("outlived", outlivedOwner)
+		c.run("secrets", secretsStayUnread)
 	})
 	group.Go(func() {
 		c.run("foreground", foreground)
@@ -52,4 +55,5 @@ func TestExplain(t *testing.T) {
 	group.Wait()
 	// A dead API shows in every other answer.
 	c.run("api", deadAPI)
+	c.run("conversion", deadConversion)
 }

@@ -93,31 +93,6 @@ Next: Delete it in the background instead.
 	c.awaitGone(owner)
 }
 
-func deadWebhook(c cluster) {
-	owner := c.create("v1 ConfigMap", "owner", "")
-	c.create("admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration", "policy", `webhooks: [{name: check.example.com, sideEffects: None,
-		admissionReviewVersions: [v1], clientConfig: {service: {namespace: webhook, name: policy}}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: webhook}},
-		rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]`)
-	c.Await("the webhook to take effect", func() error {
-		if c.exec("kubectl", "label", "cm/owner", "a=b", "-n=webhook", "--dry-run=server").Code == 0 {
-			return errors.New("an update is allowed")
-		}
-		return nil
-	})
-	c.delete(owner, metav1.DeletePropagationForeground)
-	c.follow(c.expect("why cm/owner -n webhook", 3, `
-configmap/owner in webhook is being deleted in the foreground, and has no dependent left to wait for
-  → the webhook check.example.com must allow each update of configmaps, and its service/policy in webhook does not exist [WebhookDown]
-
-Next: Install or start what served it.
-  Risk: none beyond running it again.
-
-Last resort: Remove the webhook.
-    kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.`)[0])
-	c.awaitGone(owner)
-}
-
 func claimInUse(c cluster) {
 	claim := c.create("v1 PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}")
 	c.create("v1 Pod", "db", podSpec("node2", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
@@ -165,7 +140,7 @@ pod/web in silent is being deleted, and waits for the kubelet of node1 to confir
 
 Next: Bring the node back, or on it restart the kubelet.
     systemctl restart kubelet
-  Risk: none, running containers are kept.
+  Risk: none, the containers of live pods are kept.
 
 Or: If the machine is off for certain, say so.
     kubectl taint node/node1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
@@ -178,26 +153,18 @@ Last resort: Delete the pod without that confirmation.
 	c.awaitGone(pod)
 }
 
-func deadAPI(c cluster) {
-	c.create("apiregistration.k8s.io/v1 APIService", "v1.dead.example.com",
-		"spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 10, insecureSkipTLSVerify: true, service: {namespace: default, name: adapter}}")
-	c.Await("the scan to name the API", func() error {
-		r := c.Parse(c.swab("scan -o json"))
-		if r.Find("apiservice", "v1.dead.example.com").Reason != "APIServiceUnavailable" || len(r.Unseen) != 1 || r.Unseen[0].Source != "dead.example.com/v1" {
-			return errors.New(r.Stdout)
-		}
-		return nil
-	})
-	c.kubectl("delete", "namespace/api", "--wait=false")
-	c.follow(c.expect("why ns/api", 3, `
-namespace/api is being deleted, and cannot be proven empty while an API is down
-  → apiservice/v1.dead.example.com is unavailable (ServiceNotFound): its service/adapter in default does not exist [APIServiceUnavailable]
+func boundVolume(c cluster) {
+	const size = "accessModes: [ReadWriteOnce], storageClassName: manual"
+	volume := c.create("v1 PersistentVolume", "disk", "spec: {capacity: {storage: 1Mi}, hostPath: {path: /disk}, "+size+"}")
+	c.create("v1 PersistentVolumeClaim", "data", "spec: {volumeName: disk, resources: {requests: {storage: 1Mi}}, "+size+"}")
+	c.kubectl("wait", "pvc/data", "--for=jsonpath={.status.phase}=Bound", "--timeout=3m")
+	c.delete(volume, background)
+	c.follow(c.expect("why pv/disk", 3, `
+persistentvolume/disk is being deleted, and is protected while a claim is bound to it
+  → persistentvolumeclaim/data in volume is bound to it, and has not been deleted [VolumeBound]
 
-Next: Install or start what served it.
-  Risk: none beyond running it again.
-
-Last resort: If it was uninstalled for good, unregister the API.
-    kubectl delete apiservice/v1.dead.example.com
-  Risk: its clients lose the API, and whatever it stores is not cleaned up.`)[0])
-	c.kubectl("wait", "namespace/api", "--for=delete", "--timeout=3m")
+Next: Delete the claim.
+    kubectl delete persistentvolumeclaim/data --wait=false -n volume
+  Risk: the volume's data goes too if its reclaim policy is Delete.`)[0])
+	c.awaitGone(volume)
 }

@@ -15,6 +15,8 @@ const (
 	containerdVersion   = "2.2.10"
 	crictlVersion       = "1.34.0"
 	linterVersion       = "2.12.2"
+	helmVersion         = "4.2.0"
+	prometheusVersion   = "2.34.0"
 )
 
 // CNIPlugins names host-local, which stands for the plugins beside it: looking for "bridge"
@@ -52,6 +54,10 @@ func describe(name string) (program, error) {
 		return fromConda("runc", runcVersion), nil
 	case "golangci-lint":
 		return fromConda("golangci-lint", linterVersion), nil
+	case "helm":
+		return fromConda("kubernetes-helm", helmVersion), nil
+	case "promtool":
+		return fromConda("prometheus", prometheusVersion), nil
 	case CNIPlugins:
 		plugins := fromConda("cni-plugins", cniVersion)
 		plugins.usualDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}

@@ -20,7 +20,7 @@ func toolsCommand() *cobra.Command {
 		Long: `Fetch programs and print their directories, joined for PATH.
 
 With no names it takes those of the largest lab that can run here, and says
-what that leaves out. golangci-lint is fetched only by name.`,
+what that leaves out. golangci-lint, helm and promtool are fetched only by name.`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			box, err := tools.Open(os.Stderr)
 			if err != nil {

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: swab
+description: Removes what Kubernetes leaves behind, and says why the rest is still there
+type: application
+version: 0.1.0
+# The admission policies, and the node's name in a pod's token, need 1.30.
+kubeVersion: ">=1.30.0-0"

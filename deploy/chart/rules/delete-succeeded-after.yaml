@@ -1,0 +1,2 @@
+# Also for --delete-failed-after.
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}

@@ -1,0 +1,2 @@
+- {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [events], verbs: [create]}

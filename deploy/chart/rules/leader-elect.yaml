@@ -1,0 +1,1 @@
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}

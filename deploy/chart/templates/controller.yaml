@@ -1,0 +1,59 @@
+{{- $controller := .Values.controller }}
+{{- if include "swab.hasController" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: swab-controller
+  namespace: {{ include "swab.namespace" . }}
+  labels: {{ include "swab.labels" "controller" }}
+spec:
+  replicas: {{ $controller.replicas }}
+  selector:
+    matchLabels: {{ include "swab.labels" "controller" }}
+  template:
+    metadata:
+      labels: {{ include "swab.labels" "controller" }}
+      {{- with $controller.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: swab-controller
+      {{- include "swab.placement" (list . $controller) | nindent 6 }}
+      containers:
+        - name: controller
+          {{- include "swab.image" . | nindent 10 }}
+          args: {{ prepend $controller.extraArgs "controller" | toJson }}
+          env:
+            {{- include "swab.variable" (list "DRY_RUN" $controller.dryRun) }}
+            {{- with $controller.garbageCollector }}{{ if .enabled }}
+            {{- include "swab.variable" (list "ENABLE_GARBAGE_COLLECTOR" true) }}
+            {{- include "swab.variable" (list "IGNORE_RESOURCES" .ignoreResources) }}
+            {{- include "swab.variable" (list "COLLECT_UNSERVED_REFERENCES" .collectUnservedReferences) }}
+            {{- end }}{{ end }}
+            {{- with $controller.podGC }}{{ if .enabled }}
+            {{- include "swab.variable" (list "ENABLE_POD_GC" true) }}
+            {{- include "swab.variable" (list "POD_GC_NAMESPACES" .namespaces) }}
+            {{- include "swab.variable" (list "POD_GC_SELECTOR" .selector) }}
+            {{- include "swab.variable" (list "TERMINATED_POD_GC_THRESHOLD" .threshold) }}
+            {{- include "swab.variable" (list "DELETE_SUCCEEDED_AFTER" .deleteSucceededAfter) }}
+            {{- include "swab.variable" (list "DELETE_FAILED_AFTER" .deleteFailedAfter) }}
+            {{- end }}{{ end }}
+            {{- with $controller.drain }}{{ if .marks }}
+            {{- include "swab.variable" (list "DRAIN_ON" .marks) }}
+            {{- include "swab.variable" (list "DRAIN_SCOPE" .scope) }}
+            {{- include "swab.variable" (list "MAX_CONCURRENT_DRAINS" .maxConcurrent) }}
+            {{- end }}{{ end }}
+            {{- range $controller.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports: [{name: metrics, containerPort: 8080}]
+          readinessProbe:
+            httpGet: {port: 8081, path: /readyz}
+          livenessProbe:
+            httpGet: {port: 8081, path: /healthz}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources: {{- toYaml $controller.resources | nindent 12 }}
+          {{- include "swab.restricted" . | nindent 10 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}

@@ -1,0 +1,126 @@
+//go:build linux
+
+package install
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/reference"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+const namespace = "swab-system"
+
+// A cluster has swab installed on two nodes. The first has Calico's stand-in, and the second runs the controller.
+type cluster struct {
+	shell
+	readme        readme
+	first, second *scene.Node
+}
+
+func TestInstall(t *testing.T) {
+	labtest.RequireNodes(t)
+	outside, commands := newShell(t), readmeCommands(t)
+	commands.take(t, "make test") // That is what runs this.
+	outside.env = append(outside.env, "IMAGE="+startRegistry(outside)+"/swab:v1", "NODE=node2",
+		// Another architecture, or other flags, would compile every dependency again.
+		"PLATFORMS=linux/"+runtime.GOARCH, "TRIMPATH=false", "VERSION=v1")
+	outside.run(commands.take(t, "make build"))
+	archive := buildImage(outside, commands)
+
+	l := labtest.Start(t, lab.Options{Nodes: 2})
+	first := scene.On(t, l, filepath.Join(reference.Root(), "bin/swab"))
+	c := cluster{shell{t, l, outside.env}, commands, first, first.Peer(2)}
+	for _, node := range l.Nodes {
+		must(t, node.LoadImage(t.Context(), archive))
+	}
+	c.installsOnABrokenNetwork()
+	c.reportsAndThenRemoves()
+	c.confinesTheAgent()
+	c.restartsLeaveNoMounts()
+	c.runsTheController()
+	c.uninstalls()
+	must(t, l.Close())
+
+	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "waits for the finalizer")
+	if len(commands) > 0 {
+		t.Errorf("no test runs these commands of the README: %v", commands)
+	}
+}
+
+// buildImage pushes the image, and gives an archive of the same one, since no registry is in reach of a lab's nodes.
+func buildImage(s shell, commands readme) (archive string) {
+	archive = filepath.Join(s.t.TempDir(), "image.tar")
+	pushed := s.run(commands.take(s.t, "make image"), "pushed localhost:")
+	s.run(`make image NAME="$IMAGE" IMAGE_ARCHIVE='`+archive+"'", regexp.MustCompile(`@sha256:\w+`).FindAllString(pushed, 1)[0])
+	return archive
+}
+
+func (c cluster) installsOnABrokenNetwork() {
+	c.t.Log("The agent starts on a node that has no CNI, and listens on the node's loopback alone.")
+	c.second.Sh(`mv "$1" "$1.off"`, scene.CNIConfig)
+	c.run("kubectl wait node/node2 --for=condition=Ready=false --timeout=3m")
+	c.run(c.readme.take(c.t, "helm install"), "only reports", "swab.dev/mode=remove", "agent.only={ipam,cgroup}")
+	c.awaitRollout()
+	listening := c.second.Sh("busybox netstat -ltn")
+	if !strings.Contains(listening, "127.0.0.1:9742") || !strings.Contains(listening, "127.0.0.1:9743") {
+		c.t.Errorf("the node listens on:\n%s", listening)
+	}
+	c.second.Sh(`mv "$1.off" "$1"`, scene.CNIConfig)
+	c.run("kubectl wait node/node2 --for=condition=Ready --timeout=3m")
+}
+
+func (c cluster) upgrade(values string) {
+	c.t.Helper()
+	c.run("helm upgrade swab deploy/chart --reuse-values --set '" + values + "'")
+	c.awaitRollout()
+}
+
+func (c cluster) awaitRollout() {
+	c.t.Helper()
+	if out, code := c.try("kubectl rollout status daemonset,deployment --timeout=3m -n " + namespace); code != 0 {
+		state, _ := c.try("kubectl get events,pods -n " + namespace + "; kubectl logs -l app.kubernetes.io/name=swab -n " + namespace)
+		c.t.Fatalf("%s%s", out, state)
+	}
+}
+
+// await runs a line until its output matches.
+func (c cluster) await(line, pattern string) {
+	c.t.Helper()
+	c.first.Await(line+" to print "+pattern, func() error {
+		if out, _ := c.try(line); !regexp.MustCompile(pattern).MatchString(out) {
+			return fmt.Errorf("it prints:\n%s", out)
+		}
+		return nil
+	})
+}
+
+func (c cluster) uninstalls() {
+	c.t.Log("An uninstall in mid-drain leaves no process, no right and no taint. The cordon is not swab's, and stays.")
+	c.run("helm uninstall swab --timeout=3m")
+	c.await("kubectl get all,crd,validatingadmissionpolicies,validatingadmissionpolicybindings -o name -n "+namespace, `^$`)
+	if out := c.run("kubectl get clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts -A -o name"); strings.Contains(out, "swab") {
+		c.t.Errorf("some rights are left:\n%s", out)
+	}
+	if taints := c.run("kubectl get nodes -o jsonpath='{..taints[*].key}'"); taints != "node.kubernetes.io/unschedulable" {
+		c.t.Errorf("the taints are %q", taints)
+	}
+	for _, n := range []*scene.Node{c.first, c.second} {
+		if processes := n.Sh("busybox ps"); strings.Contains(processes, " /swab ") {
+			c.t.Errorf("%s still runs:\n%s", n.Name, processes)
+		}
+	}
+
+	c.t.Log("The plain manifests are valid, and a second install takes over the namespace that the first one left.")
+	c.run("kubectl apply --dry-run=server -k deploy/manifests")
+	c.run(`helm install swab deploy/chart --set image="$IMAGE",agent.metrics.expose=true`)
+	c.awaitRollout()
+	c.run("busybox wget -qO- http://"+c.first.IP+":9742/metrics", "swab_node_passes_total")
+}

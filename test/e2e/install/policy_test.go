@@ -1,0 +1,83 @@
+//go:build linux
+
+package install
+
+import (
+	"fmt"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/swab-gc/swab/internal/nodeevent"
+)
+
+// steal gives a client with a token of the agents' account, bound to a pod or to nothing.
+func (c cluster) steal(bound *authenticationv1.BoundObjectReference) kubernetes.Interface {
+	token, err := c.lab.Client.CoreV1().ServiceAccounts(namespace).CreateToken(c.t.Context(), "swab-agent",
+		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: bound}}, metav1.CreateOptions{})
+	must(c.t, err)
+	config := rest.AnonymousClientConfig(c.lab.Config)
+	config.BearerToken = token.Status.Token
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+func (c cluster) stealFirst() kubernetes.Interface {
+	return c.steal(&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: c.agentOn(c.first).Name})
+}
+
+// refused waits for a refusal, since a new policy takes a moment to hold. The attempts are dry runs, or harmless.
+func (c cluster) refused(what, why string, attempt func() error) {
+	c.t.Helper()
+	c.first.Await(what+" to be refused", func() error {
+		if err := attempt(); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), why) {
+			return fmt.Errorf("got %s", fmt.Sprint(err))
+		}
+		return nil
+	})
+}
+
+func (c cluster) confinesTheAgent() {
+	c.t.Log("The first node's token writes about that node, and about no other.")
+	const elsewhere = "only on its own node"
+	ctx, dryRun := c.t.Context(), metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+	c.first.Start(c.first.Pod("on-node1"), c.second.Pod("on-node2"))
+	evict := func(client kubernetes.Interface, namespace, pod string) error {
+		return client.CoreV1().Pods(namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod}, DeleteOptions: &dryRun})
+	}
+	thief, unbound := c.stealFirst(), c.steal(nil)
+	for what, write := range map[string]func(client kubernetes.Interface, node string) error{
+		"an eviction": func(client kubernetes.Interface, node string) error { return evict(client, "default", "on-"+node) },
+		"a report": func(client kubernetes.Interface, node string) error {
+			return client.CoreV1().RESTClient().Patch(types.MergePatchType).AbsPath("/apis/swab.dev/v1alpha1/nodereports", node).
+				Param("dryRun", metav1.DryRunAll).SetHeader("Accept", "application/json").Body([]byte(`{"status": {"stuck": 99}}`)).Do(ctx).Error()
+		},
+		"an Event": func(client kubernetes.Interface, node string) error {
+			about := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
+			return nodeevent.Recorder{Client: client.CoreV1(), Part: "agent"}.Record(ctx, about, corev1.EventTypeNormal, "Forged", "")
+		},
+	} {
+		c.refused(what+" for another node", elsewhere, func() error { return write(thief, "node2") })
+		c.refused(what+" with an unbound token", "must be bound", func() error { return write(unbound, "node1") })
+		must(c.t, write(thief, "node1"))
+		must(c.t, write(c.lab.Client, "node2"))
+	}
+	if err := evict(c.lab.Client, "kube-public", "absent"); !apierrors.IsNotFound(err) {
+		c.t.Errorf("others' drains rely on a 404 in an empty namespace; got %v", err)
+	}
+	remove := func(pod string) error { return thief.CoreV1().Pods("default").Delete(ctx, pod, dryRun) }
+	c.refused("a delete, when repair evicts", "cannot delete", func() error { return remove("on-node1") })
+
+	c.upgrade("agent.cniRepair.mode=delete")
+	thief = c.stealFirst()
+	c.refused("a delete on another node", elsewhere, func() error { return remove("on-node2") })
+	c.refused("an eviction, when repair deletes", "cannot create", func() error { return evict(thief, "default", "on-node1") })
+	must(c.t, remove("on-node1"))
+	c.run("kubectl delete pod on-node1 on-node2")
+}
