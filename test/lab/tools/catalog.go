@@ -16,7 +16,6 @@ const (
 	crictlVersion       = "1.34.0"
 	linterVersion       = "2.12.2"
 	helmVersion         = "4.2.0"
-	prometheusVersion   = "2.34.0"
 )
 
 // CNIPlugins names host-local, which stands for the plugins beside it: looking for "bridge"
@@ -57,7 +56,8 @@ func describe(name string) (program, error) {
 	case "helm":
 		return fromConda("kubernetes-helm", helmVersion), nil
 	case "promtool":
-		return fromConda("prometheus", prometheusVersion), nil
+		// conda-forge's prometheus lacks it. Debian gave it a package of its own in release 13.
+		return program{sources: []source{debian("promtool"), debian("prometheus")}, remedy: "apt-get"}, nil
 	case CNIPlugins:
 		plugins := fromConda("cni-plugins", cniVersion)
 		plugins.usualDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
