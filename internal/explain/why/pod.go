@@ -76,6 +76,6 @@ func (t *Tracer) nodeTrouble(ctx context.Context, name string) *Cause {
 		restartKubelet("Bring the node back, or on it restart the kubelet"),
 		Step{
 			Do: "If the machine is off for certain, say so", Risk: "all its pods and volumes are released, which corrupts data if it is still running",
-			Command: t.Command("kubectl", "", "taint", "node/"+name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute"),
+			Command: t.Command("kubectl", "", "taint", "node", name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute"),
 		})
 }

@@ -74,13 +74,8 @@ configmap/owner in foreground is being deleted in the foreground, and waits for 
 		}
 		return nil
 	})
-	again := c.create("v1 ConfigMap", "again", pinned, owner)
-	c.Await("the collector to see the new dependent", func() error {
-		if c.get(again).GetDeletionTimestamp() == nil {
-			return errors.New("it is not terminating")
-		}
-		return nil
-	})
+	c.create("v1 ConfigMap", "again", pinned, owner)
+	c.catchUp()
 	c.follow(blocked[0])
 	c.follow(c.expect("why cm/owner -n foreground", 3, `
 configmap/owner in foreground is being deleted in the foreground, and waits for 1 dependent
@@ -117,6 +112,7 @@ func silentKubelet(c cluster) {
 	pod := c.create("v1 Pod", "web", podSpec("node1", ""))
 	c.create("v1 Pod", "forced", podSpec("node1", ""))
 	scene.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 2)
+	c.succeed("kubectl", "wait", "lease/node1", "--for=create", "--timeout=3m", "-n=kube-node-lease")
 	c.Must(c.StopKubelet(c.t.Context()))
 	c.delete(pod, background)
 	c.kubectl("delete", "pod/forced", "--force", "--grace-period=0")
@@ -134,7 +130,7 @@ func silentKubelet(c cluster) {
 	agent.Stop()
 
 	c.kubectl("wait", "node/node1", "--for=condition=Ready=Unknown", "--timeout=3m")
-	c.expect("why pod/web -n silent", 3, `
+	steps := c.expect("why pod/web -n silent", 3, `
 pod/web in silent is being deleted, and waits for the kubelet of node1 to confirm that it has stopped
   → the kubelet of node1 has stopped reporting, and was last heard … [KubeletSilent]
 
@@ -143,12 +139,15 @@ Next: Bring the node back, or on it restart the kubelet.
   Risk: none, the containers of live pods are kept.
 
 Or: If the machine is off for certain, say so.
-    kubectl taint node/node1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
+    kubectl taint node node1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute
   Risk: all its pods and volumes are released, which corrupts data if it is still running.
 
 Last resort: Delete the pod without that confirmation.
     kubectl delete pod/web --force --grace-period=0 --wait=false -n silent
   Risk: it may still be running, and write to its volumes beside its replacement.`)
+	for _, riskier := range steps[1:] {
+		c.follow(riskier + " --dry-run=client")
+	}
 	c.Must(c.StartKubelet(c.t.Context())) // A lab node has no systemd.
 	c.awaitGone(pod)
 }

@@ -99,8 +99,8 @@ func (c cluster) reportsAndThenRemoves() {
 	c.await("kubectl get nodereport node1 -o jsonpath={..reason}", "Miswired")
 	c.run(c.readme.take(c.t, "kubectl get nodereports"), "node1   report", "node2   report")
 	c.expect(c.readme.take(c.t, "bin/swab scan"), 3, "node node1 [LeftOnNode]", "node node2 [LeftOnNode]")
-	if got := c.first.Exec("sh", "-c", c.readme.take(c.t, "swab node scan")); got.Code != 0 || !strings.Contains(got.Stdout, "TooYoung") {
-		c.t.Errorf("by the default age, the leaks are too young; got %+v", got)
+	if got := c.first.Exec("sh", "-c", c.readme.take(c.t, "swab node scan")); got.Code != 3 || !strings.Contains(got.Stdout, "TooYoung") || !strings.Contains(got.Stdout, "ContainerGone") {
+		c.t.Errorf("by the default age, only the backdated cgroup is garbage; got %+v", got)
 	}
 
 	c.t.Log("The label turns removal on for one node.")

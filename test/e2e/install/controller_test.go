@@ -18,7 +18,7 @@ func (c cluster) runsTheController() {
 	workloads := scene.Workloads{T: c.t, Lab: c.lab, Namespace: metav1.NamespaceDefault}
 	workloads.Daemons("logs", scene.Priority("10"))
 	workloads.Running("app=logs", 2)
-	c.run("kubectl taint node/node2 example.com/leaving:PreferNoSchedule")
+	c.run("kubectl taint node node2 example.com/leaving:PreferNoSchedule")
 
 	c.t.Log("A dry run works with rights to read alone.")
 	c.upgrade(`controller.nodeSelector.kubernetes\.io/hostname=node2,controller.dryRun=true,controller.drain.marks={cordon,taint:example.com/leaving},` +
@@ -44,7 +44,7 @@ func (c cluster) runsTheController() {
 	c.await("kubectl get pod/finished", "NotFound")
 	c.await("kubectl get node/node2 -o jsonpath='{..taints[*].key}'", "swab.dev/draining")
 	workloads.Running("app=logs", 1)
-	c.run("kubectl taint node/node2 example.com/leaving-")
+	c.run("kubectl taint node node2 example.com/leaving-")
 	workloads.Running("app=logs", 2)
 
 	c.t.Log("It collects what the built-in collector never will.")
