@@ -75,11 +75,6 @@ func TestAgent(t *testing.T) {
 	n.Backdate(scene.CacheDir)
 	stuck, dir := n.PlantPodDir(csiData, csiMount+"data")
 	agent := n.StartAgent(quickPasses, noDelay)
-	reportWrites := func() int {
-		requests, err := n.Lab.Requests("swab")
-		n.Must(err)
-		return len(slices.DeleteFunc(requests, func(r lab.Request) bool { return r.Verb != "patch" }))
-	}
 
 	t.Log("By default it only reports, and it works without the CRD.")
 	agent.AwaitPasses(3)
@@ -90,20 +85,7 @@ func TestAgent(t *testing.T) {
 		t.Errorf("the missing CRD was logged %d times, and the leak has %d copies", said, n.CgroupCopies(first))
 	}
 
-	t.Log("The report is capped, has the most urgent first, and is not written while nothing changes.")
-	installCRD(t, n)
-	r := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Garbage == 61 && s.Stuck == 1 })
-	if s := r.Status; len(s.Findings) != 50 || s.Omitted != 12 || s.Findings[0].Name != stuck || s.Mode != "report" ||
-		!s.StaleAfter.After(s.HeartbeatTime.Time) || r.OwnerReferences[0].Kind != "Node" {
-		t.Errorf("got %+v", r)
-	}
-	table, err := n.Lab.Command(t.Context(), "kubectl", "get", "nodereports").Output()
-	n.Must(err)
-	expectText(t, strings.Join(strings.Fields(string(table)), " "), "NAME MODE GARBAGE STUCK UNKNOWN REMOVED UNSEEN HEARTBEAT node1 report 61 1 0 0")
-	writes := reportWrites()
-	if agent.AwaitPasses(3); reportWrites() != writes {
-		t.Errorf("%d more writes of an unchanged report", reportWrites()-writes)
-	}
+	writesItsReport(t, n, agent, stuck)
 
 	t.Log("The node's label turns removal on. Each removal is logged, and a pass makes one Event.")
 	setMode(t, n, "remove")
@@ -132,6 +114,28 @@ func TestAgent(t *testing.T) {
 
 	confirmsBeforeRemoving(t, n, leak())
 	checkLivePods()
+}
+
+func writesItsReport(t *testing.T, n *scene.Node, agent *scene.Agent, stuck string) {
+	t.Log("The report is capped, has the most urgent first, and is not written while nothing changes.")
+	installCRD(t, n)
+	r := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Garbage == 61 && s.Stuck == 1 })
+	if s := r.Status; len(s.Findings) != 50 || s.Omitted != 12 || s.Findings[0].Name != stuck || s.Mode != "report" ||
+		!s.StaleAfter.After(s.HeartbeatTime.Time) || r.OwnerReferences[0].Kind != "Node" {
+		t.Errorf("got %+v", r)
+	}
+	table, err := n.Lab.Command(t.Context(), "kubectl", "get", "nodereports").Output()
+	n.Must(err)
+	expectText(t, strings.Join(strings.Fields(string(table)), " "), "NAME MODE GARBAGE STUCK UNKNOWN REMOVED UNSEEN HEARTBEAT node1 report 61 1 0 0")
+	reportWrites := func() int {
+		requests, err := n.Lab.Requests("swab")
+		n.Must(err)
+		return len(slices.DeleteFunc(requests, func(r lab.Request) bool { return r.Verb != "patch" }))
+	}
+	writes := reportWrites()
+	if agent.AwaitPasses(3); reportWrites() != writes {
+		t.Errorf("%d more writes of an unchanged report", reportWrites()-writes)
+	}
 }
 
 func survivesBlindness(t *testing.T, n *scene.Node, agent *scene.Agent) {

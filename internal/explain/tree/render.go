@@ -18,9 +18,9 @@ const shownAlike, shownDepth, shownLines = 8, 10, 200
 // Lines draws the tree. The lines are not yet printable.
 func (t *Tree) Lines() []string {
 	root := t.Nodes[0]
-	above := t.above(root, 0, map[types.UID]bool{root.UID: true})
-	slices.Reverse(above)
-	lines := append(above, root.label(""))
+	lines := t.above(root, 0, map[types.UID]bool{root.UID: true})
+	slices.Reverse(lines)
+	lines = append(lines, root.label(""))
 	if below := root.draw("", 0); len(below) > shownLines {
 		lines = append(append(lines, below[:shownLines]...), "… and more, which -o json lists")
 	} else {
