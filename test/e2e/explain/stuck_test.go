@@ -4,6 +4,7 @@ package explain
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -146,7 +147,7 @@ Last resort: Delete the pod without that confirmation.
     kubectl delete pod/web --force --grace-period=0 --wait=false -n silent
   Risk: it may still be running, and write to its volumes beside its replacement.`)
 	for _, riskier := range steps[1:] {
-		c.follow(riskier + " --dry-run=client")
+		c.follow(strings.TrimSpace(riskier) + " --dry-run=client")
 	}
 	c.Must(c.StartKubelet(c.t.Context())) // A lab node has no systemd.
 	c.awaitGone(pod)

@@ -89,7 +89,7 @@ func expectPlugin(t *testing.T, l *lab.Lab, dir string) {
 	t.Helper()
 	for line, want := range map[string]string{
 		"kubectl swab drain --help":                  "  kubectl swab drain node1 --dry-run",
-		"kubectl swab undrain node1":                 "NotDrained",
+		"kubectl swab undrain node1":                 "there is nothing to undo",
 		"kubectl __complete swab drain no":           "node1\n",
 		`kubectl __complete swab why pod -n kube-sy`: "kube-system\n",
 	} {
