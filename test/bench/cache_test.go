@@ -26,7 +26,7 @@ func BenchmarkCacheFlood(b *testing.B) {
 	swab := func(code int, verb, format string) run {
 		return measure(b, n, code, n.Binary, "node", verb, "--min-age=0", "--timeout=30m", "-o", format)
 	}
-	sweeps := map[int]run{}
+	sweeps, rm := map[int]run{}, map[int]run{}
 	var table run
 	for _, count := range []int{small, large} {
 		plant(scene.CacheDir, count)
@@ -37,13 +37,10 @@ func BenchmarkCacheFlood(b *testing.B) {
 		if r := lastReport(n); len(r.Findings) != count || r.Total("cni-cache").Removed != count {
 			b.Fatalf("%d findings and %d removals, of %d", len(r.Findings), r.Total("cni-cache").Removed, count)
 		}
+		plant("/opt/flood", count)
+		rm[count] = measure(b, n, 0, "rm", "-r", "/opt/flood")
 	}
-	plant("/opt/flood", large)
-	b.ReportMetric(measure(b, n, 0, "rm", "-r", "/opt/flood").Took.Seconds(), "s-rm-300k")
-	b.Logf("sweeps: %+v; scan: %+v", sweeps, table)
-	b.ReportMetric(table.Took.Seconds(), "s-scan-300k")
-	b.ReportMetric(sweeps[small].Took.Seconds(), "s-sweep-30k")
-	b.ReportMetric(sweeps[large].Took.Seconds(), "s-sweep-300k")
+	b.Logf("sweep: %+v; rm: %+v; scan: %+v", sweeps, rm, table)
 	target(b, "x-sweep", sweeps[large].Took.Seconds()/sweeps[small].Took.Seconds(), linear)
 	target(b, "MiB-peak", max(table.PeakMiB, sweeps[large].PeakMiB), 128)
 }

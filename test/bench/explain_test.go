@@ -4,10 +4,11 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/internal/owners"
 	"github.com/swab-gc/swab/test/lab"
@@ -37,16 +39,16 @@ func BenchmarkExplain(b *testing.B) {
 			return err
 		})
 	}
-	scan := func(objects int) (swab, bare, peak float64) {
+	scan := func(objects int) (swab, bare run, peak float64) {
 		var scans, lists []run
 		for range rounds {
 			r, _ := s.timeSwab("scan")
 			scans, lists, peak = append(scans, r), append(lists, s.bareList(objects)), max(peak, r.PeakMiB)
 		}
-		return medianSeconds(scans), medianSeconds(lists), peak
+		return median(scans), median(lists), peak
 	}
 	fan("fan", small)
-	few, _, _ := scan(small)
+	few, fewBare, _ := scan(small)
 	// A link needs the UID of the one before, so the chain is made beside the rest.
 	s.inParallel(2, func(ctx context.Context, i int) (err error) {
 		if i == 0 {
@@ -60,11 +62,9 @@ func BenchmarkExplain(b *testing.B) {
 		return err
 	})
 	many, bare, peak := scan(large)
-	b.ReportMetric(few, "s-10k")
-	b.ReportMetric(many, "s-100k")
-	b.ReportMetric(bare, "s-list")
-	target(b, "x-list", many/bare, 1.5)
-	target(b, "x-10k", many/few, linear)
+	b.Logf("10,000: scan %+v, list %v; 100,000: scan %+v, list %v", few, fewBare.Took, many, bare.Took)
+	target(b, "x-list", many.Took.Seconds()/bare.Took.Seconds(), 1.5)
+	target(b, "x-10k", many.Took.Seconds()/few.Took.Seconds(), linear)
 	target(b, "MiB", peak, 200)
 
 	longest := 0
@@ -76,14 +76,21 @@ func BenchmarkExplain(b *testing.B) {
 	target(b, "lines", float64(longest), 24)
 }
 
-func (s *collectStage) timeSwab(args ...string) (run, string) {
-	command, started := s.Command(s.b.Context(), s.binary, args...), time.Now()
-	command.Stderr = os.Stderr
-	out, err := command.Output()
-	if err != nil {
-		s.b.Fatalf("swab %v: %v: %.2000s", args, err, out)
+func (s *collectStage) timeSwab(args ...string) (r run, out string) {
+	self, err := os.Executable()
+	s.must(err)
+	dir := s.b.TempDir()
+	s.must(os.Symlink(self, filepath.Join(dir, stopwatch)))
+	command := s.Command(s.b.Context(), filepath.Join(dir, stopwatch), append([]string{s.binary}, args...)...)
+	command.Stderr, command.Env = os.Stderr, append(command.Env, outputVariable+"="+filepath.Join(dir, "output"))
+	timing, err := command.Output()
+	s.must(err)
+	s.must(json.Unmarshal(timing, &r))
+	printed, err := os.ReadFile(filepath.Join(dir, "output"))
+	if s.must(err); r.Code != 0 {
+		s.b.Fatalf("swab %v: exit %d: %.2000s", args, r.Code, printed)
 	}
-	return run{Took: time.Since(started), PeakMiB: float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024}, string(out)
+	return r, string(printed)
 }
 
 // bareList reads the metadata of every type and keeps nothing. It runs in this process, and its discovery is not timed.
@@ -96,7 +103,9 @@ func (s *collectStage) bareList(atLeast int) run {
 	for resource := range found {
 		resources = append(resources, resource)
 	}
-	client, counts, started := metadata.NewForConfigOrDie(s.Config), make([]int, len(resources)), time.Now()
+	quiet := *s.Config
+	quiet.WarningHandler = rest.NoWarnings{}
+	client, counts, started := metadata.NewForConfigOrDie(&quiet), make([]int, len(resources)), time.Now()
 	s.inParallel(len(resources), func(ctx context.Context, i int) error {
 		for options := (metav1.ListOptions{Limit: owners.PageSize}); ; {
 			page, err := client.Resource(resources[i]).List(ctx, options)

@@ -17,23 +17,27 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-// stopwatch is this test binary's name on a node. Timing there leaves out the cost of getting onto the node.
+// stopwatch is this test binary's name when it times a command. On a node that leaves out the cost of getting there.
+// It is also a small parent: a child's peak memory starts at its parent's.
 const stopwatch = "stopwatch"
 
-const outputFile = "/tmp/output"
+// outputFile takes the command's output, unless outputVariable names another.
+const outputFile, outputVariable = "/tmp/output", "STOPWATCH_OUTPUT"
 
 // run is the cost of one whole process.
 type run struct {
-	Took    time.Duration
-	PeakMiB float64
-	Code    int
+	Took time.Duration
+	// User and System are processor time.
+	User, System time.Duration
+	PeakMiB      float64
+	Code         int
 }
 
 func runStopwatchIfAsked() {
 	if filepath.Base(os.Args[0]) != stopwatch {
 		return
 	}
-	output, err := os.Create(outputFile)
+	output, err := os.Create(cmp.Or(os.Getenv(outputVariable), outputFile))
 	if err != nil {
 		panic(err)
 	}
@@ -43,8 +47,9 @@ func runStopwatchIfAsked() {
 	if err := command.Run(); command.ProcessState == nil {
 		panic(err)
 	}
-	took, usage := time.Since(started), command.ProcessState.SysUsage().(*syscall.Rusage)
-	if err := json.NewEncoder(os.Stdout).Encode(run{took, float64(usage.Maxrss) / 1024, command.ProcessState.ExitCode()}); err != nil {
+	took, state := time.Since(started), command.ProcessState
+	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	if err := json.NewEncoder(os.Stdout).Encode(run{took, state.UserTime(), state.SystemTime(), peak, state.ExitCode()}); err != nil {
 		panic(err)
 	}
 	os.Exit(0)
@@ -66,7 +71,9 @@ func lastReport(n *scene.Node) scene.Report {
 	return n.Parse(scene.Outcome{Stdout: n.Read(outputFile)})
 }
 
-func medianSeconds(runs []run) float64 {
+func medianSeconds(runs []run) float64 { return median(runs).Took.Seconds() }
+
+func median(runs []run) run {
 	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.Took, b.Took) })
-	return runs[len(runs)/2].Took.Seconds()
+	return runs[len(runs)/2]
 }
