@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +40,10 @@ func controllerCommand() *cobra.Command {
 		options.Endpoints, options.Log = shared.endpoints, shared.startLog(command)
 		for _, idle := range flags.idle() {
 			options.Log.Warn(idle)
+		}
+		// The heap is mostly the owner graph, which lasts, and Go would otherwise keep as much again in reserve.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(50)
 		}
 		if err := controller.Run(command.Context(), config, options); err != nil {
 			return fail(command, err)

@@ -135,10 +135,7 @@ func BenchmarkCollectMemory(b *testing.B) {
 	s.must(s.maps.Delete(b.Context(), "family-0-member-0", metav1.DeleteOptions{}))
 	s.awaitNone("metadata.name=family-0-member-1")
 
-	b.ReportMetric(swabPeak, "MiB-peak-swab")
-	b.ReportMetric(swabIdle, "MiB-idle-swab")
-	b.ReportMetric(builtInPeak, "MiB-peak-kcm")
-	b.ReportMetric(builtInIdle, "MiB-idle-kcm")
+	b.Logf("MiB at peak and idle: swab %.0f and %.0f, kube-controller-manager %.0f and %.0f", swabPeak, swabIdle, builtInPeak, builtInIdle)
 	target(b, "x-peak", swabPeak/builtInPeak, 0.5)
 	target(b, "x-idle", swabIdle/builtInIdle, 0.5)
 }

@@ -70,8 +70,7 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 		}
 	}
 	for name, runs := range map[string]map[int][]run{"scan": scans, "sweep": sweeps} {
-		b.ReportMetric(medianSeconds(runs[1_000]), "s-"+name+"-1k")
-		b.ReportMetric(medianSeconds(runs[10_000]), "s-"+name+"-10k")
+		b.Logf("%s of 1,000: %+v; of 10,000: %+v", name, median(runs[1_000]), median(runs[10_000]))
 		target(b, "x-"+name, medianSeconds(runs[10_000])/medianSeconds(runs[1_000]), linear)
 	}
 }
