@@ -182,7 +182,10 @@ func TestSandboxesWithTheKubeletRunning(t *testing.T) {
 
 	// A running kubelet collects these too, once a minute. Where it gets there first, plant another.
 	n.Await("swab to remove an orphan before the kubelet does", func() error {
-		orphan, uid := n.PlantSandbox("orphan")
+		orphan, uid, err := n.TryPlantSandbox("orphan")
+		if err != nil {
+			return err
+		}
 		r := n.Sweep(anyAge, sandboxesAndCgroups)
 		if f := r.Find("sandbox", orphan); f.Result != "removed" || len(n.Sandboxes(uid)) > 0 {
 			return fmt.Errorf("got %+v", f)

@@ -58,6 +58,14 @@ func (n *Node) EndWorkload(pods ...*corev1.Pod) {
 // PlantSandbox runs a sandbox, marked as a kubelet would, for a pod that no API server knows.
 func (n *Node) PlantSandbox(name string, changes ...func(*runtimeapi.PodSandboxConfig)) (id, podUID string) {
 	n.t.Helper()
+	id, podUID, err := n.TryPlantSandbox(name, changes...)
+	n.Must(err)
+	return id, podUID
+}
+
+// TryPlantSandbox is for a node whose kubelet runs, and may kill the sandbox while it starts.
+func (n *Node) TryPlantSandbox(name string, changes ...func(*runtimeapi.PodSandboxConfig)) (id, podUID string, err error) {
+	n.t.Helper()
 	podUID = NewUID()
 	config := &runtimeapi.PodSandboxConfig{
 		Metadata:    &runtimeapi.PodSandboxMetadata{Namespace: "default", Name: name, Uid: podUID},
@@ -69,9 +77,9 @@ func (n *Node) PlantSandbox(name string, changes ...func(*runtimeapi.PodSandboxC
 		change(config)
 	}
 	n.Runtime(func(runtime runtimeapi.RuntimeServiceClient) error {
-		reply, err := runtime.RunPodSandbox(n.t.Context(), &runtimeapi.RunPodSandboxRequest{Config: config})
-		id = reply.GetPodSandboxId()
-		return err
+		reply, refusal := runtime.RunPodSandbox(n.t.Context(), &runtimeapi.RunPodSandboxRequest{Config: config})
+		id, err = reply.GetPodSandboxId(), refusal
+		return nil
 	})
-	return id, podUID
+	return id, podUID, err
 }
