@@ -43,7 +43,8 @@ func TestATerminalShowsLiveProgress(t *testing.T) {
 	w.Budget("db", scene.MinAvailable("db", 1), 1)
 	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
 
-	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").says("\x1b[J").interrupt().exits(3)
+	// The first frame can be the only one, so only the end is sure to erase something.
+	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").interrupt().says("\x1b[J").exits(3)
 	for line := range strings.Lines(colour.ReplaceAllString(p.stderr.String(), "")) {
 		if strings.HasPrefix(line, "    ") && len(strings.TrimRight(line, "\r\n")) >= 60 {
 			t.Errorf("this line would wrap: %q", line)
