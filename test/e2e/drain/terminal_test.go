@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/scene"
 )
 
@@ -43,8 +44,14 @@ func TestATerminalShowsLiveProgress(t *testing.T) {
 	w.Budget("db", scene.MinAvailable("db", 1), 1)
 	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
 
-	// The first frame can be the only one, so only the end is sure to erase something.
-	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").interrupt().says("\x1b[J").exits(3)
+	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").interrupt().exits(3)
+	// The first frame can be the only one, so only the end is sure to erase something. The terminal outlasts the process.
+	labtest.Eventually(t, "the frame to be erased", func() error {
+		if screen := p.stderr.String(); !strings.Contains(screen, "\x1b[J") {
+			return fmt.Errorf("the terminal got %q", screen)
+		}
+		return nil
+	})
 	for line := range strings.Lines(colour.ReplaceAllString(p.stderr.String(), "")) {
 		if strings.HasPrefix(line, "    ") && len(strings.TrimRight(line, "\r\n")) >= 60 {
 			t.Errorf("this line would wrap: %q", line)
