@@ -17,10 +17,11 @@ import (
 	"github.com/swab-gc/swab/internal/owners"
 )
 
-// clients share their connections and their rate limit.
+// clients share one rate limit.
 type clients struct {
 	*owners.Reader
 	metadata metadata.Interface
+	writes   metadata.Interface
 	core     corev1.CoreV1Interface
 	leases   coordinationv1.LeasesGetter
 	close    func()
@@ -47,14 +48,23 @@ func connect(original *rest.Config, options Options) (*clients, error) {
 		return nil, err
 	}
 	c := &clients{close: dialer.CloseAll}
-	var errs [4]error
+	var errs [5]error
 	c.Reader, errs[0] = owners.NewReader(config, client)
 	c.metadata, errs[1] = metadata.NewForConfigAndClient(config, client)
 	c.core, errs[2] = corev1.NewForConfigAndClient(config, client)
 	c.leases, errs[3] = coordinationv1.NewForConfigAndClient(config, client)
+	c.writes, errs[4] = connectWrites(config)
 	return c, errors.Join(errs[:]...)
 }
 
+// connectWrites gives each worker a connection. An API server spends less on a small request over HTTP/1.1
+// than on a stream of HTTP/2, and a cascade then spreads over the servers behind a load balancer.
+func connectWrites(shared *rest.Config) (metadata.Interface, error) {
+	config := rest.CopyConfig(shared)
+	config.NextProtos = []string{"http/1.1"}
+	return metadata.NewForConfig(config)
+}
+
 func (c *clients) resourceOf(o *owners.Object) metadata.ResourceInterface {
-	return c.metadata.Resource(o.Type.GroupVersionResource).Namespace(o.Namespace)
+	return c.writes.Resource(o.Type.GroupVersionResource).Namespace(o.Namespace)
 }

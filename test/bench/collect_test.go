@@ -5,37 +5,41 @@ package bench
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/swab-gc/swab/test/lab"
 )
 
 // BenchmarkCollectRate deletes an owner and times its dependents, under each collector in turn and with bare DELETEs.
 func BenchmarkCollectRate(b *testing.B) {
-	const dependents, fewDependents, rounds = 3_000, 400, 5
+	const dependents, fewDependents, rounds = 3_000, 400, 7
 	s := newCollectStage(b, lab.Options{Audit: true})
 
 	s.startBuiltIn()
-	byDefault, _ := s.cascade(fewDependents, "kube-controller-manager")
+	byDefault, _ := s.collected(fewDependents, "kube-controller-manager")
 
-	var swab, lifted, bare, swabRequests, liftedRequests, overLifted, overBare []float64
+	var swab, lifted, bare, overBareHTTP1, swabRequests, liftedRequests, overLifted, overBare []float64
 	for round := range rounds {
 		s.startBuiltIn("--kube-api-qps=100000", "--kube-api-burst=100000")
-		rate, requests := s.cascade(dependents, "kube-controller-manager")
+		rate, requests := s.collected(dependents, "kube-controller-manager")
 		lifted, liftedRequests = append(lifted, rate), append(liftedRequests, requests)
 		s.stopBuiltIn()
 
 		_, stop := s.startSwab()
-		rate, requests = s.cascade(dependents, "swab")
+		rate, requests = s.collected(dependents, "swab")
 		swab, swabRequests = append(swab, rate), append(swabRequests, requests)
 		stop()
 
-		bare = append(bare, s.bareDeletes(dependents))
+		bare = append(bare, s.bareDeletes(dependents, s.maps))
+		overBareHTTP1 = append(overBareHTTP1, rate/s.bareDeletes(dependents, s.connect("http/1.1").ConfigMaps(stageNamespace)))
 		overLifted, overBare = append(overLifted, rate/lifted[round]), append(overBare, rate/bare[round])
 	}
 	b.Logf("objects a second in each round: swab %.0f, limit lifted %.0f, bare %.0f", swab, lifted, bare)
@@ -45,6 +49,7 @@ func BenchmarkCollectRate(b *testing.B) {
 	b.ReportMetric(middle(bare), "objects/s-bare")
 	b.ReportMetric(middle(swab), "objects/s-swab")
 	b.ReportMetric(middle(liftedRequests), "requests/object-kcm")
+	b.Logf("%.0f objects a second: %.2f of bare DELETEs, and %.2f of those over HTTP/1.1", middle(swab), middle(overBare), middle(overBareHTTP1))
 	target(b, "requests/object-swab", slices.Max(swabRequests), 1.05)
 	s.reach("x-kcm-lifted", middle(overLifted), 1.3)
 	s.reach("x-bare", middle(overBare), 0.9)
@@ -70,33 +75,47 @@ func (s *collectStage) fan(dependents int) (deleteOwner func()) {
 	return func() { s.must(s.maps.Delete(s.b.Context(), owner.Name, metav1.DeleteOptions{})) }
 }
 
-// cascade counts every request that the collector makes meanwhile, whatever it is for.
-func (s *collectStage) cascade(dependents int, userAgent string) (perSecond, requestsEach float64) {
+// cascade times one client's deletion of an owner's dependents, and counts every request that it makes meanwhile.
+// The end is taken from the audit log, because polling for it would load the server that is being timed.
+func (s *collectStage) cascade(dependents int, userAgent string, begin, finish func()) (perSecond, requestsEach float64) {
 	deleteOwner := s.fan(dependents)
-	s.awaitCollector()
-	before, err := s.Requests(userAgent)
-	s.must(err)
+	begin()
 	began := time.Now()
 	deleteOwner()
-	s.awaitNone("")
-	took := time.Since(began)
-	after, err := s.Requests(userAgent)
+	finish()
+	s.awaitNone("", time.Second)
+	all, err := s.Requests(userAgent)
 	s.must(err)
-	requests := len(after) - len(before)
-	if requests < dependents {
-		s.b.Fatalf("%s made %d requests, so something else deleted the %d dependents", userAgent, requests, dependents)
+	var ended time.Time
+	var requests, deleted int
+	for _, r := range all {
+		if r.Ended.Before(began) {
+			continue
+		}
+		requests++
+		if r.Verb == "delete" && r.Code == http.StatusOK && strings.Contains(r.URI, "/dependent-") {
+			if deleted++; r.Ended.After(ended) {
+				ended = r.Ended
+			}
+		}
 	}
-	return float64(dependents) / took.Seconds(), float64(requests) / float64(dependents)
+	if deleted != dependents {
+		s.b.Fatalf("%s deleted %d of the %d dependents", userAgent, deleted, dependents)
+	}
+	return float64(dependents) / ended.Sub(began).Seconds(), float64(requests) / float64(dependents)
 }
 
-func (s *collectStage) bareDeletes(dependents int) (perSecond float64) {
-	deleteOwner := s.fan(dependents)
-	began := time.Now()
-	deleteOwner()
-	s.inParallel(dependents, func(ctx context.Context, i int) error {
-		return s.maps.Delete(ctx, fmt.Sprint("dependent-", i), metav1.DeleteOptions{})
+func (s *collectStage) collected(dependents int, userAgent string) (perSecond, requestsEach float64) {
+	return s.cascade(dependents, userAgent, s.awaitCollector, func() {})
+}
+
+func (s *collectStage) bareDeletes(dependents int, maps corev1client.ConfigMapInterface) (perSecond float64) {
+	perSecond, _ = s.cascade(dependents, stageUserAgent, func() {}, func() {
+		s.inParallel(dependents, func(ctx context.Context, i int) error {
+			return maps.Delete(ctx, fmt.Sprint("dependent-", i), metav1.DeleteOptions{})
+		})
 	})
-	return float64(dependents) / time.Since(began).Seconds()
+	return perSecond
 }
 
 // BenchmarkCollectMemory starts each collector on 100,000 objects, nine in ten of which have an owner, and leaves both idle.
@@ -133,7 +152,7 @@ func BenchmarkCollectMemory(b *testing.B) {
 	// swab must have kept the graph, and not merely have been small.
 	s.stopBuiltIn()
 	s.must(s.maps.Delete(b.Context(), "family-0-member-0", metav1.DeleteOptions{}))
-	s.awaitNone("metadata.name=family-0-member-1")
+	s.awaitNone("metadata.name=family-0-member-1", 50*time.Millisecond)
 
 	b.Logf("MiB at peak and idle: swab %.0f and %.0f, kube-controller-manager %.0f and %.0f", swabPeak, swabIdle, builtInPeak, builtInIdle)
 	target(b, "x-peak", swabPeak/builtInPeak, 0.5)

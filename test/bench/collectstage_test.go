@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -23,6 +22,8 @@ import (
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
+
+const stageUserAgent, stageNamespace = "benchmark", "stage"
 
 // collectStage is a control plane on which one collector runs at a time, unless a benchmark says otherwise.
 type collectStage struct {
@@ -37,15 +38,21 @@ func newCollectStage(b *testing.B, options lab.Options) *collectStage {
 	b.Helper()
 	s := &collectStage{b: b, binary: builds.Static(b), Lab: labtest.Start(b, options)}
 	s.stopBuiltIn()
-	config := rest.CopyConfig(s.Config)
-	config.ContentType = runtime.ContentTypeProtobuf
-	client, err := kubernetes.NewForConfig(config)
+	core := s.connect()
+	_, err := core.Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stageNamespace}}, metav1.CreateOptions{})
 	s.must(err)
-	_, err = client.CoreV1().Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "stage"}}, metav1.CreateOptions{})
-	s.must(err)
-	s.maps = client.CoreV1().ConfigMaps("stage")
+	s.maps = core.ConfigMaps(stageNamespace)
 	b.ReportMetric(0, "ns/op")
 	return s
+}
+
+// connect uses client-go's choice of protocol, unless it is given one.
+func (s *collectStage) connect(protocols ...string) corev1client.CoreV1Interface {
+	config := rest.CopyConfig(s.Config)
+	config.ContentType, config.UserAgent, config.NextProtos = runtime.ContentTypeProtobuf, stageUserAgent, protocols
+	client, err := corev1client.NewForConfig(config)
+	s.must(err)
+	return client
 }
 
 func (s *collectStage) must(err error) {
@@ -105,11 +112,11 @@ func (s *collectStage) awaitCollector() {
 	ctx := s.b.Context()
 	_, err := s.create(ctx, "canary", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "gone", UID: "gone"}})
 	s.must(err)
-	s.awaitNone("metadata.name=canary")
+	s.awaitNone("metadata.name=canary", 50*time.Millisecond)
 }
 
-func (s *collectStage) awaitNone(fieldSelector string) {
-	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
+func (s *collectStage) awaitNone(fieldSelector string, pause time.Duration) {
+	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(pause) {
 		left, err := s.maps.List(s.b.Context(), metav1.ListOptions{FieldSelector: fieldSelector, Limit: 1})
 		if s.must(err); len(left.Items) == 0 {
 			return

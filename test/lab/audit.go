@@ -25,11 +25,14 @@ type Request struct {
 	Verb, URI, UserAgent string
 	// Code is the HTTP status, or 0 for a request that is still unanswered.
 	Code int
+	// Ended is when it was answered.
+	Ended time.Time
 }
 
 type auditEvent struct {
 	AuditID, Verb, RequestURI, UserAgent string
 	ResponseStatus                       struct{ Code int }
+	StageTimestamp                       time.Time
 }
 
 func (l *Lab) auditFlags() ([]string, error) {
@@ -82,6 +85,7 @@ func readRequests(path, userAgentPrefix string) ([]Request, error) {
 			position[event.AuditID] = len(requests)
 			requests = append(requests, Request{Verb: event.Verb, URI: event.RequestURI, UserAgent: event.UserAgent})
 		}
-		requests[position[event.AuditID]].Code = event.ResponseStatus.Code
+		request := &requests[position[event.AuditID]]
+		request.Code, request.Ended = event.ResponseStatus.Code, event.StageTimestamp
 	}
 }

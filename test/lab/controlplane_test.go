@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -29,7 +30,7 @@ func TestControlPlane(t *testing.T) {
 		got, err := l.Requests("visitor/")
 		must(t, err)
 		want := []lab.Request{{Verb: "list", URI: "/api/v1/nodes", UserAgent: "visitor/1", Code: 403}}
-		if diff := cmp.Diff(want, got); diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(lab.Request{}, "Ended")); diff != "" {
 			t.Errorf("requests (-want +got):\n%s", diff)
 		}
 	})
