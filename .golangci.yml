@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [vm, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, gocyclo, misspell, noctx, nolintlint, revive, unconvert, unparam, usestdlibvars]

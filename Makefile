@@ -9,10 +9,16 @@ DIST ?= dist
 DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # What is shipped holds no path of the machine that built it. Tests turn that off, to share the build cache.
 TRIMPATH ?= true
-LAB := go run ./test/lab/cmd/lab
+DEMO ?= go run ./test/demo
+DURATION ?= 20m
+SEED ?= 1
+# On cgroup v2, systemd gives a login session too few controllers to run a node in.
+DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /sys/fs/cgroup/cgroup.controllers ] && \
+	echo systemd-run --quiet --scope --slice-inherit --property=Delegate=yes)
+LAB = $(DELEGATED) go run ./test/lab/cmd/lab
 LDFLAGS = -s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)
 
-.PHONY: generate build dist test lint bench demo tools
+.PHONY: generate build dist test test-vm soak lint bench demo tools
 
 build:
 	go build -ldflags='$(LDFLAGS)' -o bin/swab ./cmd/swab
@@ -25,21 +31,28 @@ tools:
 	@$(LAB) tools >/dev/null
 
 test: tools
-	CGO_ENABLED=$(if $(filter true,$(RACE)),1,0) go test -race=$(RACE) -count=1 -timeout=40m -run='$(RUN)' ./...
+	CGO_ENABLED=$(if $(filter true,$(RACE)),1,0) $(DELEGATED) go test -race=$(RACE) -count=1 -timeout=40m -run='$(RUN)' ./...
+
+# An emulated node keeps two cores busy.
+test-vm:
+	SWAB_LAB_NODES=vm go test -tags=vm -count=1 -timeout=3h -v -p=1 -parallel=$$(( ($$(nproc) + 1) / 2 )) -run='$(RUN)' ./test/e2e ./test/e2e/install
+
+soak: tools
+	$(DELEGATED) go test -tags=soak -count=1 -timeout=0 -v -run=TestSoak ./test/soak -duration='$(DURATION)' -seed='$(SEED)'
 
 # golangci-lint's cache holds absolute paths, so a shared one replays another checkout's findings against missing files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 lint:
-	go vet ./...
+	go vet -tags=vm,soak ./...
 	GOOS=darwin go vet ./cmd/... ./internal/...
 	GOOS=windows go vet ./cmd/... ./internal/...
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
 bench: tools
-	go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=60m -v
+	$(DELEGATED) go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=60m -v
 
 demo:
-	@go run ./test/demo
+	@$(DELEGATED) $(DEMO)
 
 # The NodeReport's deep copies and its CRD, and the manual's flags and metrics.
 generate:

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -15,13 +16,15 @@ import (
 
 func main() {
 	lab.Init()
-	if err := run(); err != nil {
+	binary := flag.String("swab", "", "a build of swab to show, in place of a fresh one")
+	flag.Parse()
+	if err := run(*binary); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
 }
 
-func run() error {
+func run(binary string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	builds, err := scene.NewBuilds()
@@ -31,7 +34,9 @@ func run() error {
 	defer builds.Close()
 	return perform(ctx, func(s *stage) {
 		say("Building swab and starting a throwaway cluster. The first run fetches its programs.")
-		binary := builds.Static(s)
+		if binary == "" {
+			binary = builds.Static(s)
+		}
 		options, noNodes := lab.Options{Nodes: 1, Log: os.Stdout}, lab.CanRunNodes()
 		if noNodes != nil {
 			if os.Getenv("CI") == "true" {

@@ -3,13 +3,13 @@
 package e2e
 
 import (
-	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
 )
 
@@ -17,9 +17,7 @@ func podSlice(prefix, uid string) string {
 	return prefix + "-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice"
 }
 
-func burstableSlice(uid string) string {
-	return "kubepods.slice/kubepods-burstable.slice/" + podSlice("kubepods-burstable", uid)
-}
+func burstableSlice(uid string) string { return scene.PodSlice("burstable", uid) }
 
 // cgroupPlan is cgroups to plant, and what a scan should make of them.
 type cgroupPlan struct {
@@ -87,16 +85,21 @@ func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kube
 	plan.container(containerGone, burstableSlice(live)+"/crio-ID.scope", "system.slice/crio-conmon-ID.scope")
 	plan.container(containerGone, "pids/"+burstableSlice(live)+"/crio-ID.scope")
 	plan.container(containerGone, "system.slice/containerd.service/"+podSlice("kubepods-burstable", live)+":cri-containerd:ID")
-	layouts := []func(string) string{
-		burstableSlice,
-		func(uid string) string { return "kubepods.slice/" + podSlice("kubepods", uid) },
+	own := []func(string) string{
+		func(uid string) string { return "kubepods/besteffort/pod" + uid },
+		func(uid string) string { return "kubepods/pod" + uid },
+	}
+	otherDrivers := []func(string) string{burstableSlice, func(uid string) string { return "kubepods.slice/" + podSlice("kubepods", uid) }}
+	if lab.Virtual() {
+		own, otherDrivers = otherDrivers, own
+	}
+	layouts := append(slices.Clip(otherDrivers),
 		func(uid string) string { return "pids/" + burstableSlice(uid) },
 		func(uid string) string {
 			return "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/" + podSlice("kubelet-kubepods-besteffort", uid)
-		},
-	}
+		})
 	if kubeletStopped { // A running kubelet would clear these at once.
-		layouts = append(layouts, scene.PodCgroup, func(uid string) string { return "kubepods/pod" + uid })
+		layouts = append(layouts, own...)
 		waiting := scene.UID(n.Create(n.Pod("waiting")))
 		plan.add("pod"+waiting, "", scene.PodCgroup(waiting))
 	}
@@ -114,7 +117,7 @@ func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kube
 	// With mismatched drivers a pod's slice looks empty while its processes run elsewhere.
 	displacedUID := scene.NewUID()
 	displaced := "system.slice/containerd.service/" + podSlice("kubepods-burstable", displacedUID) + ":cri-containerd:" + scene.NewID()
-	plan.add("pod"+displacedUID, "stuck ProcessesLeft", burstableSlice(displacedUID), displaced)
+	plan.add("pod"+displacedUID, "stuck ProcessesLeft", otherDrivers[0](displacedUID), displaced)
 	young := plan.container("keep TooYoung", scene.PodCgroup(live)+"/ID")
 	plan.plant(n)
 	n.Occupy(busyContainer)
@@ -127,38 +130,4 @@ func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kube
 	expect(t, r, "cgroup", plan.want.swept())
 	expectExit(t, r, 3)
 	plan.check(t, n)
-}
-
-// A real systemd runs as a user manager, which leaves the machine alone. It takes the system manager's place in /run.
-func TestStopsTheUnitThatHoldsALeakedCgroup(t *testing.T) {
-	const systemd = "/lib/systemd/systemd"
-	if _, err := os.Stat(systemd); err != nil {
-		labtest.Skip(t, "this test needs systemd's programs: "+err.Error())
-	}
-	n := startNode(t)
-	live := scene.UID(n.Start(n.Pod("live"))["live"])
-	n.Write("/run/systemd/system/.keep", "")
-	n.Write("/run/units/idle.target", "[Unit]\n")
-	n.Spawn("env", "XDG_RUNTIME_DIR=/run", "SYSTEMD_UNIT_PATH=/run/units", systemd, "--user", "--unit=idle.target")
-	systemctl := func(args ...string) (string, error) {
-		return n.Run(t.Context(), "env", append([]string{"XDG_RUNTIME_DIR=/run", "systemctl", "--user"}, args...)...)
-	}
-	leaked, unheld := scene.NewUID(), scene.NewUID()
-	leakedUnit, liveUnit := podSlice("kubepods-burstable", leaked), podSlice("kubepods-burstable", live)
-	n.Await("systemd", func() error {
-		_, err := systemctl("start", leakedUnit, liveUnit)
-		return err
-	})
-	n.PlantCgroups(burstableSlice(unheld))
-	if n.CgroupCopies(burstableSlice(leaked)) == 0 {
-		t.Fatal("systemd made no cgroup for its slice")
-	}
-
-	expect(t, n.Sweep(anyAge, "--only=cgroup"), "cgroup", findings{"pod" + leaked: "garbage PodGone removed", "pod" + unheld: "garbage PodGone removed"})
-	if states, _ := systemctl("is-active", leakedUnit, liveUnit); states != "inactive\nactive\n" {
-		t.Errorf("the leaked and the live slice are %q", states)
-	}
-	_, err := systemctl("daemon-reload")
-	n.Must(err)
-	expect(t, n.Scan(anyAge, "--only=cgroup"), "cgroup", nil)
 }

@@ -20,36 +20,33 @@ const (
 	kubeletClientPair = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 )
 
-// skeleton is copied to each node's disk, with values in place of its ${VARIABLES}.
+// skeleton is copied to each node's disk, with values in place of its ${VARIABLES}: the part that
+// is common, and the one for the node's hardware.
 //
 //go:embed skeleton
 var skeleton embed.FS
 
-func (n *Node) writeDisk() error {
-	// Whoever can reach the node's socket is root on it.
-	if err := os.MkdirAll(n.spec.Dir, 0o700); err != nil {
-		return err
-	}
-	var errs []error
-	for _, dir := range []string{"/etc/kubernetes/manifests", "/root", "/tmp", "/var/log", "/var/tmp"} {
-		errs = append(errs, os.MkdirAll(n.onDisk(dir), 0o755))
-	}
-	return errors.Join(errors.Join(errs...),
-		os.Chmod(n.onDisk("/tmp"), fs.ModeSticky|0o777),
-		os.Chmod(n.onDisk("/var/tmp"), fs.ModeSticky|0o777),
-		// Relative, so that Path stays inside the node.
-		os.Symlink("../run", n.onDisk("/var/run")),
-		n.writeSkeleton(), n.writeCredentials(), n.copyPlugins())
+// A disk is the directory that will be a node's root.
+type disk struct {
+	node *Node
+	root string
 }
 
-func (n *Node) writeSkeleton() error {
+// furnish takes the hardware's part of the skeleton, and pairs of variables and values.
+func (d disk) furnish(part string, variables ...string) error {
+	n := d.node
 	machineID := make([]byte, 16)
 	if _, err := rand.Read(machineID); err != nil {
 		return err
 	}
-	values := strings.NewReplacer("${NAME}", n.Name, "${IP}", n.IP, "${POD_CIDR}", n.PodCIDR,
-		"${MACHINE_ID}", hex.EncodeToString(machineID), "${IMAGE}", Image, "${RUNTIME_SOCKET}", RuntimeSocket)
-	return fs.WalkDir(skeleton, "skeleton", func(path string, entry fs.DirEntry, err error) error {
+	values := strings.NewReplacer(append(variables, "${NAME}", n.Name, "${IP}", n.IP, "${POD_CIDR}", n.PodCIDR,
+		"${MACHINE_ID}", hex.EncodeToString(machineID), "${IMAGE}", Image, "${RUNTIME_SOCKET}", RuntimeSocket)...)
+	return errors.Join(d.writeSkeleton("skeleton/common", values), d.writeSkeleton("skeleton/"+part, values),
+		os.MkdirAll(d.path("/etc/kubernetes/manifests"), 0o755), d.writeCredentials(), d.copyPlugins())
+}
+
+func (d disk) writeSkeleton(top string, values *strings.Replacer) error {
+	return fs.WalkDir(skeleton, top, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -57,41 +54,45 @@ func (n *Node) writeSkeleton() error {
 		if err != nil {
 			return err
 		}
-		return n.writeFile(strings.TrimPrefix(path, "skeleton"), []byte(values.Replace(string(content))), 0o644)
+		return writeFile(d.path(strings.TrimPrefix(path, top)), []byte(values.Replace(string(content))), 0o644)
 	})
 }
 
-func (n *Node) writeCredentials() error {
+func (d disk) writeCredentials() error {
+	n := d.node
 	user := "system:node:" + n.Name
 	client, clientErr := n.lab.authority.Client(user, "system:nodes")
 	serving, servingErr := n.lab.authority.Server(n.Name, n.IP)
 	return errors.Join(clientErr, servingErr,
-		n.writeFile("/etc/kubernetes/pki/ca.crt", n.lab.authority.PEM, 0o644),
-		n.writeFile("/var/lib/kubelet/pki/kubelet-server.pem", serving, 0o600),
-		n.writeFile(kubeletClientPair, client, 0o600),
-		n.lab.writeKubeconfig(n.onDisk(kubeletKubeconfig), user,
+		writeFile(d.path("/etc/kubernetes/pki/ca.crt"), n.lab.authority.PEM, 0o644),
+		writeFile(d.path("/var/lib/kubelet/pki/kubelet-server.pem"), serving, 0o600),
+		writeFile(d.path(kubeletClientPair), client, 0o600),
+		n.lab.writeKubeconfig(d.path(kubeletKubeconfig), user,
 			&clientcmdapi.AuthInfo{ClientCertificate: kubeletClientPair, ClientKey: kubeletClientPair}))
 }
 
 // copyPlugins makes copies, not links, so that a test may overwrite one.
-func (n *Node) copyPlugins() error {
+func (d disk) copyPlugins() error {
+	var errs []error
 	for _, plugin := range []string{"bridge", "host-local", "loopback", "ptp"} {
-		binary, err := os.ReadFile(filepath.Join(filepath.Dir(n.lab.programs.paths[tools.CNIPlugins]), plugin))
-		if err != nil {
-			return err
-		}
-		if err := n.writeFile("/opt/cni/bin/"+plugin, binary, 0o755); err != nil {
-			return err
-		}
+		errs = append(errs, d.copy(filepath.Join(filepath.Dir(d.node.lab.programs.paths[tools.CNIPlugins]), plugin), "/opt/cni/bin/"+plugin))
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
-func (n *Node) writeFile(path string, content []byte, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(n.onDisk(path)), 0o755); err != nil {
+func (d disk) copy(program, to string) error {
+	binary, err := os.ReadFile(program)
+	if err != nil {
 		return err
 	}
-	return os.WriteFile(n.onDisk(path), content, mode)
+	return writeFile(d.path(to), binary, 0o755)
 }
 
-func (n *Node) onDisk(path string) string { return filepath.Join(n.spec.Disk(), path) }
+func (d disk) path(onNode string) string { return filepath.Join(d.root, onNode) }
+
+func writeFile(path string, content []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content, mode)
+}

@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/swab-gc/swab/test/lab/internal/network"
 )
 
 // StopKubelet stops the kubelet and returns once it is gone.
@@ -33,16 +29,15 @@ func (n *Node) StartKubelet(ctx context.Context) error { return n.operate(ctx, n
 
 func (n *Node) startKubelet(ctx context.Context) (err error) {
 	if !running(n.kubelet) {
-		n.kubelet, err = n.launch(ctx, "kubelet",
-			"--config=/var/lib/kubelet/config.yaml", "--kubeconfig="+kubeletKubeconfig, "--node-ip="+n.IP)
-		if err != nil {
+		if n.kubelet, err = n.hardware.launch(ctx, "kubelet", n.kubeletFlags()...); err != nil {
 			return err
 		}
 	}
-	onNode := &http.Transport{DialContext: func(ctx context.Context, protocol, address string) (net.Conn, error) {
-		return network.DialFrom(ctx, n.machine.Load().PID(), protocol, address)
-	}}
-	return n.awaitKubelet(ctx, "be healthy", answers(onNode, "http://127.0.0.1:10248/healthz"))
+	return n.awaitKubelet(ctx, "be healthy", answers(&http.Transport{DialContext: n.Dial}, "http://127.0.0.1:10248/healthz"))
+}
+
+func (n *Node) kubeletFlags() []string {
+	return []string{"--config=/var/lib/kubelet/config.yaml", "--kubeconfig=" + kubeletKubeconfig, "--node-ip=" + n.IP}
 }
 
 func (n *Node) join(ctx context.Context) error {
@@ -59,7 +54,7 @@ func (n *Node) join(ctx context.Context) error {
 }
 
 func (n *Node) awaitReady(ctx context.Context) error {
-	bootID, err := os.ReadFile(n.Path("/proc/sys/kernel/random/boot_id"))
+	bootID, err := n.ReadFile(ctx, "/proc/sys/kernel/random/boot_id")
 	if err != nil {
 		return err
 	}

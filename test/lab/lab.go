@@ -5,11 +5,7 @@
 // Nodes need Linux and root, and then nothing in the lab has a route out. Anyone else gets a
 // control plane on the loopback interface. Labs run side by side.
 //
-// The environment can change three things:
-//
-//	SWAB_TOOLS           the cache folder for fetched programs
-//	SWAB_LAB_ROOT        where labs keep their files; /var/tmp by default, and not on overlayfs
-//	SWAB_LAB_CONTAINERD  "debian" to run Debian's containerd instead of the pinned one
+// CONTRIBUTING.md lists the environment variables that choose its programs and its kind of node.
 package lab
 
 import (
@@ -27,6 +23,7 @@ import (
 	"github.com/swab-gc/swab/test/lab/internal/machine"
 	"github.com/swab-gc/swab/test/lab/internal/network"
 	"github.com/swab-gc/swab/test/lab/internal/pki"
+	"github.com/swab-gc/swab/test/lab/internal/vm"
 )
 
 // Options say what a lab consists of.
@@ -38,6 +35,8 @@ type Options struct {
 	ManagerFlags []string
 	// Audit logs the metadata of every request, for Lab.Requests.
 	Audit bool
+	// Share lists directories that nodes can read at the same path.
+	Share []string
 	// Log receives progress.
 	Log io.Writer
 }
@@ -76,6 +75,7 @@ var initialized bool
 // some of its processes, and in those Init does not return.
 func Init() {
 	machine.Init()
+	vm.Init()
 	initialized = true
 }
 
@@ -93,7 +93,7 @@ func (l *Lab) close() error {
 		errs = append(errs, c.kill())
 	}
 	for _, node := range l.Nodes {
-		errs = append(errs, node.powerOff())
+		errs = append(errs, node.hardware.powerOff())
 	}
 	if l.hub != nil {
 		errs = append(errs, l.hub.Close())

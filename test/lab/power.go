@@ -3,8 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
-
-	"github.com/swab-gc/swab/test/lab/internal/machine"
+	"os"
 )
 
 // Reboot cuts the node's power and starts it again with its disk. Processes, mounts, cgroups,
@@ -13,7 +12,7 @@ import (
 func (n *Node) Reboot(ctx context.Context) error {
 	return n.operate(ctx, func(ctx context.Context) error {
 		hadKubelet := running(n.kubelet)
-		if err := n.powerOff(); err != nil {
+		if err := n.hardware.powerOff(); err != nil {
 			return err
 		}
 		n.kubelet, n.runtime = nil, nil
@@ -29,7 +28,11 @@ func (n *Node) Reboot(ctx context.Context) error {
 
 // install takes a new node as far as it can go without an API server.
 func (n *Node) install(ctx context.Context) error {
-	if err := n.writeDisk(); err != nil {
+	// Whoever can reach the node's socket is root on it.
+	if err := os.MkdirAll(n.dir, 0o700); err != nil {
+		return err
+	}
+	if err := n.hardware.install(ctx); err != nil {
 		return err
 	}
 	if err := n.powerOn(ctx); err != nil {
@@ -39,20 +42,8 @@ func (n *Node) install(ctx context.Context) error {
 }
 
 func (n *Node) powerOn(ctx context.Context) error {
-	booted, err := machine.Boot(n.spec)
-	if err != nil {
+	if err := n.hardware.powerOn(ctx); err != nil {
 		return fmt.Errorf("boot %s: %w", n.Name, err)
 	}
-	n.machine.Store(booted)
-	if err := n.lab.hub.Plug(n.number, booted.PID()); err != nil {
-		return withLog(fmt.Errorf("connect %s: %w", n.Name, err), n.spec.Console())
-	}
 	return n.startRuntime(ctx)
-}
-
-func (n *Node) powerOff() error {
-	if booted := n.machine.Load(); booted != nil {
-		return booted.PowerOff()
-	}
-	return nil
 }

@@ -11,12 +11,17 @@ import (
 
 	"github.com/swab-gc/swab/test/lab/internal/machine"
 	"github.com/swab-gc/swab/test/lab/internal/network"
+	"github.com/swab-gc/swab/test/lab/internal/vm"
 	"github.com/swab-gc/swab/test/lab/tools"
 )
 
 // CanRunNodes returns nil, or why a lab on this machine can have no nodes. It fetches nothing.
 func CanRunNodes() error {
-	for _, check := range []func() error{machine.Check, network.Check, CanRunControllers} {
+	checkHardware := machine.Check
+	if Virtual() {
+		checkHardware = vm.Check
+	}
+	for _, check := range []func() error{checkNodesVariable, checkHardware, network.Check, CanRunControllers} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -43,6 +48,8 @@ func canFind(names []string) error {
 type programs struct {
 	cache string
 	paths map[string]string
+	// system is the folder with a virtual node's operating system.
+	system string
 }
 
 func findPrograms(ctx context.Context, options Options) (programs, error) {
@@ -74,7 +81,10 @@ func findPrograms(ctx context.Context, options Options) (programs, error) {
 			return programs{}, err
 		}
 	}
-	return found, nil
+	if options.Nodes > 0 && Virtual() {
+		found.system, err = box.System(ctx)
+	}
+	return found, err
 }
 
 // link gathers the programs in one directory, for PATH.

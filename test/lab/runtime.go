@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 )
 
@@ -60,14 +59,14 @@ func (n *Node) LoadImage(ctx context.Context, tar string) error {
 
 func (n *Node) startRuntime(ctx context.Context) (err error) {
 	if !running(n.runtime) {
-		if n.runtime, err = n.launch(ctx, "containerd"); err != nil {
+		if n.runtime, err = n.hardware.launch(ctx, "containerd"); err != nil {
 			return err
 		}
 	}
 	runtime := watched{log: n.RuntimeLog(), done: n.runtime.Done()}
 	return runtime.await(ctx, "containerd on "+n.Name, func(ctx context.Context) error {
 		// crictl is slow to give up on a socket that is not there yet.
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", n.Path(RuntimeSocket))
+		conn, err := n.Dial(ctx, "unix", RuntimeSocket)
 		if err != nil {
 			return err
 		}

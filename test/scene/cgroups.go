@@ -3,10 +3,10 @@ package scene
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-	"time"
+
+	"github.com/swab-gc/swab/test/lab"
 )
 
 // NewID makes up a container or sandbox id.
@@ -23,7 +23,17 @@ func NewUID() string {
 }
 
 // PodCgroup is where, in each hierarchy, a lab node keeps a best-effort pod.
-func PodCgroup(podUID string) string { return "kubepods/besteffort/pod" + podUID }
+func PodCgroup(podUID string) string {
+	if lab.Virtual() {
+		return PodSlice("besteffort", podUID)
+	}
+	return "kubepods/besteffort/pod" + podUID
+}
+
+// PodSlice is where the systemd driver keeps a pod of a QoS class.
+func PodSlice(class, podUID string) string {
+	return fmt.Sprintf("kubepods.slice/kubepods-%s.slice/kubepods-%[1]s-pod%s.slice", class, strings.ReplaceAll(podUID, "-", "_"))
+}
 
 // Hierarchies gives the node's cgroup mount points.
 func (n *Node) Hierarchies() []string {
@@ -37,26 +47,21 @@ func (n *Node) Hierarchies() []string {
 	return mounts
 }
 
+// plantCgroups takes the hierarchies as arguments and the paths as input. A parent's time is set last, since a new child changes it.
+const plantCgroups = `paths=$(cat)
+for hierarchy; do
+  cd "$hierarchy"
+  made=$(echo "$paths" | xargs mkdir -pv)
+  echo "$made" | cut -d"'" -f2 | xargs -r touch -c -d '1 hour ago'
+done`
+
 // PlantCgroups makes empty cgroups in every hierarchy. Those that are new look an hour old.
 func (n *Node) PlantCgroups(paths ...string) {
 	n.t.Helper()
-	var made []string
-	for _, hierarchy := range n.Hierarchies() {
-		top := n.Path(hierarchy)
-		for _, path := range paths {
-			dir := top
-			for part := range strings.SplitSeq(path, "/") {
-				dir = filepath.Join(dir, part)
-				if err := os.Mkdir(dir, 0o755); !os.IsExist(err) {
-					n.Must(err)
-					made = append(made, dir)
-				}
-			}
-		}
-	}
-	old := time.Now().Add(-time.Hour)
-	for _, dir := range made {
-		n.Must(os.Chtimes(dir, old, old))
+	command := n.Command(n.t.Context(), "sh", append([]string{"-ec", plantCgroups, "sh"}, n.Hierarchies()...)...)
+	command.Stdin = strings.NewReader(strings.Join(paths, "\n"))
+	if out, err := command.CombinedOutput(); err != nil {
+		n.t.Fatalf("planting cgroups: %v: %s", err, out)
 	}
 }
 

@@ -2,6 +2,8 @@ package scene
 
 import (
 	"cmp"
+	"context"
+	"net"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -15,7 +17,8 @@ import (
 // Runtime calls the node's containerd.
 func (n *Node) Runtime(call func(runtimeapi.RuntimeServiceClient) error) {
 	n.t.Helper()
-	conn, err := grpc.NewClient("unix://"+n.Path(lab.RuntimeSocket), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", lab.RuntimeSocket) }
+	conn, err := grpc.NewClient("passthrough:runtime", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	n.Must(err)
 	defer conn.Close()
 	n.Must(call(runtimeapi.NewRuntimeServiceClient(conn)))

@@ -4,7 +4,6 @@ package scene
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -91,14 +90,13 @@ func (n *Node) Sh(script string, args ...string) string {
 // Write makes a file on the node, and the directories above it.
 func (n *Node) Write(path, content string) {
 	n.t.Helper()
-	n.Must(os.MkdirAll(filepath.Dir(n.Path(path)), 0o755))
-	n.Must(os.WriteFile(n.Path(path), []byte(content), 0o755))
+	n.Must(n.WriteFile(n.t.Context(), path, []byte(content)))
 }
 
 // Read gives the content of a file on the node.
 func (n *Node) Read(path string) string {
 	n.t.Helper()
-	content, err := os.ReadFile(n.Path(path))
+	content, err := n.ReadFile(n.t.Context(), path)
 	n.Must(err)
 	return string(content)
 }
@@ -106,11 +104,9 @@ func (n *Node) Read(path string) string {
 // Exists reports whether the node has this path.
 func (n *Node) Exists(path string) bool {
 	n.t.Helper()
-	_, err := os.Lstat(n.Path(path))
-	if !errors.Is(err, fs.ErrNotExist) {
-		n.Must(err)
-	}
-	return err == nil
+	exists, err := n.Node.Exists(n.t.Context(), path)
+	n.Must(err)
+	return exists
 }
 
 // Backdate makes paths on the node, and all below them, an hour old.

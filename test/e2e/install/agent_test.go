@@ -25,7 +25,7 @@ func (c cluster) plantLeaks(n *scene.Node, address string) []leak {
 	sandbox, _ := n.PlantSandbox("orphan")
 	container, cached := scene.NewID(), scene.NewID()
 	cgroup := scene.PodCgroup(scene.UID(c.agentOn(n)))
-	cgroup = strings.Replace(cgroup, "besteffort", "burstable", 1) + "/" + container
+	cgroup = strings.ReplaceAll(cgroup, "besteffort", "burstable") + "/" + container
 	n.PlantCgroups(cgroup)
 	uid, dir := n.PlantPodDir("volumes/kubernetes.io~csi/pv/vol_data.json")
 	pin, logs := "cni-"+scene.NewUID(), "default_gone_"+scene.NewUID()

@@ -42,13 +42,13 @@ func describe(name string) (program, error) {
 	case "etcd":
 		return fromConda("etcd", etcdVersion, envtest()), nil
 	case "kube-apiserver":
-		return fromConda("kubernetes-server", kubernetesVersion, envtest()), nil
+		return kubernetes("kubernetes-server", envtest()), nil
 	case "kubectl":
-		return fromConda("kubernetes-client", kubernetesVersion, envtest()), nil
+		return kubernetes("kubernetes-client", envtest()), nil
 	case "kube-controller-manager", "kube-scheduler":
-		return fromConda("kubernetes-server", kubernetesVersion), nil
+		return kubernetes("kubernetes-server"), nil
 	case "kubelet":
-		return fromConda("kubernetes-node", kubernetesVersion), nil
+		return kubernetes("kubernetes-node"), nil
 	case "runc":
 		return fromConda("runc", runcVersion), nil
 	case "golangci-lint":
@@ -70,6 +70,17 @@ func describe(name string) (program, error) {
 		return program{sources: []source{debian("busybox-static")}, remedy: "a statically linked busybox", static: true}, nil
 	}
 	return program{}, fmt.Errorf("%q is not one of the lab's programs", name)
+}
+
+// kubernetes takes no installed program and no fallback for a version that was asked for: those could be another.
+func kubernetes(pkg string, fallbacks ...source) program {
+	version := os.Getenv("SWAB_LAB_KUBERNETES")
+	if version == "" {
+		return fromConda(pkg, kubernetesVersion, fallbacks...)
+	}
+	chosen := fromConda(pkg, version)
+	chosen.ignoreInstalled = true
+	return chosen
 }
 
 func containerd() (program, error) {

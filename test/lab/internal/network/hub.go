@@ -27,6 +27,12 @@ func NodeIP(n int) string { return fmt.Sprintf("10.77.0.%d", 10+n) }
 // PodCIDR returns the pod range of node n.
 func PodCIDR(n int) string { return fmt.Sprintf("10.244.%d.0/24", n) }
 
+// Port names the hub's end of node n's link.
+func Port(n int) string { return fmt.Sprintf("node%d", n) }
+
+// MAC is fixed so that neighbour caches stay right over a reboot.
+func MAC(n int) net.HardwareAddr { return net.HardwareAddr{2, 0, 0, 0, 0x77, byte(n)} }
+
 // Hub is a network namespace with no route out, or else the machine's loopback interface.
 type Hub struct {
 	IP string

@@ -32,7 +32,7 @@ func Isolate() (*Hub, error) {
 	}
 	err = inside(namespace, func() error {
 		bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
-		bridge.Name, bridge.HardwareAddr = bridgeName, mac(0)
+		bridge.Name, bridge.HardwareAddr = bridgeName, MAC(0)
 		if err := netlink.LinkAdd(bridge); err != nil {
 			return fmt.Errorf("add a bridge: %w", err)
 		}
@@ -53,7 +53,7 @@ func (h *Hub) Plug(n, pid int) error {
 	}
 	defer func() { _ = node.Close() }()
 
-	port := fmt.Sprintf("node%d", n)
+	port := Port(n)
 	err = inside(h.namespace, func() error {
 		// The kernel destroys a rebooted node's old namespace, and so its link, in its own time.
 		if old, err := netlink.LinkByName(port); err == nil {
@@ -65,7 +65,7 @@ func (h *Hub) Plug(n, pid int) error {
 		}
 		veth := netlink.NewVeth(netlink.NewLinkAttrs())
 		veth.Name, veth.MasterIndex = port, bridge.Attrs().Index
-		veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = "eth0", mac(n), netlink.NsFd(node.Fd())
+		veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = "eth0", MAC(n), netlink.NsFd(node.Fd())
 		if err := netlink.LinkAdd(veth); err != nil {
 			return fmt.Errorf("add a veth pair: %w", err)
 		}
@@ -79,8 +79,36 @@ func (h *Hub) Plug(n, pid int) error {
 	})
 }
 
-// mac is fixed so that neighbour caches stay right over a reboot.
-func mac(n int) net.HardwareAddr { return net.HardwareAddr{2, 0, 0, 0, 0x77, byte(n)} }
+// Tap adds the link that a virtual machine opens, as node n.
+func (h *Hub) Tap(n int) error {
+	return inside(h.namespace, func() error {
+		bridge, err := netlink.LinkByName(bridgeName)
+		if err != nil {
+			return err
+		}
+		tap := &netlink.Tuntap{LinkAttrs: netlink.NewLinkAttrs(), Mode: netlink.TUNTAP_MODE_TAP}
+		tap.Name, tap.MasterIndex = Port(n), bridge.Attrs().Index
+		if err := netlink.LinkAdd(tap); err != nil {
+			return fmt.Errorf("add a tap: %w", err)
+		}
+		return errors.Join(raise(Port(n)), route(PodCIDR(n), NodeIP(n)))
+	})
+}
+
+// SetLink connects node n to the hub, or cuts it off so that its packets are lost.
+func (h *Hub) SetLink(n int, connected bool) error {
+	return inside(h.namespace, func() error {
+		port, portErr := netlink.LinkByName(Port(n))
+		bridge, bridgeErr := netlink.LinkByName(bridgeName)
+		if err := errors.Join(portErr, bridgeErr); err != nil {
+			return err
+		}
+		if connected {
+			return netlink.LinkSetMaster(port, bridge)
+		}
+		return netlink.LinkSetNoMaster(port)
+	})
+}
 
 func raise(name string, cidrs ...string) error {
 	link, err := netlink.LinkByName(name)

@@ -18,4 +18,10 @@ func Isolate() (*Hub, error) { return nil, errNotLinux }
 // Plug fails: it needs Linux.
 func (*Hub) Plug(_, _ int) error { return errNotLinux }
 
+// Tap fails: it needs Linux.
+func (*Hub) Tap(int) error { return errNotLinux }
+
+// SetLink fails: it needs Linux.
+func (*Hub) SetLink(int, bool) error { return errNotLinux }
+
 func inside(_ *os.File, do func() error) error { return do() }

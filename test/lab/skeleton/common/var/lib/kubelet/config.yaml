@@ -5,7 +5,7 @@ authentication:
     clientCAFile: /etc/kubernetes/pki/ca.crt
 tlsCertFile: /var/lib/kubelet/pki/kubelet-server.pem
 tlsPrivateKeyFile: /var/lib/kubelet/pki/kubelet-server.pem
-cgroupDriver: cgroupfs
+cgroupDriver: ${CGROUP_DRIVER}
 containerRuntimeEndpoint: unix://${RUNTIME_SOCKET}
 staticPodPath: /etc/kubernetes/manifests
 maxPods: 250

@@ -1,0 +1,70 @@
+//go:build linux && vm
+
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"testing"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/tools"
+	"github.com/swab-gc/swab/test/reference"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+func TestScopesOfTheSystemManager(t *testing.T) {
+	n := startNode(t)
+	expectText(t, n.Sh(`stat -fc %T /sys/fs/cgroup; cat /proc/1/comm "/proc/$(systemctl show -P MainPID kubelet)/cgroup"`),
+		"cgroup2fs\nsystemd\n0::/system.slice/kubelet.service\n")
+	pod := n.Start(n.Pod("live"))["live"]
+	checkLivePods := watchLivePods(t, n, "live")
+	slice := scene.PodCgroup(scene.UID(pod))
+	liveScope := "cri-containerd-" + n.Sandbox(pod) + ".scope"
+
+	t.Log("A scope that the runtime has forgotten is not stopped while a process is in it.")
+	busy := scene.NewID()
+	busyScope := "cri-containerd-" + busy + ".scope"
+	pid := n.Hold("systemd-run", "--quiet", "--scope", "--slice="+path.Base(slice), "--unit="+busyScope, "sleep", "1d")
+
+	t.Log("The stray tree of kubernetes/kubernetes#106957 goes, though it repeats the names of real units.")
+	dead, gone := scene.NewID(), scene.NewUID()
+	mirror := "pids/" + slice + "/" + liveScope
+	n.PlantCgroups(mirror, "pids/"+slice+"/crio-"+dead+".scope", "pids/"+scene.PodCgroup(gone)+"/crio-"+scene.NewID()+".scope")
+
+	r := n.Sweep(anyAge)
+	expect(t, r, "cgroup", findings{busy: "stuck ProcessesLeft", dead: "garbage ContainerGone removed", "pod" + gone: "garbage PodGone removed"})
+	n.Sh(`kill -0 "$1"; test -d "/sys/fs/cgroup/$2"; shift 2; for unit; do systemctl is-active "$unit"; done`, pid, mirror, busyScope, liveScope, path.Base(slice))
+	checkLivePods()
+}
+
+// The demo is compiled out here, where that takes seconds. Its lab, control plane and all, runs in the virtual node.
+func TestTheDemoOnCgroupV2(t *testing.T) {
+	box, err := tools.Open(t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := startNode(t, lab.Options{Nodes: 1, Share: []string{reference.Root(), box.Dir}})
+	n.Must(n.StopKubelet(t.Context()))
+	n.Must(n.StopRuntime(t.Context()))
+	demo := filepath.Join(n.Lab.Dir, "bin", "demo")
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", demo, "../demo").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	kubectl, err := box.Find(t.Context(), "kubectl")
+	n.Must(err)
+	n.Sh(`cp "$1" /usr/local/bin/kubectl`, n.Install(kubectl, "kubectl-copy"))
+
+	// The scope has only the controllers that a login session has.
+	got := n.Exec("systemd-run", "--quiet", "--scope", "--slice=user.slice", "env", "CI=true", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "SWAB_TOOLS="+box.Dir,
+		"make", "-C", reference.Root(), "demo", fmt.Sprintf("DEMO=%s -swab %s", demo, n.Binary))
+	if got.Code != 0 {
+		t.Fatalf("exit %d:\n%s%s", got.Code, got.Stdout, got.Stderr)
+	}
+	expectText(t, got.Stdout, "ContainerGone", "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "waits for the finalizer")
+	if left := n.Sh(`find /sys/fs/cgroup /var/tmp -name 'swab-lab-*'`); left != "" {
+		t.Errorf("the demo left:\n%s", left)
+	}
+}

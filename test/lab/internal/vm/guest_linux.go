@@ -1,0 +1,84 @@
+package vm
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// outputGrace is how long a program's children may hold its output open.
+const outputGrace = 10 * time.Second
+
+func serve() error {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp4", ":"+guestPort)
+	for err == nil {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err == nil {
+			go attend(newWire(conn))
+		}
+	}
+	return err
+}
+
+// attend ignores failed writes: they mean that the client is gone, which the reads notice.
+func attend(w *wire) {
+	defer w.Close()
+	var req request
+	if w.in.Decode(&req) != nil {
+		return
+	}
+	if req.Address == "" {
+		execute(w, req)
+	} else if target, err := new(net.Dialer).DialContext(context.Background(), req.Network, req.Address); err == nil {
+		_, _ = w.Write([]byte{0})
+		splice(w.Conn, target)
+	}
+}
+
+func execute(w *wire, req request) {
+	ctx, hangUp := context.WithCancel(context.Background())
+	defer hangUp()
+	// env looks for the program on the request's PATH.
+	cmd := exec.CommandContext(ctx, "/usr/bin/env", req.Argv...)
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = req.Env, req.Dir, &syscall.SysProcAttr{Setsid: true}
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stream{w, frameStdout}, stream{w, frameStderr}, outputGrace
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		fmt.Fprintln(cmd.Stderr, err)
+		_ = w.send(frame{Kind: frameExit, Code: codeLost})
+		return
+	}
+	go func() {
+		obey(w, cmd, stdin)
+		hangUp()
+	}()
+	_ = cmd.Wait() // The exit code says it all.
+	code := cmd.ProcessState.ExitCode()
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		code = 128 + int(status.Signal())
+	}
+	_ = w.send(frame{Kind: frameExit, Code: code})
+	// Closing with frames unread would reset the connection, and could lose the exit code.
+	<-ctx.Done()
+}
+
+func obey(w *wire, cmd *exec.Cmd, stdin io.WriteCloser) {
+	for f, err := w.receive(); err == nil; f, err = w.receive() {
+		switch f.Kind {
+		case frameStdin:
+			_, _ = stdin.Write(f.Data)
+		case frameStdinEnd:
+			_ = stdin.Close()
+		case frameSignal:
+			_ = cmd.Process.Signal(f.Signal)
+		}
+	}
+}
