@@ -66,7 +66,7 @@ func BenchmarkAgent(b *testing.B) {
 func measureDefaultAgent(b *testing.B, n *scene.Node) {
 	b.Helper()
 	n.GrantAgent(rbacv1.Subject{Kind: "ServiceAccount", Namespace: "default", Name: "default"})
-	n.Start(n.Pod("agent", n.RunsSwab(builds.Static(b), "agent"), func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
+	n.Start(n.Pod("agent", n.RunsSwab(scene.Static(b), "agent"), func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
 	var pids []string
 	var peak usage
 	// From the end of the first pass to the end of the second, sampling all along.

@@ -21,6 +21,8 @@ import (
 	"github.com/swab-gc/swab/gc"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
+
+	"github.com/swab-gc/swab/test/scene"
 )
 
 const stageUserAgent, stageNamespace = "benchmark", "stage"
@@ -36,7 +38,7 @@ type collectStage struct {
 
 func newCollectStage(b *testing.B, options lab.Options) *collectStage {
 	b.Helper()
-	s := &collectStage{b: b, binary: builds.Static(b), Lab: labtest.Start(b, options)}
+	s := &collectStage{b: b, binary: scene.Static(b), Lab: labtest.Start(b, options)}
 	s.stopBuiltIn()
 	core := s.connect()
 	_, err := core.Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stageNamespace}}, metav1.CreateOptions{})

@@ -23,7 +23,7 @@ import (
 func BenchmarkDrainUnderBudget(b *testing.B) {
 	const replicas = 10
 	labtest.RequireNodes(b)
-	binary := builds.Static(b)
+	binary := scene.Static(b)
 	n := scene.On(b, labtest.Start(b, lab.Options{Nodes: 2}), binary)
 	n.Install("/proc/self/exe", stopwatch)
 	b.ReportMetric(0, "ns/op")

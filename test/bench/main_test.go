@@ -11,23 +11,15 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var builds *scene.Builds
-
 func TestMain(m *testing.M) {
-	lab.Init()
 	runStopwatchIfAsked()
-	var err error
-	if builds, err = scene.NewBuilds(); err != nil {
-		panic(err)
-	}
-	defer builds.Close()
-	m.Run()
+	scene.Main(m.Run)
 }
 
 func startNode(b *testing.B) *scene.Node {
 	b.Helper()
 	labtest.RequireNodes(b)
-	binary := builds.Static(b)
+	binary := scene.Static(b)
 	n := scene.On(b, labtest.Start(b, lab.Options{Nodes: 1, Audit: true}), binary)
 	n.Install("/proc/self/exe", stopwatch)
 	// The time of a whole benchmark is mostly set-up, and means nothing.

@@ -15,27 +15,24 @@ import (
 )
 
 func main() {
-	lab.Init()
-	binary := flag.String("swab", "", "a build of swab to show, in place of a fresh one")
-	flag.Parse()
-	if err := run(*binary); err != nil {
-		fmt.Fprintln(os.Stderr, "demo:", err)
-		os.Exit(1)
-	}
+	scene.Main(func() int {
+		binary := flag.String("swab", "", "a build of swab to show, in place of a fresh one")
+		flag.Parse()
+		if err := run(*binary); err != nil {
+			fmt.Fprintln(os.Stderr, "demo:", err)
+			return 1
+		}
+		return 0
+	})
 }
 
 func run(binary string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	builds, err := scene.NewBuilds()
-	if err != nil {
-		return err
-	}
-	defer builds.Close()
 	return perform(ctx, func(s *stage) {
 		say("Building swab and starting a throwaway cluster. The first run fetches its programs.")
 		if binary == "" {
-			binary = builds.Static(s)
+			binary = scene.Static(s)
 		}
 		options, noNodes := lab.Options{Nodes: 1, Log: os.Stdout}, lab.CanRunNodes()
 		if noNodes != nil {

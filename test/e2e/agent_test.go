@@ -178,7 +178,7 @@ func TestAgentInAPod(t *testing.T) {
 	n := startNode(t)
 	installCRD(t, n)
 	n.GrantAgent(rbacv1.Subject{Kind: "ServiceAccount", Namespace: "default", Name: "default"})
-	pod := n.Create(n.Pod("agent", n.RunsSwab(builds.Static(t), "agent"), func(pod *corev1.Pod) {
+	pod := n.Create(n.Pod("agent", n.RunsSwab(scene.Static(t), "agent"), func(pod *corev1.Pod) {
 		container := &pod.Spec.Containers[0]
 		container.Env = []corev1.EnvVar{{Name: "SLEEP_INTERVAL", Value: "1"}, {Name: "SWAB_STARTUP_DELAY", Value: "0"}, {Name: "SWAB_MODE", Value: "remove"}, {Name: "SWAB_SKIP", Value: "ipam"}}
 		// The pod has a network of its own, and the agent must listen there.

@@ -102,7 +102,7 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 // sweepFromPod runs swab in a privileged pod that has no mount of the node but the binary.
 func sweepFromPod(t *testing.T, n *scene.Node, name string) scene.Outcome {
 	t.Helper()
-	pod := n.Create(n.Pod(name, runOnce(), n.RunsSwab(builds.Static(t), "node", "sweep", "-o", "json")))
+	pod := n.Create(n.Pod(name, runOnce(), n.RunsSwab(scene.Static(t), "node", "sweep", "-o", "json")))
 	ended := n.AwaitPhase(name, corev1.PodSucceeded, corev1.PodFailed)
 	outcome := scene.Outcome{Code: int(ended.Status.ContainerStatuses[0].State.Terminated.ExitCode)}
 	for line := range strings.Lines(n.Read(fmt.Sprintf("/var/log/pods/default_%s_%s/main/0.log", name, pod.UID))) {

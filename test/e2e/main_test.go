@@ -11,17 +11,9 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var builds *scene.Builds
-
 func TestMain(m *testing.M) {
-	lab.Init()
 	serveCRIOIfAsked()
-	var err error
-	if builds, err = scene.NewBuilds(); err != nil {
-		panic(err)
-	}
-	defer builds.Close()
-	m.Run()
+	scene.Main(m.Run)
 }
 
 // startNode gives a test a cluster of its own, and the first node of that.
@@ -29,6 +21,6 @@ func startNode(t *testing.T, options ...lab.Options) *scene.Node {
 	t.Helper()
 	labtest.RequireNodes(t)
 	t.Parallel()
-	binary := builds.Checked(t)
+	binary := scene.Checked(t)
 	return scene.On(t, labtest.Start(t, append(options, lab.Options{Nodes: 1})[0]), binary)
 }

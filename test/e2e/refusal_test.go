@@ -149,7 +149,8 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 		node.ObjectMeta = metav1.ObjectMeta{Name: n.Name}
 		_, err = former.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 		n.Must(err)
-		expectBlind(t, n.Sweep(anyAge, proxyTo(t, n, former.Config, nil)), "node", "may be for another cluster", "the kubelet's own credentials")
+		kubeconfig := scene.Relay(t, n.Lab, former.Config, func(w http.ResponseWriter, r *http.Request, pass http.Handler) { pass.ServeHTTP(w, r) })
+		expectBlind(t, n.Sweep(anyAge, "--kubeconfig="+kubeconfig), "node", "may be for another cluster", "the kubelet's own credentials")
 	})
 	run("no configuration states the socket", func(t *testing.T, n *scene.Node) {
 		nameSocket(n, "")

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"crypto/rand"
+	"debug/elf"
 	"embed"
 	"encoding/hex"
 	"errors"
@@ -76,6 +77,24 @@ func (d disk) copyPlugins() error {
 	var errs []error
 	for _, plugin := range []string{"bridge", "host-local", "loopback", "ptp"} {
 		errs = append(errs, d.copy(filepath.Join(filepath.Dir(d.node.lab.programs.paths[tools.CNIPlugins]), plugin), "/opt/cni/bin/"+plugin))
+	}
+	return errors.Join(errs...)
+}
+
+// installProgram takes along the libraries that a program loads from its conda prefix.
+func (d disk) installProgram(program, name string) error {
+	file, err := elf.Open(program)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	libraries, err := file.ImportedLibraries()
+	errs := []error{err, d.copy(program, "/usr/local/bin/"+name)}
+	for _, library := range libraries {
+		path := filepath.Join(program, "../../lib", library)
+		if err := d.copy(path, path); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -63,7 +63,7 @@ func (h *virtual) install(ctx context.Context) error {
 		"${KUBELET_FLAGS}", strings.Join(n.kubeletFlags(), " "))}
 	for _, name := range tools.Node {
 		if name != tools.CNIPlugins {
-			errs = append(errs, d.copy(n.lab.programs.paths[name], "/usr/local/bin/"+name))
+			errs = append(errs, d.installProgram(n.lab.programs.paths[name], name))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {

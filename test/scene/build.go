@@ -9,40 +9,42 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+
+	"github.com/swab-gc/swab/test/lab"
 )
 
-// Builds compiles swab when it is first asked for, and once.
-type Builds struct {
-	dir          string
-	static, race func() (string, error)
-}
+// swab is compiled when it is first asked for, and once.
+var (
+	buildDir    string
+	staticBuild = sync.OnceValues(func() (string, error) { return build(false) })
+	raceBuild   = sync.OnceValues(func() (string, error) { return build(true) })
+)
 
-// NewBuilds keeps its binaries in a temporary directory until Close.
-func NewBuilds() (*Builds, error) {
-	dir, err := os.MkdirTemp("", "swab-build")
-	return &Builds{
-		dir:    dir,
-		static: sync.OnceValues(func() (string, error) { return build(dir, false) }),
-		race:   sync.OnceValues(func() (string, error) { return build(dir, true) }),
-	}, err
+// Main is the whole of a TestMain or main that uses labs or builds of swab. It exits with the code that run returns.
+func Main(run func() int) {
+	lab.Init()
+	var err error
+	if buildDir, err = os.MkdirTemp("", "swab-build"); err != nil {
+		panic(err)
+	}
+	code := run()
+	_ = os.RemoveAll(buildDir)
+	os.Exit(code)
 }
-
-// Close removes the binaries.
-func (b *Builds) Close() { _ = os.RemoveAll(b.dir) }
 
 // Static gives the binary as users get it.
-func (b *Builds) Static(t T) string {
+func Static(t T) string {
 	t.Helper()
-	return built(t, b.static)
+	return built(t, staticBuild)
 }
 
 // Checked gives a binary that has the race detector if the running program has it. That one is not static.
-func (b *Builds) Checked(t T) string {
+func Checked(t T) string {
 	t.Helper()
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return built(t, b.race)
+		return built(t, raceBuild)
 	}
-	return b.Static(t)
+	return Static(t)
 }
 
 func built(t T, once func() (string, error)) string {
@@ -54,8 +56,8 @@ func built(t T, once func() (string, error)) string {
 	return path
 }
 
-func build(dir string, race bool) (string, error) {
-	path, cgo := filepath.Join(dir, "swab"), "CGO_ENABLED=0"
+func build(race bool) (string, error) {
+	path, cgo := filepath.Join(buildDir, "swab"), "CGO_ENABLED=0"
 	if race {
 		path, cgo = path+"-race", "CGO_ENABLED=1"
 	}

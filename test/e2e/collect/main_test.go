@@ -6,18 +6,7 @@ package collect
 import (
 	"testing"
 
-	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var builds *scene.Builds
-
-func TestMain(m *testing.M) {
-	lab.Init()
-	var err error
-	if builds, err = scene.NewBuilds(); err != nil {
-		panic(err)
-	}
-	defer builds.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { scene.Main(m.Run) }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/swab-gc/swab/test/scene"
 )
 
 // process is a running swab controller.
@@ -20,7 +22,7 @@ func (c cluster) startController(flags ...string) process {
 	c.must(err)
 	defer log.Close()
 	args := []string{"controller", "--enable-garbage-collector", "--metrics-bind-address=0", "--health-probe-bind-address=0"}
-	command := c.Command(c.t.Context(), builds.Checked(c.t), append(args, flags...)...)
+	command := c.Command(c.t.Context(), scene.Checked(c.t), append(args, flags...)...)
 	command.Stdout, command.Stderr = log, log
 	c.must(command.Start())
 	p := process{

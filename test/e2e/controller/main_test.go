@@ -11,17 +11,7 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var builds *scene.Builds
-
-func TestMain(m *testing.M) {
-	lab.Init()
-	var err error
-	if builds, err = scene.NewBuilds(); err != nil {
-		panic(err)
-	}
-	defer builds.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { scene.Main(m.Run) }
 
 // cluster is a lab as one test sees it. Its methods end the test on any error.
 type cluster struct {
@@ -35,7 +25,7 @@ type cluster struct {
 func startCluster(t *testing.T, options lab.Options) cluster {
 	t.Helper()
 	t.Parallel()
-	binary := builds.Checked(t)
+	binary := scene.Checked(t)
 	return cluster{Lab: labtest.Start(t, options), t: t, binary: binary}
 }
 

@@ -3,57 +3,33 @@
 package drain
 
 import (
-	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/swab-gc/swab/test/scene"
 )
 
 // fault may answer a request itself, and reports whether it did.
-type fault func(w http.ResponseWriter, r *http.Request) (answered bool)
-
-// proxy puts a fault before the real API server, and gives its address.
-func (w *world) proxy(f fault) string {
-	w.Helper()
-	target, err := url.Parse(w.Lab.Config.Host)
-	w.must(err)
-	pass := httputil.NewSingleHostReverseProxy(target)
-	pass.ErrorHandler = func(out http.ResponseWriter, _ *http.Request, _ error) { out.WriteHeader(http.StatusBadGateway) }
-	pass.Transport, err = rest.TransportFor(w.Lab.Config)
-	w.must(err)
-	listener, err := w.Lab.Listen()
-	w.must(err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		if !f(out, r) {
-			pass.ServeHTTP(out, r)
-		}
-	})}}
-	server.Start()
-	w.Cleanup(server.Close)
-	return server.URL
-}
+type fault = func(w http.ResponseWriter, r *http.Request) (answered bool)
 
 // through gives the flag that sends swab through a fault.
 func (w *world) through(f fault) string {
 	w.Helper()
-	path := filepath.Join(w.TempDir(), "kubeconfig")
-	w.must(os.WriteFile(path, fmt.Appendf(nil, "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]\n", w.proxy(f)), 0o600))
-	return "--kubeconfig=" + path
+	return "--kubeconfig=" + scene.Proxy(w.T, w.Lab, f)
 }
 
 func (w *world) clientThrough(f fault) kubernetes.Interface {
 	w.Helper()
-	client, err := kubernetes.NewForConfig(&rest.Config{Host: w.proxy(f), Dial: w.Lab.Config.Dial, Proxy: w.Lab.Config.Proxy})
+	config, err := clientcmd.BuildConfigFromFlags("", scene.Proxy(w.T, w.Lab, f))
+	w.must(err)
+	config.Dial, config.Proxy = w.Lab.Config.Dial, w.Lab.Config.Proxy
+	client, err := kubernetes.NewForConfig(config)
 	w.must(err)
 	return client
 }

@@ -15,10 +15,7 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var (
-	builds *scene.Builds
-	shared *lab.Lab
-)
+var shared *lab.Lab
 
 var startShared = sync.OnceValue(func() (err error) {
 	options := lab.Options{Nodes: 2, Audit: true, ManagerFlags: []string{
@@ -34,20 +31,16 @@ var startShared = sync.OnceValue(func() (err error) {
 })
 
 func TestMain(m *testing.M) {
-	lab.Init()
-	var err error
-	if builds, err = scene.NewBuilds(); err != nil {
-		panic(err)
-	}
-	code := m.Run()
-	builds.Close()
-	if shared != nil {
-		if err := shared.Close(); err != nil {
-			fmt.Fprintln(os.Stderr, "close the lab:", err)
-			code = 1
+	scene.Main(func() int {
+		code := m.Run()
+		if shared != nil {
+			if err := shared.Close(); err != nil {
+				fmt.Fprintln(os.Stderr, "close the lab:", err)
+				return 1
+			}
 		}
-	}
-	os.Exit(code)
+		return code
+	})
 }
 
 func cluster(t *testing.T) *lab.Lab {

@@ -74,7 +74,7 @@ func TestOrderAndBudgetOnRealNodes(t *testing.T) {
 	labtest.RequireNodes(t)
 	t.Parallel()
 	w := newNamespace(t)
-	n, spare := scene.On(t, w.Lab, builds.Checked(t)), w.Lab.Nodes[1].Name
+	n, spare := scene.On(t, w.Lab, scene.Checked(t)), w.Lab.Nodes[1].Name
 	w.node = n.Name
 	n.Sh("mkdir " + stopRecords)
 	w.cordon(spare, true)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/swab-gc/swab/test/scene"
 )
 
 type syncBuffer struct {
@@ -43,7 +45,7 @@ type finding struct{ Kind, Name, Node, UID, Wave, Action, Verdict, Reason, Messa
 
 func (w *world) prepare(args ...string) *process {
 	w.Helper()
-	p := &process{w: w, command: w.Lab.Command(w.ctx, builds.Checked(w.T), args...), ended: make(chan struct{})}
+	p := &process{w: w, command: w.Lab.Command(w.ctx, scene.Checked(w.T), args...), ended: make(chan struct{})}
 	p.command.Env = append(p.command.Env, "GORACE=atexit_sleep_ms=0")
 	p.command.Stdout, p.command.Stderr = &p.stdout, &p.stderr
 	return p

@@ -14,22 +14,12 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-var builds *scene.Builds
-
-func TestMain(m *testing.M) {
-	lab.Init()
-	var err error
-	if builds, err = scene.NewBuilds(); err != nil {
-		panic(err)
-	}
-	defer builds.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { scene.Main(m.Run) }
 
 // TestExplain shares one lab. Pods run on node2, and node1 loses its kubelet.
 func TestExplain(t *testing.T) {
 	labtest.RequireNodes(t)
-	binary := builds.Checked(t)
+	binary := scene.Checked(t)
 	l := labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{"--kube-api-qps=500", "--kube-api-burst=1000"}})
 	c := cluster{Node: scene.On(t, l, binary), t: t, dynamic: dynamic.NewForConfigOrDie(l.Config)}
 	c.kubectl("apply", "-f", "../../../deploy/crds")

@@ -1,0 +1,64 @@
+//go:build linux && soak
+
+package soak
+
+import (
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/scene"
+)
+
+// faultyAPI stands between swab and the API server.
+type faultyAPI struct {
+	kubeconfig string
+	fault      atomic.Pointer[scene.Relayer]
+}
+
+func newFaultyAPI(t *testing.T, l *lab.Lab) *faultyAPI {
+	api := &faultyAPI{}
+	api.kubeconfig = scene.Relay(t, l, l.Config, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		// A server that refuses everything would stop a pass at its first request, and so test little.
+		if fault := api.fault.Load(); fault != nil && r.URL.Path != "/readyz" && r.URL.Path != "/api/v1/nodes/node1" {
+			(*fault)(w, r, pass)
+		} else {
+			pass.ServeHTTP(w, r)
+		}
+	})
+	return api
+}
+
+func (api *faultyAPI) suffer(fault scene.Relayer, length time.Duration) {
+	api.fault.Store(&fault)
+	time.Sleep(length)
+	api.fault.Store(nil)
+}
+
+func refuse(code int) scene.Relayer {
+	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(code)
+	}
+}
+
+// hang holds each answer back, so that it is stale if it arrives at all.
+func hang(length time.Duration) scene.Relayer {
+	return func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if r.URL.Query().Has("watch") {
+			pause(r.Context(), length)
+			pass.ServeHTTP(w, r)
+			return
+		}
+		answer := httptest.NewRecorder()
+		pass.ServeHTTP(answer, r)
+		pause(r.Context(), length)
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
+	}
+}

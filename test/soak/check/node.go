@@ -1,0 +1,126 @@
+package check
+
+import (
+	"context"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// The names by which a workload tells the referee what to expect of it.
+const (
+	// Steady is a container that never exits by itself.
+	Steady = "steady"
+	// Permanent begins the name of a static pod whose manifest stays.
+	Permanent = "permanent"
+)
+
+// Node looks at one node again and again. Whatever runs there must have all that it needs.
+type Node struct {
+	Record  *Record
+	Name    string
+	Runtime runtimeapi.RuntimeServiceClient
+	Pods    corev1client.PodInterface
+	// Path says where this process finds a file of the node.
+	Path func(string) string
+
+	// Power and Kubelet are odd while a fault has that off.
+	Power, Kubelet atomic.Int64
+	// Checks counts the needs that were looked at.
+	Checks atomic.Int64
+
+	previous sample
+	// suspects wait for the API server to say whether the kubelet had a reason.
+	suspects map[need]bool
+}
+
+type sample struct {
+	power, kubelet int64
+	met            map[need]bool
+}
+
+// Follow returns when ctx ends.
+func (n *Node) Follow(ctx context.Context) {
+	for n.suspects = map[need]bool{}; ctx.Err() == nil; time.Sleep(time.Second) {
+		lookCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		if now, ok := n.look(lookCtx); ok {
+			n.compare(now)
+		}
+		n.confirm(lookCtx)
+		cancel()
+	}
+}
+
+func (n *Node) look(ctx context.Context) (now sample, ok bool) {
+	now = sample{power: n.Power.Load(), kubelet: n.Kubelet.Load(), met: map[need]bool{}}
+	began := time.Now()
+	before, err := n.running(ctx)
+	if err != nil {
+		return now, false
+	}
+	for _, c := range before {
+		n.Record.Live(began, c.GetId(), c.GetPodSandboxId(), c.GetPodSandboxId()[:shortID], podOf(c).uid)
+		maps.Copy(now.met, n.needs(c))
+	}
+	// A container that ended meanwhile may have lost its things for that reason.
+	after, err := n.running(ctx)
+	maps.DeleteFunc(now.met, func(k need, _ bool) bool { return after[k.container] == nil })
+	if n.Kubelet.Load() != now.kubelet {
+		now.kubelet = 0
+	}
+	return now, err == nil && now.power%2 == 0 && n.Power.Load() == now.power
+}
+
+func (n *Node) running(ctx context.Context) (map[string]*runtimeapi.Container, error) {
+	reply, err := n.Runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{
+		Filter: &runtimeapi.ContainerFilter{State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}},
+	})
+	containers := map[string]*runtimeapi.Container{}
+	for _, c := range reply.GetContainers() {
+		containers[c.GetId()] = c
+	}
+	return containers, err
+}
+
+func (n *Node) compare(now sample) {
+	n.Checks.Add(int64(len(now.met)))
+	previous := n.previous
+	if n.previous = now; previous.power != now.power {
+		previous = sample{}
+	}
+	lost := map[need]bool{}
+	for k := range previous.met {
+		lost[k] = k.what == itsProcess
+	}
+	for k, met := range now.met {
+		lost[k] = !met
+	}
+	for k, isLost := range lost {
+		switch {
+		case !isLost:
+		case previous.met[k] && now.kubelet%2 == 1 && now.kubelet == previous.kubelet:
+			n.Record.Violation("%s: %s while the kubelet was stopped", n.Name, k)
+		case k.pod.permanent():
+			n.Record.Violation("%s: %s", n.Name, k)
+		default:
+			n.suspects[k] = true
+		}
+	}
+}
+
+func (n *Node) confirm(ctx context.Context) {
+	for k := range n.suspects {
+		pod, err := n.Pods.Get(ctx, k.pod.name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return
+		}
+		if delete(n.suspects, k); err == nil && string(pod.UID) == k.pod.uid && pod.DeletionTimestamp == nil {
+			n.Record.Violation("%s: %s", n.Name, k)
+		}
+	}
+}

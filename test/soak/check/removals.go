@@ -1,0 +1,46 @@
+package check
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"time"
+)
+
+// Removal is a line of an agent's log.
+type Removal struct {
+	Time                              time.Time
+	Msg, Kind, Name, Reason, Evidence string
+}
+
+const shortID = 12
+
+var (
+	anyID       = regexp.MustCompile(`[0-9a-f]{32,64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	abbreviated = regexp.MustCompile(`[0-9a-f]{12}`)
+)
+
+// Removals reads an agent's log. To have removed a thing whose pod, sandbox or container was in use later is a violation.
+func (r *Record) Removals(log []byte) (removals []Removal) {
+	for text := range bytes.Lines(log) {
+		var line Removal
+		if json.Unmarshal(text, &line) != nil || line.Msg != "removed" {
+			continue
+		}
+		removals = append(removals, line)
+		ids := anyID.FindAllString(line.Name, -1)
+		if line.Kind == "ipam" { // Its name is an address, which passes from one sandbox to the next.
+			ids = abbreviated.FindAllString(line.Evidence, 1)
+		}
+		for _, id := range ids {
+			r.mu.Lock()
+			live := r.lastLive[id]
+			r.mu.Unlock()
+			if live.After(line.Time) {
+				r.Violation("%s %s was removed at %s (%s), and %s was in use at %s",
+					line.Kind, line.Name, line.Time.Format(time.TimeOnly), line.Evidence, id, live.Format(time.TimeOnly))
+			}
+		}
+	}
+	return removals
+}

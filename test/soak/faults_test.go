@@ -1,0 +1,132 @@
+//go:build linux && soak
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A fault returns once it is mended. Its pauses are how long it lasts.
+type fault struct {
+	name   string
+	strike func(r *rand.Rand) error
+}
+
+// strike deals faults from a shuffled deck, so that each comes up even in a short run.
+func (s *soak) strike(ctx context.Context, r *rand.Rand, deck []fault) {
+	for {
+		for _, i := range r.Perm(len(deck)) {
+			if !pause(ctx, between(r, 4*time.Second, 12*time.Second)) {
+				return
+			}
+			if err := deck[i].strike(r); err != nil {
+				s.record.Violation("the fault %q did not mend: %v", deck[i].name, err)
+			}
+			s.faults.add(deck[i].name)
+		}
+	}
+}
+
+// nodeFaults plant leaks too, since nothing else takes a node down meanwhile.
+func (s *soak) nodeFaults() []fault {
+	ctx := s.t.Context()
+	on := func(name string, strike func(*node, *rand.Rand) error) fault {
+		return fault{name, func(r *rand.Rand) error {
+			n := s.nodes[r.IntN(len(s.nodes))]
+			err := strike(n, r)
+			n.plantLeaks(r)
+			return err
+		}}
+	}
+	return []fault{
+		on("runtime restart", func(n *node, r *rand.Rand) error {
+			err := n.StopRuntime(ctx)
+			time.Sleep(between(r, 0, 3*time.Second))
+			return errors.Join(err, n.StartRuntime(ctx))
+		}),
+		on("partition", func(n *node, r *rand.Rand) error {
+			err := n.SetConnected(false)
+			s.orphanAPod(n)
+			time.Sleep(between(r, 2*time.Second, 10*time.Second))
+			return errors.Join(err, n.SetConnected(true))
+		}),
+		on("kubelet stop", s.stopKubelet),
+		on("reboot", func(n *node, _ *rand.Rand) error {
+			n.referee.Power.Add(1)
+			defer n.referee.Power.Add(1)
+			return n.Reboot(ctx)
+		}),
+		on("agent killed", func(n *node, _ *rand.Rand) error {
+			n.agent.kill()
+			return nil
+		}),
+	}
+}
+
+// stopKubelet leaves the agent alone with an orphan that runs, and with dead ones that come of age.
+func (s *soak) stopKubelet(n *node, r *rand.Rand) error {
+	if err := n.StopKubelet(s.t.Context()); err != nil {
+		return err
+	}
+	n.referee.Kubelet.Add(1)
+	s.orphanAPod(n)
+	n.plantSandbox()
+	time.Sleep(minAge + between(r, 6*time.Second, 10*time.Second))
+	n.referee.Kubelet.Add(1)
+	return n.StartKubelet(s.t.Context())
+}
+
+// orphanAPod gives up if the API server is down.
+func (s *soak) orphanAPod(n *node) {
+	_ = n.Pods().DeleteCollection(s.t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{
+		LabelSelector: "app=" + expendable, FieldSelector: "spec.nodeName=" + n.Name,
+	})
+}
+
+func (s *soak) clusterFaults() []fault {
+	answer := func(code int) fault {
+		return fault{fmt.Sprint(code), func(r *rand.Rand) error {
+			s.api.suffer(refuse(code), between(r, 3*time.Second, 7*time.Second))
+			return nil
+		}}
+	}
+	return []fault{
+		answer(http.StatusForbidden), answer(http.StatusTooManyRequests),
+		{"hung replies", func(r *rand.Rand) error {
+			s.api.suffer(hang(between(r, 5*time.Second, 15*time.Second)), 4*time.Second)
+			return nil
+		}},
+		{"API server restart", func(*rand.Rand) error { return errors.Join(s.StopAPIServer(), s.StartAPIServer(s.t.Context())) }},
+		{"controller killed", func(r *rand.Rand) error {
+			err := s.orphanObjects()
+			time.Sleep(between(r, 0, 30*time.Millisecond))
+			s.controller.kill()
+			return err
+		}},
+		{"drain killed", s.killADrain},
+	}
+}
+
+func (s *soak) killADrain(r *rand.Rand) error {
+	name, config := s.nodes[r.IntN(len(s.nodes))].Name, "--kubeconfig="+s.api.kubeconfig
+	drain := []string{"drain", name, config, "--force", "--delete-emptydir-data", "--timeout=10s"}
+	killed, cancel := context.WithTimeout(s.t.Context(), between(r, 100*time.Millisecond, 2*time.Second))
+	defer cancel()
+	_ = s.Command(killed, s.binary, drain...).Run()
+
+	again := s.Command(s.t.Context(), s.binary, drain...)
+	if out, err := again.CombinedOutput(); err != nil && again.ProcessState.ExitCode() != 3 {
+		return fmt.Errorf("the second drain: %w: %s", err, out)
+	}
+	if out, err := s.Command(s.t.Context(), s.binary, "undrain", name, config).CombinedOutput(); err != nil {
+		return fmt.Errorf("undrain: %w: %s", err, out)
+	}
+	return nil
+}

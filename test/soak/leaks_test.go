@@ -1,0 +1,83 @@
+//go:build linux && soak
+
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/soak/check"
+)
+
+// A leak is there for as long as its path exists and holds mark.
+type leak struct{ kind, path, mark string }
+
+const csiVolume = "volumes/kubernetes.io~csi/pv/"
+
+// plantLeaks leaves the files young, so that they must come of age.
+func (n *node) plantLeaks(r *rand.Rand) {
+	id, uid, pin := scene.NewID(), scene.NewUID(), "cni-"+scene.NewUID()
+	// A running kubelet does not look at the other driver's names.
+	cgroup := scene.PodSlice("burstable", uid)
+	n.PlantCgroups(cgroup + "/crio-" + id + ".scope")
+	cache, logs := scene.CacheDir+"/lab-"+id+"-eth0", "/var/log/pods/default_gone_"+uid
+	n.Write(cache, scene.CacheEntry(id))
+	n.Write(logs+"/main/0.log", "line\n")
+	n.Write("/var/lib/kubelet/new/"+csiVolume+"vol_data.json", "{}")
+	n.Sh(`mv /var/lib/kubelet/new "$1"; ip netns add "$2"`, scene.PodsDir+"/"+uid, pin)
+	// The address is in the pods' own range, and stays a pod's if one has it.
+	reservation := fmt.Sprint(scene.IPAMDir, "/lab/", strings.TrimSuffix(n.PodCIDR, "0/24"), 2+r.IntN(60))
+	n.Sh(`mkdir -p "${1%/*}"; (set -C; printf '%s\r\neth0' "$2" >"$1") 2>/dev/null || true`, reservation, id)
+	n.leaks = append(n.leaks, leak{"cgroup", n.Hierarchies()[0] + "/" + cgroup, ""}, leak{"cni-cache", cache, ""}, leak{"pod-log", logs, ""},
+		leak{"pod-dir", scene.PodsDir + "/" + uid, ""}, leak{"netns", "/run/netns/" + pin, ""}, leak{"ipam", reservation, id})
+}
+
+func (n *node) plantSandbox() {
+	id, _ := n.PlantSandbox("orphan")
+	n.leaks = append(n.leaks, leak{"sandbox", "/var/lib/containerd/io.containerd.grpc.v1.cri/sandboxes/" + id, ""})
+	if !n.Exists(n.leaks[len(n.leaks)-1].path) {
+		n.Must(errors.New("containerd keeps a sandbox's files somewhere else"))
+	}
+}
+
+// plantDecoys makes what looks like garbage and must stay, and the persistent volumes' data.
+func (n *node) plantDecoys() {
+	writtenUID, written := n.PlantPodDir(csiVolume+"vol_data.json", csiVolume+"mount/")
+	mountedUID, mounted := n.PlantPodDir(csiVolume+"vol_data.json", csiVolume+"mount/")
+	n.decoys = []string{writtenUID, mountedUID}
+	n.precious = []string{
+		volumeDir + "/file", "/mnt/decoy/file", written + "/" + csiVolume + "mount/file",
+		scene.IPAMDir + "/other/10.9.0.1", scene.CacheDir + "/notes.txt",
+	}
+	for _, path := range n.precious {
+		n.Write(path, string(check.Content(path)))
+	}
+	n.Sh(`mount --bind /mnt/decoy "$1"`, mounted+"/"+csiVolume+"mount")
+}
+
+// orphanObjects makes a family of ConfigMaps and deletes its head. One member also belongs to the node, and must stay.
+func (s *soak) orphanObjects() error {
+	ctx, maps := s.t.Context(), s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
+	node, nodeErr := s.Client.CoreV1().Nodes().Get(ctx, s.nodes[0].Name, metav1.GetOptions{})
+	head, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "head-"}}, metav1.CreateOptions{})
+	if err := errors.Join(nodeErr, err); err != nil {
+		return err
+	}
+	for i := range 20 {
+		meta := metav1.ObjectMeta{Name: fmt.Sprint(head.Name, "-", i), OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: head.Name, UID: head.UID}}}
+		if i == 0 {
+			meta.OwnerReferences = append(meta.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID})
+			s.survivors = append(s.survivors, meta.Name)
+		}
+		if _, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	return maps.Delete(ctx, head.Name, metav1.DeleteOptions{})
+}

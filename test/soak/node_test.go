@@ -1,0 +1,61 @@
+//go:build linux && soak
+
+package soak
+
+import (
+	"context"
+	_ "embed"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/soak/check"
+)
+
+// The manual calls a --min-age safe if it is above twice the kubelet's time limit for the runtime.
+const (
+	runtimeRequestTimeout = 10 * time.Second
+	minAge                = 2*runtimeRequestTimeout + time.Second
+)
+
+//go:embed bridge.sh
+var slowBridge string
+
+type node struct {
+	*scene.Node
+	agent   *daemon
+	referee *check.Node
+	// leaks must be gone in the end, and the files of precious unchanged.
+	leaks    []leak
+	precious []string
+	// decoys are the UIDs of dead pods whose directories hold data.
+	decoys []string
+}
+
+func (s *soak) prepare(on *scene.Node) *node {
+	n := &node{Node: on}
+	n.Must(n.StopKubelet(s.t.Context()))
+	n.Sh(`echo "runtimeRequestTimeout: $1" >>/var/lib/kubelet/config.yaml; mv /opt/cni/bin/bridge /opt/cni/bin/bridge.real`, runtimeRequestTimeout.String())
+	n.Write("/opt/cni/bin/bridge", slowBridge)
+	// In a small range, an address that was freed by mistake is soon handed out again.
+	n.Sh(`sed -i 's|/24|/26|' "$1"`, scene.CNIConfig)
+	n.plantDecoys()
+	n.Must(n.StartKubelet(s.t.Context()))
+
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", lab.RuntimeSocket) }
+	quickly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Second / 2, MaxDelay: time.Second / 2}, MinConnectTimeout: time.Minute}
+	conn, err := grpc.NewClient("passthrough:runtime", grpc.WithContextDialer(dial), grpc.WithConnectParams(quickly), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	n.Must(err)
+	s.t.Cleanup(func() { _ = conn.Close() })
+	n.referee = &check.Node{
+		Record: s.record, Name: n.Name, Runtime: runtimeapi.NewRuntimeServiceClient(conn), Pods: n.Pods(), Path: n.Path,
+	}
+	n.agent = s.supervise("agent-"+n.Name, n.Command, n.Binary, "agent", "--mode=remove", "--interval=2s", "--startup-delay=0", "--min-age="+minAge.String())
+	return n
+}

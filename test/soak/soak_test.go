@@ -1,0 +1,138 @@
+//go:build linux && soak
+
+// Package soak churns pods on two nodes under faults, with every part of swab at work and a referee watching.
+package soak
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
+	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/soak/check"
+)
+
+var (
+	duration = flag.Duration("duration", 2*time.Minute, "how long pods churn and faults strike, at least")
+	seed     = flag.Uint64("seed", 1, "chooses the workloads, the leaks and the faults")
+)
+
+// A slow machine goes on past the duration until it has covered as much as a quick one would.
+const (
+	lifecyclesPerMinute = 100
+	faultsPerMinute     = 5
+	longestStretch      = 5
+)
+
+func TestMain(m *testing.M) { scene.Main(m.Run) }
+
+type soak struct {
+	t *testing.T
+	*lab.Lab
+	binary string
+	nodes  []*node
+	// api is what swab talks to, in place of the API server.
+	api        *faultyAPI
+	controller *daemon
+
+	record *check.Record
+	pods   *check.Pods
+	faults tally
+	// survivors names the ConfigMaps that still have an owner.
+	survivors []string
+}
+
+func TestSoak(t *testing.T) {
+	s := setUp(t)
+	watching, stopWatching := context.WithCancel(t.Context())
+	var referees sync.WaitGroup
+	defer referees.Wait()
+	defer stopWatching()
+	referees.Go(func() { s.pods.Follow(watching, s.Client.CoreV1().Pods(metav1.NamespaceDefault)) })
+	for _, n := range s.nodes {
+		referees.Go(func() { n.referee.Follow(watching) })
+	}
+	s.startResidents()
+	began := time.Now()
+	s.storm()
+	t.Logf("seed %d, %s: %d pod lifecycles, %d evictions under the budget, %d faults: %s",
+		*seed, time.Since(began).Round(time.Second), s.pods.Lifecycles.Load(), s.pods.Disruptions.Load(), s.faults.sum(), &s.faults)
+	s.settle()
+}
+
+func setUp(t *testing.T) *soak {
+	labtest.RequireNodes(t)
+	s := &soak{t: t, binary: scene.Static(t), record: check.NewRecord()}
+	s.pods = &check.Pods{Record: s.record, Guarded: guarded, MinAvailable: guardedMinimum}
+	s.Lab = labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{
+		"--controllers=*,-garbage-collector-controller,-pod-garbage-collector-controller", "--kube-api-qps=200", "--kube-api-burst=400",
+	}})
+	t.Cleanup(func() {
+		for _, violation := range s.record.Violations() {
+			t.Error(violation)
+		}
+	})
+	s.api = newFaultyAPI(t, s.Lab)
+	first := scene.On(t, s.Lab, s.binary)
+	s.nodes = []*node{s.prepare(first), s.prepare(first.Peer(2))}
+	s.controller = s.supervise("controller", s.Command, s.binary, "controller", "--enable-garbage-collector",
+		"--enable-pod-gc", "--delete-succeeded-after=10s", "--pod-gc-interval=2s", "--drain-on=cordon", "--leader-elect=false")
+	return s
+}
+
+func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
+
+// storm returns once the run has covered enough, and every fault has been mended.
+func (s *soak) storm() {
+	raging, calm := context.WithCancel(s.t.Context())
+	var lanes sync.WaitGroup
+	defer lanes.Wait()
+	defer calm()
+	for i := range churners {
+		lanes.Go(func() { s.churn(raging, i, random(i)) })
+	}
+	lanes.Go(func() { s.strike(raging, random(-1), s.clusterFaults()) })
+	lanes.Go(func() {
+		defer calm()
+		s.awaitCoverage(raging)
+	})
+	s.strike(raging, random(-2), s.nodeFaults())
+}
+
+func (s *soak) awaitCoverage(ctx context.Context) {
+	began, kinds := time.Now(), len(s.nodeFaults())+len(s.clusterFaults())
+	for seconds := 1; pause(ctx, time.Second) && len(s.record.Violations()) == 0; seconds++ {
+		elapsed, lifecycles, faults := time.Since(began), s.pods.Lifecycles.Load(), s.faults.sum()
+		switch {
+		case elapsed >= *duration && float64(lifecycles) >= lifecyclesPerMinute*duration.Minutes() &&
+			float64(faults) >= faultsPerMinute*duration.Minutes() && s.faults.kinds() == kinds && s.pods.Disruptions.Load() > 0:
+			return
+		case elapsed > longestStretch*max(*duration, 2*time.Minute):
+			s.t.Errorf("%s covered only %d lifecycles, %d evictions and these faults: %s", elapsed, lifecycles, s.pods.Disruptions.Load(), &s.faults)
+			return
+		case seconds%60 == 0:
+			s.t.Logf("%s: %d lifecycles, %d faults", elapsed.Round(time.Second), lifecycles, faults)
+		}
+	}
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(length):
+		return true
+	}
+}
+
+func between(r *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(r.Int64N(int64(most-least)))
+}
