@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/owners"
 )
 
@@ -73,7 +74,7 @@ func (c *Collector) write(ctx context.Context, o *owners.Object, verb string, re
 			result = resultDone
 		case ctx.Err() != nil:
 			return err
-		case owners.IsAbsent(err, o.Name):
+		case kube.Absent(err, o.Name):
 			result, err = resultGone, nil
 			// If its watch is broken, nothing else would stop its owner from waiting for it.
 			c.apply(ctx, func() { c.forget(map[types.UID]struct{}{o.UID: {}}) })

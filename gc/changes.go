@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 // reviewPeriod is how soon the deletion of an owner that no watch covers is noticed.
@@ -121,7 +122,7 @@ func (c *Collector) review() {
 }
 
 func (c *Collector) reviewRegularly(ctx context.Context) {
-	for sleep(ctx, reviewPeriod) {
+	for pause.For(ctx, reviewPeriod) {
 		c.review()
 	}
 }

@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/owners"
 )
 
@@ -61,7 +61,7 @@ func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
 		return nil
 	}
 	lease, err := c.api.leases.Leases(corev1.NamespaceNodeLease).Get(readCtx, pod.Spec.NodeName, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err != nil && !kube.Absent(err, pod.Spec.NodeName) {
 		return err
 	}
 	if err == nil && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < kubeletSilence {

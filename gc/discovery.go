@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 const (
@@ -36,7 +37,7 @@ func (c *Collector) refresh(ctx context.Context, consistent bool) error {
 }
 
 func (c *Collector) followDiscovery(ctx context.Context) {
-	for next := discoveryPeriod; sleep(ctx, roundPause); {
+	for next := discoveryPeriod; pause.For(ctx, roundPause); {
 		var askers []refresh
 		select {
 		case <-ctx.Done():

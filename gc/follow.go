@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // list, annotations and all, before handing over any of it, and that sets the peak of memory.
 func (c *Collector) follow(ctx context.Context, w *typeWatch) {
 	var version string
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	for delay := firstPause; ; delay = min(2*delay, lastPause) {
 		var err error
 		resumed := version != ""
 		if !resumed {
@@ -37,13 +38,13 @@ func (c *Collector) follow(ctx context.Context, w *typeWatch) {
 		if began := time.Now(); err == nil {
 			version, err = c.watch(ctx, w, version)
 			if time.Since(began) > lastPause {
-				pause = firstPause
+				delay = firstPause
 			}
 		}
 		switch {
 		case err == nil:
 		case resumed && (apierrors.IsResourceExpired(err) || apierrors.IsGone(err)):
-			version, pause = "", firstPause
+			version, delay = "", firstPause
 		case utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err):
 			c.setHealth(w, err)
 		default:
@@ -53,7 +54,7 @@ func (c *Collector) follow(ctx context.Context, w *typeWatch) {
 		if apierrors.IsNotFound(err) {
 			c.apisChanged.raise()
 		}
-		if !sleep(w.removed, wait.Jitter(pause, 0.5)) {
+		if !pause.For(w.removed, wait.Jitter(delay, 0.5)) {
 			return
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/owners"
 )
 
@@ -59,7 +59,7 @@ func (c *Collector) finishNamespace(ctx context.Context, namespace *owners.Objec
 	getCtx, cancel := context.WithTimeout(ctx, owners.RequestTimeout)
 	defer cancel()
 	live, err := c.api.core.Namespaces().Get(getCtx, namespace.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && (live.UID != namespace.UID || !slices.Contains(live.Spec.Finalizers, corev1.FinalizerKubernetes)) {
+	if kube.Absent(err, namespace.Name) || err == nil && (live.UID != namespace.UID || !slices.Contains(live.Spec.Finalizers, corev1.FinalizerKubernetes)) {
 		return nil
 	}
 	if err != nil {

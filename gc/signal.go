@@ -2,7 +2,6 @@ package gc
 
 import (
 	"context"
-	"time"
 )
 
 // A signal wakes one loop. Raising it twice is the same as once.
@@ -26,5 +25,3 @@ func await[T any](ctx context.Context, event <-chan T) bool {
 		return false
 	}
 }
-
-func sleep(ctx context.Context, d time.Duration) bool { return await(ctx, time.After(d)) }

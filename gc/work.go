@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 const (
@@ -66,7 +67,7 @@ func (c *Collector) work(ctx context.Context, j job) {
 			c.reportFailure(ctx, o, verdict, err)
 		}
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
-			c.lanes.run(kindOf(o), j, func() { sleep(ctx, min(time.Duration(seconds)*time.Second, owners.RequestTimeout)) })
+			c.lanes.run(kindOf(o), j, func() { pause.For(ctx, min(time.Duration(seconds)*time.Second, owners.RequestTimeout)) })
 		}
 		c.objects.AddRateLimited(j.uid)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/swab-gc/swab/internal/drain"
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/node"
+	"github.com/swab-gc/swab/internal/pause"
 	"github.com/swab-gc/swab/internal/sweep"
 )
 
@@ -73,7 +74,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	for ; err != nil; api, err = a.findNode(ctx) {
 		a.skipped(blindReport(err))
-		if !sleep(ctx, min(a.Interval, 10*time.Second)) {
+		if !pause.For(ctx, min(a.Interval, 10*time.Second)) {
 			return nil
 		}
 	}
@@ -107,9 +108,9 @@ func (a *agent) work(ctx context.Context, api *node.Node) {
 		}
 		repairing.Go(func() { repairer.Run(ctx, api, a.passEnded) })
 	}
-	for pause := a.StartupDelay; ; pause = time.Duration(float64(a.Interval) * (1 + jitter*(2*rand.Float64()-1))) {
-		a.overdue.Store(time.Now().Add(pause + 2*a.Timeout + time.Minute).UnixNano())
-		if !sleep(ctx, pause) {
+	for delay := a.StartupDelay; ; delay = time.Duration(float64(a.Interval) * (1 + jitter*(2*rand.Float64()-1))) {
+		a.overdue.Store(time.Now().Add(delay + 2*a.Timeout + time.Minute).UnixNano())
+		if !pause.For(ctx, delay) {
 			return
 		}
 		a.pass(ctx)
@@ -134,13 +135,4 @@ func (a *agent) ready() error {
 		return errors.New("the node has not been found yet; see the log")
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/node"
+	"github.com/swab-gc/swab/internal/pause"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -75,9 +76,6 @@ func (r *Repairer) Run(ctx context.Context, api *node.Node, nudges <-chan struct
 		if due.Stop(); status.again > 0 {
 			due.Reset(status.again)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(roundGap):
-		}
+		pause.For(ctx, roundGap)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/gc"
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 const longestStartPause = 30 * time.Second
@@ -51,7 +52,7 @@ func newOwnerCollector(config *rest.Config, options gc.Options, registry prometh
 // Run keeps trying to start, because an API server that is down now will come back.
 func (o *ownerCollector) Run(ctx context.Context) {
 	defer o.set(nil, errStarting)
-	for pause := time.Second; ; pause = min(2*pause, longestStartPause) {
+	for delay := time.Second; ; delay = min(2*delay, longestStartPause) {
 		collector, err := gc.Start(ctx, o.config, o.options)
 		if err == nil {
 			o.set(collector, nil)
@@ -62,11 +63,9 @@ func (o *ownerCollector) Run(ctx context.Context) {
 			return
 		}
 		o.set(nil, err)
-		o.options.Logger.Error("cannot start", "error", err, "retryIn", pause.String())
-		select {
-		case <-ctx.Done():
+		o.options.Logger.Error("cannot start", "error", err, "retryIn", delay.String())
+		if !pause.For(ctx, delay) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

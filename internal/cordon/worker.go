@@ -8,9 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/daemon/digest"
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/optout"
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 const (
@@ -49,7 +50,7 @@ func (w *worker) work(ctx context.Context, before order) {
 				w.log.Info("leaving the node to swab drain")
 			}
 			w.enter(held)
-			pause(ctx, time.Until(time.Unix(w.heldUntil, 0)))
+			pause.For(ctx, time.Until(time.Unix(w.heldUntil, 0)))
 		}
 		w.persist(ctx, "could not drain", w.drain)
 	}
@@ -67,7 +68,7 @@ func (w *worker) persist(ctx context.Context, failure string, try func(context.C
 		w.enter(failing)
 		w.log.Warn(failure, "error", err, "retryIn", wait.String())
 		w.events.Eventf(w.reference(), corev1.EventTypeWarning, "DrainFailed", "swab %s: %.900s", failure, err.Error())
-		pause(ctx, wait)
+		pause.For(ctx, wait)
 	}
 }
 
@@ -76,7 +77,7 @@ func (w *worker) look(ctx context.Context) (node, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	switch live, err := w.client.CoreV1().Nodes().Get(ctx, w.name, metav1.GetOptions{}); {
-	case digest.Absent(err, w.name) || err == nil && live.UID != w.uid:
+	case kube.Absent(err, w.name) || err == nil && live.UID != w.uid:
 		return node{}, nil
 	case err != nil:
 		return node{}, err
@@ -108,11 +109,4 @@ func (w *worker) untaint(ctx context.Context) error {
 
 func (w *worker) reference() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: w.name, UID: w.uid}
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }

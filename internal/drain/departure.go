@@ -1,13 +1,13 @@
 package drain
 
 import (
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // leeway is what a kubelet gets beyond the grace period, which the deletion timestamp already includes.
@@ -17,19 +17,13 @@ func overdue(pod *corev1.Pod, now time.Time) bool {
 	return terminating(pod) && now.Sub(pod.DeletionTimestamp.Time) > leeway
 }
 
-func nodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // departure says what a terminating pod waits for.
 func departure(pod *corev1.Pod, node *corev1.Node, now time.Time) status {
 	late := overdue(pod, now)
 	// A kubelet that is done with a pod deletes it again, with no grace.
 	released := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	switch {
-	case late && !released && !nodeReady(node):
+	case late && !released && !kube.NodeReady(node):
 		return status{Unconfirmed, "its grace period is over and the node is not ready, so nothing confirms that it has stopped", true}
 	case len(pod.Finalizers) > 0 && (released || late):
 		return status{Finalizer, "waits for the removal of the finalizer " + strings.Join(pod.Finalizers, " and "), late}

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 // holderKey is "ID TIME" on a node that a person is draining. A new run simply takes it over,
@@ -78,7 +80,7 @@ func (h holder) keep(ctx context.Context, d *Drainer, nodes []string) {
 		}
 		_ = group.Wait()
 	}
-	for pause(ctx, renewInterval) {
+	for pause.For(ctx, renewInterval) {
 		changeAll(ctx, h.renew)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 // relistPause is also the pace of a drain that may list but not watch.
@@ -45,7 +47,7 @@ func follow[T metav1.Object](ctx context.Context, b *background, s source[T]) (*
 			if err == nil && m.watch(ctx, version) {
 				delay = shortestRetry
 			}
-			if !pause(ctx, delay) {
+			if !pause.For(ctx, delay) {
 				return
 			}
 		}
@@ -117,11 +119,3 @@ func (m *mirror[T]) read() ([]T, error) {
 }
 
 // pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
-}

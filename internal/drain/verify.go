@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/pause"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -41,7 +42,7 @@ func (d *Drainer) Verify(ctx context.Context, node string, patience Patience) Re
 			result.Unseen = []report.Unseen{unseenNode(node, err)}
 		}
 		left := time.Until(deadline)
-		if result.Drained() || permanent(err) || left <= 0 || !pause(ctx, min(left, waitInterval)) {
+		if result.Drained() || permanent(err) || left <= 0 || !pause.For(ctx, min(left, waitInterval)) {
 			return result
 		}
 	}
@@ -63,7 +64,7 @@ func (d *Drainer) verifyWithRetries(ctx context.Context, node string, patience P
 		if ctx.Err() == nil {
 			last = err
 		}
-		if attempt > patience.Retries || !pause(ctx, max(patience.RetryInterval, shortestRetry)) {
+		if attempt > patience.Retries || !pause.For(ctx, max(patience.RetryInterval, shortestRetry)) {
 			return items, fmt.Errorf("gave up after %s: %w", report.Count(attempt, "attempt"), cmp.Or(last, err))
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 // ReadSmall reads a plain file of at most limit bytes. For anything else, or anything larger, it gives the
@@ -63,15 +65,10 @@ func Lock(ctx context.Context, path string) (io.Closer, error) {
 
 // retryWhile repeats a call for as long as it fails with one error and the context lasts.
 func retryWhile(ctx context.Context, busy error, call func() error) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for delay := time.Millisecond; ; delay = min(2*delay, 50*time.Millisecond) {
 		err := call()
-		if !errors.Is(err, busy) {
+		if !errors.Is(err, busy) || !pause.For(ctx, delay) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause):
 		}
 	}
 }

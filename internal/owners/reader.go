@@ -8,12 +8,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 const (
@@ -78,21 +79,11 @@ func (r *Reader) Get(ctx context.Context, t *Type, namespace, name string) (*met
 	defer cancel()
 	object, err := r.metadata.Resource(t.GroupVersionResource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
-	case IsAbsent(err, name):
+	case kube.Absent(err, name):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	}
 	delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 	return &object.ObjectMeta, nil
-}
-
-// IsAbsent tells a 404 for the named object from one for its route, which says nothing about the object.
-func IsAbsent(err error, name string) bool {
-	var status apierrors.APIStatus
-	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
-		return false
-	}
-	details := status.Status().Details
-	return details != nil && details.Name == name
 }

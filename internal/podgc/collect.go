@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/daemon/digest"
 	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -68,7 +68,7 @@ func (c *Collector) collect(ctx context.Context, v *view, g garbage) result {
 func (c *Collector) remove(ctx context.Context, v *view, g garbage) (result, error) {
 	live, err := c.client.CoreV1().Pods(g.namespace).Get(ctx, g.name, metav1.GetOptions{})
 	switch {
-	case digest.Absent(err, g.name) || err == nil && live.UID != g.uid:
+	case kube.Absent(err, g.name) || err == nil && live.UID != g.uid:
 		return gone, nil
 	case err != nil:
 		return failed, fmt.Errorf("reading it: %w", err)
@@ -85,7 +85,7 @@ func (c *Collector) remove(ctx context.Context, v *view, g garbage) (result, err
 
 	if !s.finished() {
 		switch err := c.markFailed(ctx, live, g.reason); {
-		case digest.Absent(err, g.name):
+		case kube.Absent(err, g.name):
 			return gone, nil
 		case apierrors.IsConflict(err):
 			return spared, nil
@@ -109,7 +109,7 @@ func (c *Collector) situationOf(ctx context.Context, v *view, p *pod, reason rep
 	s := situation{pod: p}
 	if p.node != "" {
 		switch n, err := c.client.CoreV1().Nodes().Get(ctx, p.node, metav1.GetOptions{}); {
-		case digest.Absent(err, p.node):
+		case kube.Absent(err, p.node):
 			s.onNode.gone = v.quarantine.over(p.node, time.Now())
 		case err != nil:
 			return s, fmt.Errorf("reading its node: %w", err)
@@ -122,7 +122,7 @@ func (c *Collector) situationOf(ctx context.Context, v *view, p *pod, reason rep
 		switch j, err := c.client.BatchV1().Jobs(p.namespace).Get(ctx, p.jobName, metav1.GetOptions{}); {
 		case err == nil:
 			s.jobActive = jobFacts(j).stillNeeds(p)
-		case !digest.Absent(err, p.jobName):
+		case !kube.Absent(err, p.jobName):
 			return s, fmt.Errorf("reading its Job: %w", err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/optout"
 )
 
@@ -81,11 +82,8 @@ type node struct {
 }
 
 func nodeFacts(n *corev1.Node) node {
-	ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 	tainted := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
-	return node{keep: optout.Marked(n), outOfService: tainted && !ready}
+	return node{keep: optout.Marked(n), outOfService: tainted && !kube.NodeReady(n)}
 }
 
 // job is what the rules know of a Job.

@@ -32,6 +32,7 @@ type collectStage struct {
 	*lab.Lab
 	b      *testing.B
 	binary string
+	core   corev1client.CoreV1Interface
 	// maps are the ConfigMaps of a namespace that is otherwise empty.
 	maps corev1client.ConfigMapInterface
 }
@@ -39,11 +40,13 @@ type collectStage struct {
 func newCollectStage(b *testing.B, options lab.Options) *collectStage {
 	b.Helper()
 	s := &collectStage{b: b, binary: scene.Static(b), Lab: labtest.Start(b, options)}
-	s.stopBuiltIn()
-	core := s.connect()
-	_, err := core.Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stageNamespace}}, metav1.CreateOptions{})
+	if !options.NoControllers {
+		s.stopBuiltIn()
+	}
+	s.core = s.connect()
+	_, err := s.core.Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stageNamespace}}, metav1.CreateOptions{})
 	s.must(err)
-	s.maps = core.ConfigMaps(stageNamespace)
+	s.maps = s.core.ConfigMaps(stageNamespace)
 	b.ReportMetric(0, "ns/op")
 	return s
 }

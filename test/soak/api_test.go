@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/swab-gc/swab/internal/pause"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
 )
@@ -50,13 +51,13 @@ func refuse(code int) scene.Relayer {
 func hang(length time.Duration) scene.Relayer {
 	return func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 		if r.URL.Query().Has("watch") {
-			pause(r.Context(), length)
+			pause.For(r.Context(), length)
 			pass.ServeHTTP(w, r)
 			return
 		}
 		answer := httptest.NewRecorder()
 		pass.ServeHTTP(answer, r)
-		pause(r.Context(), length)
+		pause.For(r.Context(), length)
 		maps.Copy(w.Header(), answer.Header())
 		w.WriteHeader(answer.Code)
 		_, _ = answer.Body.WriteTo(w)

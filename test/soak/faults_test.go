@@ -11,6 +11,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/internal/pause"
 )
 
 // A fault returns once it is mended. Its pauses are how long it lasts.
@@ -23,7 +25,7 @@ type fault struct {
 func (s *soak) strike(ctx context.Context, r *rand.Rand, deck []fault) {
 	for {
 		for _, i := range r.Perm(len(deck)) {
-			if !pause(ctx, between(r, 4*time.Second, 12*time.Second)) {
+			if !pause.For(ctx, between(r, 4*time.Second, 12*time.Second)) {
 				return
 			}
 			if err := deck[i].strike(r); err != nil {

@@ -88,7 +88,7 @@ func (n *node) plantedLeft() error {
 // unplantedLeft holds the network's files against the runtime's list, and the pods' directories against the API server's.
 func (n *node) unplantedLeft(ctx context.Context) error {
 	left := n.Sh(`known=$(crictl pods -q)
-for id in $(cat "$1"/lab/10.* "$2"/lab-* | grep -oE '[0-9a-f]{64}'); do case $known in *$id*) ;; *) echo "sandbox $id" ;; esac; done
+for id in $(grep -ohsE '[0-9a-f]{64}' "$1"/lab/10.* "$2"/lab-*); do case $known in *$id*) ;; *) echo "sandbox $id" ;; esac; done
 for pin in /run/netns/*; do [ -n "$(ip netns pids "${pin##*/}")" ] || echo "$pin"; done`, scene.IPAMDir, scene.CacheDir)
 	known, err := n.Lab.Command(ctx, "kubectl", "get", "pods", "-o", "jsonpath={..uid}").Output()
 	for uid := range strings.FieldsSeq(n.Sh(`ls "$1" | grep -e -`, scene.PodsDir)) {

@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/swab-gc/swab/internal/pause"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/scene"
@@ -108,7 +109,7 @@ func (s *soak) storm() {
 
 func (s *soak) awaitCoverage(ctx context.Context) {
 	began, kinds := time.Now(), len(s.nodeFaults())+len(s.clusterFaults())
-	for seconds := 1; pause(ctx, time.Second) && len(s.record.Violations()) == 0; seconds++ {
+	for seconds := 1; pause.For(ctx, time.Second) && len(s.record.Violations()) == 0; seconds++ {
 		elapsed, lifecycles, faults := time.Since(began), s.pods.Lifecycles.Load(), s.faults.sum()
 		switch {
 		case elapsed >= *duration && float64(lifecycles) >= lifecyclesPerMinute*duration.Minutes() &&
@@ -120,16 +121,6 @@ func (s *soak) awaitCoverage(ctx context.Context) {
 		case seconds%60 == 0:
 			s.t.Logf("%s: %d lifecycles, %d faults", elapsed.Round(time.Second), lifecycles, faults)
 		}
-	}
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
 	}
 }
 

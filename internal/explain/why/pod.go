@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/explain/survey"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/owners"
 	"github.com/swab-gc/swab/internal/podgc"
 	"github.com/swab-gc/swab/internal/report"
@@ -18,7 +18,7 @@ import (
 func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trail {
 	pod, err := t.Client.CoreV1().Pods(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
 	switch {
-	case apierrors.IsNotFound(err) || err == nil && pod.UID != o.UID:
+	case kube.Absent(err, o.Name) || err == nil && pod.UID != o.UID:
 		return ends(causeAt(o, report.Keep, GracePeriod, "it has just gone"))
 	case !t.Saw(o.Type.String(), err):
 		return via(o, "is being deleted", ends(unreadable(o, "the pod")))
@@ -56,7 +56,7 @@ func NodeGone(node string) *Cause {
 // nodeTrouble gives nil for a node whose kubelet reports.
 func (t *Tracer) nodeTrouble(ctx context.Context, name string) *Cause {
 	node, err := t.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if owners.IsAbsent(err, name) {
+	if kube.Absent(err, name) {
 		return NodeGone(name)
 	}
 	if !t.Saw(survey.Nodes.String(), err) {

@@ -8,11 +8,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/swab-gc/swab/internal/explain/survey"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -110,7 +110,7 @@ func (t *Tracer) readBackend(ctx context.Context, name survey.ServiceName) backe
 	subject := fmt.Sprintf("its service/%s in %s", name.Name, name.Namespace)
 	reinstall := []Step{{Do: "Install or start what served it", Risk: "none beyond running it again"}}
 	service, err := t.Client.CoreV1().Services(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	if kube.Absent(err, name.Name) {
 		return backend{true, subject + " does not exist", reinstall}
 	}
 	endpoints, listed := survey.ListJSON[endpointSlice](ctx, t.View, discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), name.Namespace, discoveryv1.LabelServiceName+"="+name.Name)

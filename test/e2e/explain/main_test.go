@@ -37,6 +37,7 @@ func TestExplain(t *testing.T) {
 	})
 	group.Go(func() {
 		c.run("foreground", foreground)
+		c.run("ring", ring)
 		c.run("webhook", deadWebhook)
 		c.run("restore", restored)
 		c.run("partial", partialAccess)

@@ -4,6 +4,7 @@ package explain
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -87,6 +88,31 @@ Next: Delete it in the background instead.
     kubectl delete configmap/owner --cascade=background --wait=false -n foreground
   Risk: it goes before its dependents, and not after them.`)[0])
 	c.awaitGone(owner)
+}
+
+// ring joins two foreground deletions that are under way, which is too late for the built-in collector to notice.
+func ring(c cluster) {
+	a, b := c.create("v1 ConfigMap", "a", ""), c.create("v1 ConfigMap", "b", "")
+	holder := c.create("v1 ConfigMap", "holder", pinned, a, b)
+	c.catchUp()
+	c.delete(a, metav1.DeletePropagationForeground)
+	c.delete(b, metav1.DeletePropagationForeground)
+	for dependent, owner := range map[object]object{a: b, b: a} {
+		c.kubectl("patch", "configmap/"+dependent.GetName(), "--type=merge", "-p", fmt.Sprintf(
+			`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": %q, "uid": %q, "blockOwnerDeletion": true}]}}`, owner.GetName(), owner.GetUID()))
+	}
+	c.catchUp()
+	c.kubectl("patch", "configmap/holder", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	c.awaitGone(holder)
+	c.follow(c.expect("why cm/a -n ring", 3, `
+configmap/a in ring is being deleted in the foreground, and waits for 1 dependent
+  → configmap/b is being deleted in the foreground, and waits for 1 dependent
+  → what it waits for waits for it in turn. The built-in collector can stay in such a ring for ever; swab's collector breaks it [DeletionCycle]
+
+Next: Delete it in the background instead.
+    kubectl delete configmap/b --cascade=background --wait=false -n ring
+  Risk: it goes before its dependents, and not after them.`)[0])
+	c.awaitGone(a)
 }
 
 func claimInUse(c cluster) {

@@ -1,4 +1,4 @@
-package digest
+package kube
 
 import (
 	"errors"
