@@ -53,18 +53,16 @@ func TestTheDemoOnCgroupV2(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", demo, "../demo").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	kubectl, err := box.Find(t.Context(), "kubectl")
-	n.Must(err)
-	n.Sh(`cp "$1" /usr/local/bin/kubectl`, n.Install(kubectl, "kubectl-copy"))
 
-	// The scope has only the controllers that a login session has.
+	// The scope has only the controllers that a login session has. Locks do not cross 9p, so in /var/tmp the
+	// demo would take this test's lab for a leftover, and clear it.
 	got := n.Exec("systemd-run", "--quiet", "--scope", "--slice=user.slice", "env", "CI=true", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "SWAB_TOOLS="+box.Dir,
-		"make", "-C", reference.Root(), "demo", fmt.Sprintf("DEMO=%s -swab %s", demo, n.Binary))
+		"SWAB_LAB_ROOT=/srv", "make", "-C", reference.Root(), "demo", fmt.Sprintf("DEMO=%s -swab %s", demo, n.Binary))
 	if got.Code != 0 {
 		t.Fatalf("exit %d:\n%s%s", got.Code, got.Stdout, got.Stderr)
 	}
 	expectText(t, got.Stdout, "ContainerGone", "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "waits for the finalizer")
-	if left := n.Sh(`find /sys/fs/cgroup /var/tmp -name 'swab-lab-*'`); left != "" {
+	if left := n.Sh(`find /sys/fs/cgroup /srv -name 'swab-lab-*'`); left != "" {
 		t.Errorf("the demo left:\n%s", left)
 	}
 }

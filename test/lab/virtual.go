@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -61,9 +62,9 @@ func (h *virtual) install(ctx context.Context) error {
 	errs := []error{d.furnish("virtual", "${CGROUP_DRIVER}", "systemd", "${SYSTEMD_CGROUP}", "true",
 		"${MOUNTS}", h.fstab.String(), "${GATEWAY}", n.lab.hub.IP, "${GUEST}", vm.GuestProgram, "${LOGS}", n.dir,
 		"${KUBELET_FLAGS}", strings.Join(n.kubeletFlags(), " "))}
-	for _, name := range tools.Node {
-		if name != tools.CNIPlugins {
-			errs = append(errs, d.installProgram(n.lab.programs.paths[name], name))
+	for name, path := range n.lab.programs.paths {
+		if name == "kubectl" || name != tools.CNIPlugins && slices.Contains(tools.Node, name) {
+			errs = append(errs, d.installProgram(path, name))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
