@@ -134,8 +134,10 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 	refuseAll("kubelet stopped")
 
 	run("no certificate states the node's name", func(t *testing.T, n *scene.Node) {
-		n.Sh("mv /etc/kubernetes/kubelet.conf /root")
-		defer n.Sh("mv /root/kubelet.conf /etc/kubernetes")
+		// While the kubelet's unit names a kubeconfig that is missing, swab refuses all other credentials too.
+		const files = "/etc/kubernetes/kubelet.conf /etc/systemd/system/kubelet.service.d"
+		n.Sh(`for f in $1; do [ ! -e $f ] || mv $f $f.off; done`, files)
+		defer n.Sh(`for f in $1; do [ ! -e $f.off ] || mv $f.off $f; done`, files)
 		admin := "--kubeconfig=" + n.Lab.Kubeconfig
 		expectBlind(t, n.Sweep(anyAge), "API server", "kubelet's kubeconfig was not found", "--kubeconfig")
 		expectBlind(t, n.Sweep(anyAge, admin, "--node-name=node2"), "node", `node "node2" is another machine`, "--node-name")
