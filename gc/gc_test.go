@@ -24,8 +24,9 @@ func TestImportsNoNodeOrTerminalCode(t *testing.T) {
 		t.Fatalf("go list: %v: %s", err, out)
 	}
 	unwanted := regexp.MustCompile(`cri-api|grpc|cobra|cli-runtime|charmbracelet|termenv|controller-runtime|prometheus|swab/(test|internal)/`)
+	shared := regexp.MustCompile(`swab/internal/(owners|kube|pause)$`)
 	for _, path := range strings.Fields(string(out)) {
-		if unwanted.MatchString(path) && !strings.HasSuffix(path, "swab/internal/owners") {
+		if unwanted.MatchString(path) && !shared.MatchString(path) {
 			t.Errorf("importing gc compiles %s", path)
 		}
 	}

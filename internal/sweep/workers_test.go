@@ -22,8 +22,8 @@ func TestHungItemsDoNotBlockTheRest(t *testing.T) {
 			}
 			<-last
 		})
-		if took := time.Since(started); took != 3*patience {
-			t.Errorf("the last item waited %s, want %s", took, 3*patience)
+		if took := time.Since(started); took != 6*time.Second {
+			t.Errorf("the last item waited %s, want three times the 2 s that the manual promises", took)
 		}
 	})
 }

@@ -33,7 +33,7 @@ func (l *Lab) startControllers(ctx context.Context) error {
 	if err := l.startManager(ctx, l.options.ManagerFlags); err != nil {
 		return err
 	}
-	if err := l.awaitEndpoint(ctx, &l.scheduler, "https", l.ports.scheduler, "/readyz"); err != nil {
+	if err := l.awaitEndpoint(ctx, &l.scheduler, "https", l.ports.scheduler, "/healthz"); err != nil {
 		return err
 	}
 	return l.manager.await(ctx, "what pods in the default namespace need", func(ctx context.Context) error {
