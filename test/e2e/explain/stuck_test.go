@@ -139,7 +139,10 @@ func silentKubelet(c cluster) {
 	pod := c.create("v1 Pod", "web", podSpec("node1", ""))
 	c.create("v1 Pod", "forced", podSpec("node1", ""))
 	scene.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 2)
-	c.succeed("kubectl", "wait", "lease/node1", "--for=create", "--timeout=3m", "-n=kube-node-lease")
+	c.Await("the kubelet's Lease", func() error {
+		_, err := c.Lab.Client.CoordinationV1().Leases("kube-node-lease").Get(c.t.Context(), "node1", metav1.GetOptions{})
+		return err
+	})
 	c.Must(c.StopKubelet(c.t.Context()))
 	c.delete(pod, background)
 	c.kubectl("delete", "pod/forced", "--force", "--grace-period=0")
