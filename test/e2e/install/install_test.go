@@ -105,7 +105,7 @@ func (c cluster) await(line, pattern string) {
 func (c cluster) uninstalls() {
 	c.t.Log("An uninstall in mid-drain leaves no process, no right and no taint. The cordon is not swab's, and stays.")
 	c.run("helm uninstall swab --timeout=3m")
-	c.await("kubectl get all,crd,validatingadmissionpolicies,validatingadmissionpolicybindings -o name -n "+namespace, `^$`)
+	c.await("kubectl get all,crd,validatingadmissionpolicies,validatingadmissionpolicybindings -o jsonpath={..metadata.name} -n "+namespace, `^$`)
 	if out := c.run("kubectl get clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts -A -o name"); strings.Contains(out, "swab") {
 		c.t.Errorf("some rights are left:\n%s", out)
 	}
