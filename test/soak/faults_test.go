@@ -77,10 +77,12 @@ func (s *soak) stopKubelet(n *node, r *rand.Rand) error {
 	if err := n.StopKubelet(s.t.Context()); err != nil {
 		return err
 	}
+	n.plantSandbox()
+	// What the kubelet has already told to stop may take a while to obey, and that is not swab's doing.
+	time.Sleep(runtimeRequestTimeout)
 	n.referee.Kubelet.Add(1)
 	s.orphanAPod(n)
-	n.plantSandbox()
-	time.Sleep(minAge + between(r, 6*time.Second, 10*time.Second))
+	time.Sleep(minAge - runtimeRequestTimeout + between(r, 6*time.Second, 10*time.Second))
 	n.referee.Kubelet.Add(1)
 	return n.StartKubelet(s.t.Context())
 }

@@ -7,6 +7,8 @@ import (
 	"context"
 	"flag"
 	"math/rand/v2"
+	"path"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -52,6 +54,7 @@ type soak struct {
 
 func TestSoak(t *testing.T) {
 	s := setUp(t)
+	defer s.reportViolations()
 	watching, stopWatching := context.WithCancel(t.Context())
 	var referees sync.WaitGroup
 	defer referees.Wait()
@@ -75,17 +78,26 @@ func setUp(t *testing.T) *soak {
 	s.Lab = labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{
 		"--controllers=*,-garbage-collector-controller,-pod-garbage-collector-controller", "--kube-api-qps=200", "--kube-api-burst=400",
 	}})
-	t.Cleanup(func() {
-		for _, violation := range s.record.Violations() {
-			t.Error(violation)
-		}
-	})
 	s.api = newFaultyAPI(t, s.Lab)
 	first := scene.On(t, s.Lab, s.binary)
 	s.nodes = []*node{s.prepare(first), s.prepare(first.Peer(2))}
 	s.controller = s.supervise("controller", s.Command, s.binary, "controller", "--enable-garbage-collector",
 		"--enable-pod-gc", "--delete-succeeded-after=10s", "--pod-gc-interval=2s", "--drain-on=cordon", "--leader-elect=false")
 	return s
+}
+
+// reportViolations adds what the agents removed of each pod that a violation names.
+func (s *soak) reportViolations() {
+	for _, violation := range s.record.Violations() {
+		s.t.Error(violation)
+		for _, n := range s.nodes {
+			for _, removal := range s.record.Removals(n.agent.text()) {
+				if removal.Pod != "" && strings.Contains(violation, path.Base(removal.Pod)) {
+					s.t.Logf("%s: %+v", n.Name, removal)
+				}
+			}
+		}
+	}
 }
 
 func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }

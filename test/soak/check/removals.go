@@ -9,8 +9,8 @@ import (
 
 // Removal is a line of an agent's log.
 type Removal struct {
-	Time                              time.Time
-	Msg, Kind, Name, Reason, Evidence string
+	Time                                   time.Time
+	Msg, Kind, Name, Pod, Reason, Evidence string
 }
 
 const shortID = 12
