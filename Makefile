@@ -49,7 +49,7 @@ lint:
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
 bench: tools
-	$(DELEGATED) go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=60m -v
+	$(DELEGATED) go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=90m -v
 
 demo:
 	@$(DELEGATED) $(DEMO)
