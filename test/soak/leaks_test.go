@@ -39,7 +39,12 @@ func (n *node) plantLeaks(r *rand.Rand) {
 }
 
 func (n *node) plantSandbox() {
-	id, _ := n.PlantSandbox("orphan")
+	id, _, err := n.TryPlantSandbox("orphan")
+	// Pods pile up during a fault, and can fill the small range. That none of it stays leaked is checked at the end.
+	if err != nil && strings.Contains(err.Error(), "no IP addresses available") {
+		return
+	}
+	n.Must(err)
 	n.leaks = append(n.leaks, leak{"sandbox", "/var/lib/containerd/io.containerd.grpc.v1.cri/sandboxes/" + id, ""})
 	if !n.Exists(n.leaks[len(n.leaks)-1].path) {
 		n.Must(errors.New("containerd keeps a sandbox's files somewhere else"))
