@@ -13,10 +13,6 @@ import (
 	"github.com/swab-gc/swab/test/scene"
 )
 
-func podSlice(prefix, uid string) string {
-	return prefix + "-pod" + strings.ReplaceAll(uid, "-", "_") + ".slice"
-}
-
 func burstableSlice(uid string) string { return scene.PodSlice("burstable", uid) }
 
 // cgroupPlan is cgroups to plant, and what a scan should make of them.
@@ -84,19 +80,19 @@ func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kube
 	plan.container(containerGone, burstableSlice(live)+"/docker-ID.scope")
 	plan.container(containerGone, burstableSlice(live)+"/crio-ID.scope", "system.slice/crio-conmon-ID.scope")
 	plan.container(containerGone, "pids/"+burstableSlice(live)+"/crio-ID.scope")
-	plan.container(containerGone, "system.slice/containerd.service/"+podSlice("kubepods-burstable", live)+":cri-containerd:ID")
+	plan.container(containerGone, "system.slice/containerd.service/"+scene.PodUnit("kubepods-burstable", live)+":cri-containerd:ID")
 	own := []func(string) string{
 		func(uid string) string { return "kubepods/besteffort/pod" + uid },
 		func(uid string) string { return "kubepods/pod" + uid },
 	}
-	otherDrivers := []func(string) string{burstableSlice, func(uid string) string { return "kubepods.slice/" + podSlice("kubepods", uid) }}
+	otherDrivers := []func(string) string{burstableSlice, func(uid string) string { return "kubepods.slice/" + scene.PodUnit("kubepods", uid) }}
 	if lab.Virtual() {
 		own, otherDrivers = otherDrivers, own
 	}
 	layouts := append(slices.Clip(otherDrivers),
 		func(uid string) string { return "pids/" + burstableSlice(uid) },
 		func(uid string) string {
-			return "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/" + podSlice("kubelet-kubepods-besteffort", uid)
+			return "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/" + scene.PodUnit("kubelet-kubepods-besteffort", uid)
 		})
 	if kubeletStopped { // A running kubelet would clear these at once.
 		layouts = append(layouts, own...)
@@ -116,7 +112,7 @@ func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kube
 	plan.add("", "", scene.PodCgroup(live)+"/"+n.Sandbox(pods["live"])+"/kubepods/pod"+scene.NewUID())
 	// With mismatched drivers a pod's slice looks empty while its processes run elsewhere.
 	displacedUID := scene.NewUID()
-	displaced := "system.slice/containerd.service/" + podSlice("kubepods-burstable", displacedUID) + ":cri-containerd:" + scene.NewID()
+	displaced := "system.slice/containerd.service/" + scene.PodUnit("kubepods-burstable", displacedUID) + ":cri-containerd:" + scene.NewID()
 	plan.add("pod"+displacedUID, "stuck ProcessesLeft", otherDrivers[0](displacedUID), displaced)
 	young := plan.container("keep TooYoung", scene.PodCgroup(live)+"/ID")
 	plan.plant(n)

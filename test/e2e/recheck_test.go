@@ -4,9 +4,7 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 
@@ -28,12 +26,10 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 
 	run("does not judge what is born after the API server answered", func(t *testing.T, n *scene.Node) {
 		flag := faultyAPI(t, n, func(_ int, w http.ResponseWriter, r *http.Request, pass http.Handler) {
-			answer := httptest.NewRecorder()
-			pass.ServeHTTP(answer, r)
-			n.PlantSandbox("newborn")
-			plantPod(n)
-			maps.Copy(w.Header(), answer.Header())
-			_, _ = answer.Body.WriteTo(w)
+			scene.AnswerLate(w, r, pass, func() {
+				n.PlantSandbox("newborn")
+				plantPod(n)
+			})
 		})
 		if r := n.Sweep(anyAge, flag); r.Code != 0 || len(r.Findings) > 0 {
 			t.Errorf("exit %d: %s", r.Code, r.Stdout)

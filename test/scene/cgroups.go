@@ -32,7 +32,12 @@ func PodCgroup(podUID string) string {
 
 // PodSlice is where the systemd driver keeps a pod of a QoS class.
 func PodSlice(class, podUID string) string {
-	return fmt.Sprintf("kubepods.slice/kubepods-%s.slice/kubepods-%[1]s-pod%s.slice", class, strings.ReplaceAll(podUID, "-", "_"))
+	return "kubepods.slice/kubepods-" + class + ".slice/" + PodUnit("kubepods-"+class, podUID)
+}
+
+// PodUnit is systemd's name for a pod's slice below another.
+func PodUnit(parent, podUID string) string {
+	return parent + "-pod" + strings.ReplaceAll(podUID, "-", "_") + ".slice"
 }
 
 // Hierarchies gives the node's cgroup mount points.

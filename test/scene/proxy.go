@@ -3,6 +3,7 @@ package scene
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -51,4 +52,14 @@ func Relay(t testing.TB, l *lab.Lab, to *rest.Config, relay Relayer) string {
 		t.Fatal(err)
 	}
 	return path
+}
+
+// AnswerLate passes a request on, and holds the answer back until meanwhile returns. By then it may be stale.
+func AnswerLate(w http.ResponseWriter, r *http.Request, pass http.Handler, meanwhile func()) {
+	answer := httptest.NewRecorder()
+	pass.ServeHTTP(answer, r)
+	meanwhile()
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w)
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"net"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 	corev1 "k8s.io/api/core/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -14,12 +16,20 @@ import (
 	"github.com/swab-gc/swab/test/lab"
 )
 
+// DialRuntime connects to the node's containerd, and soon does so again after a restart.
+func (n *Node) DialRuntime() *grpc.ClientConn {
+	n.t.Helper()
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", lab.RuntimeSocket) }
+	quickly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Second / 2, MaxDelay: time.Second / 2}, MinConnectTimeout: time.Minute}
+	conn, err := grpc.NewClient("passthrough:runtime", grpc.WithContextDialer(dial), grpc.WithConnectParams(quickly), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	n.Must(err)
+	return conn
+}
+
 // Runtime calls the node's containerd.
 func (n *Node) Runtime(call func(runtimeapi.RuntimeServiceClient) error) {
 	n.t.Helper()
-	dial := func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", lab.RuntimeSocket) }
-	conn, err := grpc.NewClient("passthrough:runtime", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	n.Must(err)
+	conn := n.DialRuntime()
 	defer conn.Close()
 	n.Must(call(runtimeapi.NewRuntimeServiceClient(conn)))
 }

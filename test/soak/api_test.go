@@ -3,9 +3,7 @@
 package soak
 
 import (
-	"maps"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -55,11 +53,6 @@ func hang(length time.Duration) scene.Relayer {
 			pass.ServeHTTP(w, r)
 			return
 		}
-		answer := httptest.NewRecorder()
-		pass.ServeHTTP(answer, r)
-		pause.For(r.Context(), length)
-		maps.Copy(w.Header(), answer.Header())
-		w.WriteHeader(answer.Code)
-		_, _ = answer.Body.WriteTo(w)
+		scene.AnswerLate(w, r, pass, func() { pause.For(r.Context(), length) })
 	}
 }

@@ -22,7 +22,7 @@ type daemon struct {
 type commander func(ctx context.Context, name string, args ...string) *exec.Cmd
 
 func (s *soak) supervise(name string, command commander, binary string, args ...string) *daemon {
-	d := &daemon{log: filepath.Join(s.t.TempDir(), name+".log")}
+	d := &daemon{log: filepath.Join(s.t.ArtifactDir(), name+".log")}
 	log, err := os.Create(d.log)
 	s.must(err)
 	args = append(args, "--kubeconfig="+s.api.kubeconfig, "--log-format=json", "--metrics-bind-address=0", "--health-probe-bind-address=0")

@@ -77,7 +77,7 @@ func (s *soak) stopKubelet(n *node, r *rand.Rand) error {
 	if err := n.StopKubelet(s.t.Context()); err != nil {
 		return err
 	}
-	n.plantSandbox()
+	s.plantSandbox(n)
 	// What the kubelet has already told to stop may take a while to obey, and that is not swab's doing.
 	time.Sleep(runtimeRequestTimeout)
 	n.referee.Kubelet.Add(1)

@@ -38,10 +38,12 @@ func (n *node) plantLeaks(r *rand.Rand) {
 		leak{"pod-dir", scene.PodsDir + "/" + uid, ""}, leak{"netns", "/run/netns/" + pin, ""}, leak{"ipam", reservation, id})
 }
 
-func (n *node) plantSandbox() {
+func (s *soak) plantSandbox(n *node) {
 	id, _, err := n.TryPlantSandbox("orphan")
 	// Pods pile up during a fault, and can fill the small range. That none of it stays leaked is checked at the end.
 	if err != nil && strings.Contains(err.Error(), "no IP addresses available") {
+		s.t.Logf("%s has no address for a sandbox: the runtime has %s ready, and %+v", n.Name,
+			strings.TrimSpace(n.Sh("crictl pods -q --state ready | wc -l")), n.Scan("--only=ipam", "--min-age="+minAge.String()).Total("ipam"))
 		return
 	}
 	n.Must(err)

@@ -3,17 +3,11 @@
 package soak
 
 import (
-	"context"
 	_ "embed"
-	"net"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
 	"github.com/swab-gc/swab/test/soak/check"
 )
@@ -48,10 +42,7 @@ func (s *soak) prepare(on *scene.Node) *node {
 	n.plantDecoys()
 	n.Must(n.StartKubelet(s.t.Context()))
 
-	dial := func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", lab.RuntimeSocket) }
-	quickly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Second / 2, MaxDelay: time.Second / 2}, MinConnectTimeout: time.Minute}
-	conn, err := grpc.NewClient("passthrough:runtime", grpc.WithContextDialer(dial), grpc.WithConnectParams(quickly), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	n.Must(err)
+	conn := n.DialRuntime()
 	s.t.Cleanup(func() { _ = conn.Close() })
 	n.referee = &check.Node{
 		Record: s.record, Name: n.Name, Runtime: runtimeapi.NewRuntimeServiceClient(conn), Pods: n.Pods(), Path: n.Path,
