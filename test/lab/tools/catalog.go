@@ -9,7 +9,7 @@ const (
 	kubernetesVersion   = "1.34.3"
 	envtestVersion      = "1.34.1"
 	setupEnvtestVersion = "0.25.3"
-	etcdVersion         = "3.4.16"
+	etcdVersion         = "3.6.17"
 	runcVersion         = "1.4.1"
 	cniVersion          = "1.3.0"
 	containerdVersion   = "2.2.10"
@@ -40,7 +40,8 @@ type program struct {
 func describe(name string) (program, error) {
 	switch name {
 	case "etcd":
-		return fromConda("etcd", etcdVersion, envtest()), nil
+		built := program{sources: []source{etcd(), envtest()}, remedy: "Go, with which the lab builds etcd " + etcdVersion}
+		return unlessChosen("SWAB_LAB_ETCD", "etcd", built), nil
 	case "kube-apiserver":
 		return kubernetes("kubernetes-server", envtest()), nil
 	case "kubectl":
@@ -72,11 +73,15 @@ func describe(name string) (program, error) {
 	return program{}, fmt.Errorf("%q is not one of the lab's programs", name)
 }
 
-// kubernetes takes no installed program and no fallback for a version that was asked for: those could be another.
 func kubernetes(pkg string, fallbacks ...source) program {
-	version := os.Getenv("SWAB_LAB_KUBERNETES")
+	return unlessChosen("SWAB_LAB_KUBERNETES", pkg, fromConda(pkg, kubernetesVersion, fallbacks...))
+}
+
+// unlessChosen takes no installed program and no fallback for a version that was asked for: those could be another.
+func unlessChosen(variable, pkg string, pinned program) program {
+	version := os.Getenv(variable)
 	if version == "" {
-		return fromConda(pkg, kubernetesVersion, fallbacks...)
+		return pinned
 	}
 	chosen := fromConda(pkg, version)
 	chosen.ignoreInstalled = true

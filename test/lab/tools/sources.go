@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 )
@@ -21,11 +22,35 @@ func goInstall(name, version string, packages []string) source {
 		for _, pkg := range packages {
 			args = append(args, pkg+"@v"+version)
 		}
-		j.env = []string{"CGO_ENABLED=0", "GOOS=", "GOARCH=", "GOBIN=" + filepath.Join(j.dir, "bin")}
+		j.env = goEnv(j.dir)
 		_, err := j.run(ctx, j.fetcher, args...)
 		return err
 	}
 	return source{folder: name + "-" + version, fetchers: []string{"go"}, fill: fill}
+}
+
+func goEnv(dir string) []string {
+	return []string{"CGO_ENABLED=0", "GOOS=", "GOARCH=", "GOWORK=off", "GOBIN=" + filepath.Join(dir, "bin")}
+}
+
+// etcd is built through a module of its own: go install refuses etcd's, which has replace directives, and
+// conda-forge's is too old for the API server to serve lists from its cache.
+func etcd() source {
+	const server = "go.etcd.io/etcd/server/v3"
+	const main = `package main; import ("os"; "` + server + `/etcdmain"); func main() { etcdmain.Main(os.Args) }`
+	fill := func(ctx context.Context, j job) error {
+		j.env, j.workDir = goEnv(j.dir), j.dir
+		if err := errors.Join(os.Mkdir(j.dir, 0o755), os.WriteFile(filepath.Join(j.dir, "main.go"), []byte(main), 0o644)); err != nil {
+			return err
+		}
+		for _, args := range [][]string{{"mod", "init", "etcd"}, {"get", server + "/etcdmain@v" + etcdVersion}, {"install", "."}} {
+			if _, err := j.run(ctx, j.fetcher, args...); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return source{folder: "etcd-" + etcdVersion, fetchers: []string{"go"}, fill: fill}
 }
 
 // envtest has etcd, kube-apiserver and kubectl, and no controllers.

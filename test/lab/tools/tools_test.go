@@ -16,8 +16,8 @@ import (
 
 // Stand-ins for the fetchers. Each gets its target folder as its fifth or fourth argument.
 const (
-	conda        = `PATH=/usr/bin:/bin; echo "$@" >>"$0.calls"; mkdir -p "$5/bin"; cp "$0" "$5/bin/etcd"`
-	setupEnvtest = `PATH=/usr/bin:/bin; mkdir -p "$4/k8s"; cp "$0" "$4/k8s/etcd"; chmod 555 "$4/k8s"; echo "$4/k8s"`
+	conda        = `PATH=/usr/bin:/bin; echo "$@" >>"$0.calls"; mkdir -p "$5/bin"; cp "$0" "$5/bin/kube-apiserver"`
+	setupEnvtest = `PATH=/usr/bin:/bin; mkdir -p "$4/k8s"; cp "$0" "$4/k8s/kube-apiserver"; chmod 555 "$4/k8s"; echo "$4/k8s"`
 )
 
 // emptyMachine returns a box and the only directory on PATH, both empty.
@@ -27,7 +27,9 @@ func emptyMachine(t *testing.T) (box *tools.Box, path string) {
 	t.Setenv("PATH", path)
 	t.Setenv("SWAB_TOOLS", t.TempDir())
 	t.Setenv("KUBEBUILDER_ASSETS", "")
-	t.Setenv("SWAB_LAB_CONTAINERD", "")
+	for _, choice := range []string{"SWAB_LAB_CONTAINERD", "SWAB_LAB_ETCD", "SWAB_LAB_KUBERNETES"} {
+		t.Setenv(choice, "")
+	}
 	box, err := tools.Open(io.Discard)
 	if err != nil {
 		t.Fatal(err)
@@ -60,30 +62,30 @@ func wantError(t *testing.T, box *tools.Box, name, want string) {
 
 func TestLookUpOrder(t *testing.T) {
 	box, path := emptyMachine(t)
-	wantError(t, box, "etcd", "etcd is missing: put it on PATH, or install micromamba, mamba or conda")
+	wantError(t, box, "kube-apiserver", "kube-apiserver is missing: put it on PATH, or install micromamba, mamba or conda")
 
 	install(t, path, "setup-envtest", setupEnvtest)
-	wantPath(t, box, "etcd", filepath.Join(box.Dir, "envtest-1.34.1/bin/etcd"))
+	wantPath(t, box, "kube-apiserver", filepath.Join(box.Dir, "envtest-1.34.1/bin/kube-apiserver"))
 	wantError(t, box, "kube-scheduler", "kube-scheduler is missing")
 
 	box.Dir = t.TempDir()
 	install(t, path, "conda", conda)
-	wantPath(t, box, "etcd", filepath.Join(box.Dir, "etcd-3.4.16/bin/etcd"))
+	wantPath(t, box, "kube-apiserver", filepath.Join(box.Dir, "kubernetes-server-1.34.3/bin/kube-apiserver"))
 
 	assets := t.TempDir()
 	t.Setenv("KUBEBUILDER_ASSETS", assets)
-	wantPath(t, box, "etcd", install(t, assets, "etcd", ""))
-	wantPath(t, box, "etcd", install(t, path, "etcd", ""))
+	wantPath(t, box, "kube-apiserver", install(t, assets, "kube-apiserver", ""))
+	wantPath(t, box, "kube-apiserver", install(t, path, "kube-apiserver", ""))
 }
 
 func TestInterruptedFetchIsRedone(t *testing.T) {
 	box, path := emptyMachine(t)
 	install(t, path, "micromamba", conda+`; touch "$5/partial"; echo connection lost >&2; exit 1`)
-	wantError(t, box, "etcd", "connection lost")
+	wantError(t, box, "kube-apiserver", "connection lost")
 
 	install(t, path, "micromamba", conda)
-	wantPath(t, box, "etcd", filepath.Join(box.Dir, "etcd-3.4.16/bin/etcd"))
-	if _, err := os.Stat(filepath.Join(box.Dir, "etcd-3.4.16/partial")); err == nil {
+	wantPath(t, box, "kube-apiserver", filepath.Join(box.Dir, "kubernetes-server-1.34.3/bin/kube-apiserver"))
+	if _, err := os.Stat(filepath.Join(box.Dir, "kubernetes-server-1.34.3/partial")); err == nil {
 		t.Error("the first attempt's files are still there")
 	}
 }
@@ -94,14 +96,14 @@ func TestConcurrentFindsFetchOnceFromCondaForge(t *testing.T) {
 	var group errgroup.Group
 	for range 4 {
 		group.Go(func() error {
-			_, err := box.Find(t.Context(), "etcd")
+			_, err := box.Find(t.Context(), "kube-apiserver")
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	want := "create --yes --quiet --prefix " + box.Dir + "/etcd-3.4.16 --override-channels -c conda-forge etcd=3.4.16\n"
+	want := "create --yes --quiet --prefix " + box.Dir + "/kubernetes-server-1.34.3 --override-channels -c conda-forge kubernetes-server=1.34.3\n"
 	if got, err := os.ReadFile(mamba + ".calls"); string(got) != want {
 		t.Errorf("got calls %q, %v; want %q", got, err, want)
 	}
@@ -111,6 +113,10 @@ func TestUnsuitableProgramsArePassedOver(t *testing.T) {
 	box, path := emptyMachine(t)
 	install(t, path, "busybox", "")
 	wantError(t, box, "busybox", "statically linked")
+
+	wantPath(t, box, "etcd", install(t, path, "etcd", ""))
+	t.Setenv("SWAB_LAB_ETCD", "3.4.16")
+	wantError(t, box, "etcd", "with which the lab fetches etcd 3.4.16")
 
 	wantPath(t, box, "containerd", install(t, path, "containerd", ""))
 	t.Setenv("SWAB_LAB_CONTAINERD", "debian")
