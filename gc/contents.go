@@ -2,6 +2,7 @@ package gc
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -62,7 +63,7 @@ func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
 	}
 	lease, err := c.api.leases.Leases(corev1.NamespaceNodeLease).Get(readCtx, pod.Spec.NodeName, metav1.GetOptions{})
 	if err != nil && !kube.Absent(err, pod.Spec.NodeName) {
-		return err
+		return fmt.Errorf("read the Lease of node %s: %w", pod.Spec.NodeName, err)
 	}
 	if err == nil && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < kubeletSilence {
 		return nil

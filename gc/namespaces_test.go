@@ -2,8 +2,10 @@ package gc_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/gc"
 	"github.com/swab-gc/swab/test/lab"
@@ -47,9 +50,23 @@ func furnish(t *testing.T, l *lab.Lab, namespace, node string) {
 	}, create))
 }
 
+// lostRoute answers for one path as a proxy does that has no route to it.
+type lostRoute struct {
+	pass   http.RoundTripper
+	path   string
+	routed *atomic.Bool
+}
+
+func (l lostRoute) RoundTrip(r *http.Request) (*http.Response, error) {
+	if l.routed.Load() || !strings.HasSuffix(r.URL.Path, l.path) {
+		return l.pass.RoundTrip(r)
+	}
+	return &http.Response{StatusCode: http.StatusNotFound, Header: http.Header{"Content-Type": {"text/plain"}}, Body: http.NoBody}, nil
+}
+
 func finishesNamespaces(t *testing.T, l *lab.Lab) {
 	ctx, core := t.Context(), l.Client.CoreV1()
-	for namespace, node := range map[string]string{"plain": "fake", "pinned": "fake", "running": "real", "bystander": "fake"} {
+	for namespace, node := range map[string]string{"plain": "fake", "pinned": "fake", "running": "real", "unseen": "hidden", "bystander": "fake"} {
 		furnish(t, l, namespace, node)
 	}
 	must(core.ConfigMaps("pinned").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "pin", Finalizers: []string{"example.com/pin"}}}, metav1.CreateOptions{}))
@@ -59,8 +76,11 @@ func finishesNamespaces(t *testing.T, l *lab.Lab) {
 		ObjectMeta: metav1.ObjectMeta{Name: "real"}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Add(time.Hour)))},
 	}, metav1.CreateOptions{}))
 
-	t.Cleanup(must(gc.Start(ctx, l.Config, gc.Options{FinishNamespaces: true})).Wait)
-	for _, namespace := range []string{"plain", "pinned", "running"} {
+	var routed atomic.Bool
+	config := rest.CopyConfig(l.Config)
+	config.Wrap(func(pass http.RoundTripper) http.RoundTripper { return lostRoute{pass, "/leases/hidden", &routed} })
+	t.Cleanup(must(gc.Start(ctx, config, gc.Options{FinishNamespaces: true})).Wait)
+	for _, namespace := range []string{"plain", "pinned", "running", "unseen"} {
 		check(core.Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}))
 	}
 	awaitLeft := func(want ...string) {
@@ -82,7 +102,7 @@ func finishesNamespaces(t *testing.T, l *lab.Lab) {
 			return nil
 		})
 	}
-	for _, cause := range []string{"example.com/pin", " running/"} {
+	for _, cause := range []string{"example.com/pin", " running/", "the Lease of node hidden"} {
 		labtest.Eventually(t, "an Event that names "+cause, func() error {
 			events := must(core.Events("default").List(ctx, metav1.ListOptions{FieldSelector: "reason=NamespaceHeld"})).Items
 			if !slices.ContainsFunc(events, func(e corev1.Event) bool { return strings.Contains(e.Message, cause) }) {
@@ -91,9 +111,10 @@ func finishesNamespaces(t *testing.T, l *lab.Lab) {
 			return nil
 		})
 	}
-	awaitLeft("pinned", "running", "bystander/pod", "running/pod", "bystander/claim", "running/claim")
+	awaitLeft("pinned", "running", "unseen", "bystander/pod", "running/pod", "unseen/pod", "bystander/claim", "running/claim", "unseen/claim")
 
 	must(core.ConfigMaps("pinned").Patch(ctx, "pin", types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{}))
 	check(leases.Delete(ctx, "real", metav1.DeleteOptions{}))
+	routed.Store(true)
 	awaitLeft("bystander/pod", "bystander/claim")
 }
