@@ -22,6 +22,7 @@ import (
 	"github.com/swab-gc/swab/internal/host"
 	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/report"
 	"github.com/swab-gc/swab/internal/sweep"
 )
 
@@ -73,7 +74,7 @@ func Run(ctx context.Context, options Options) error {
 		a.Log.Warn(warning)
 	}
 	for ; err != nil; api, err = a.findNode(ctx) {
-		a.skipped(blindReport(err))
+		a.skipped(report.Blind("node", err))
 		if !pause.For(ctx, min(a.Interval, 10*time.Second)) {
 			return nil
 		}

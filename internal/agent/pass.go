@@ -42,7 +42,7 @@ func (a *agent) sweep(ctx context.Context) report.Report {
 	defer cancel()
 	n, err := a.connect(ctx)
 	if err != nil {
-		return blindReport(err)
+		return report.Blind("node", err)
 	}
 	defer n.Close()
 	r := sweep.Run(ctx, n, a.Sweep)
@@ -50,10 +50,6 @@ func (a *agent) sweep(ctx context.Context) report.Report {
 		a.metrics.setFreeAddresses(n.CNI(ctx, a.Sweep.Dirs.CNI).Active.FreeAddresses(node.Spec.PodCIDRs))
 	}
 	return r
-}
-
-func blindReport(err error) report.Report {
-	return report.Report{Unseen: []report.Unseen{report.UnseenFrom("node", err)}}
 }
 
 func (a *agent) skipped(r report.Report) {

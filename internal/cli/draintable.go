@@ -21,8 +21,7 @@ func (f *drainFlags) finish(command *cobra.Command, result drain.Result, text st
 	} else {
 		err = report.WriteDetailed(command.OutOrStdout(), f.format, result.Report(), result.Items)
 	}
-	// Without findings this prints only what was unseen.
-	_ = finish(command, report.Report{Unseen: result.Unseen}, report.Table)
+	sayUnseen(command, result.Unseen)
 	if err != nil {
 		return fail(command, fmt.Errorf("writing the report: %w", err))
 	}

@@ -127,9 +127,9 @@ func (q *inquiry) end(code int, writeErr error) error {
 		}
 	}
 	if len(forbidden) > 0 {
-		unseen = append(unseen, report.Unseen{Source: survey.Some(forbidden), Error: "forbidden, so the answer may be incomplete", Remedy: survey.RemedyForbidden})
+		unseen = append(unseen, report.Unseen{Source: report.Some(forbidden), Error: "forbidden, so the answer may be incomplete", Remedy: survey.RemedyForbidden})
 	}
-	_ = finish(q.command, report.Report{Unseen: unseen}, report.Table)
+	sayUnseen(q.command, unseen)
 	if err := errors.Join(writeErr, q.command.Context().Err()); err != nil {
 		return fail(q.command, err)
 	}

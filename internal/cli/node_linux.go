@@ -59,7 +59,7 @@ func runPass(command *cobra.Command, flags passFlags) report.Report {
 	limitHeap()
 	n, err := node.Open(ctx, flags.node)
 	if err != nil {
-		return report.Report{Unseen: []report.Unseen{report.UnseenFrom("node", err)}}
+		return report.Blind("node", err)
 	}
 	defer n.Close()
 	// Only now, because Open may start the program over.

@@ -17,16 +17,20 @@ func addOutputFlag(command *cobra.Command, format *report.Format) {
 // finish prints a report, says on stderr what it could not see, and ends the command with its exit code.
 func finish(command *cobra.Command, r report.Report, format report.Format) error {
 	err := r.Write(command.OutOrStdout(), format)
-	for _, unseen := range r.Unseen {
+	sayUnseen(command, r.Unseen)
+	if err != nil {
+		return fail(command, fmt.Errorf("writing the report: %w", err))
+	}
+	return exitCode(r.ExitCode())
+}
+
+func sayUnseen(command *cobra.Command, all []report.Unseen) {
+	for _, unseen := range all {
 		fmt.Fprintf(command.ErrOrStderr(), "swab: %s: %s\n", report.Printable(unseen.Source), report.Printable(unseen.Error))
 		if unseen.Remedy != "" {
 			fmt.Fprintf(command.ErrOrStderr(), "      remedy: %s\n", report.Printable(unseen.Remedy))
 		}
 	}
-	if err != nil {
-		return fail(command, fmt.Errorf("writing the report: %w", err))
-	}
-	return exitCode(r.ExitCode())
 }
 
 // fail ends a command whose command line was fine.

@@ -66,7 +66,7 @@ func (r *Repairer) Run(ctx context.Context, api *node.Node, nudges <-chan struct
 			return
 		}
 		if err != nil {
-			status = Status{Report: report.Report{Unseen: []report.Unseen{report.UnseenFrom("CNI repair", err)}}, again: longestPause}
+			status = Status{Report: report.Blind("CNI repair", err), again: longestPause}
 		}
 		r.Publish(ctx, status)
 		// A CNI that has not come up within minutes is not about to.

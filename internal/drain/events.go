@@ -3,11 +3,11 @@ package drain
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/internal/nodeevent"
+	"github.com/swab-gc/swab/internal/report"
 )
 
 // record leaves an Event on a node. A failure is let pass, because no drain should depend on it.
@@ -17,15 +17,11 @@ func (d *Drainer) record(ctx context.Context, node *corev1.Node, eventType, reas
 
 // leftovers names the first few things that remain.
 func leftovers(items []Item) string {
-	const most = 5
 	var names []string
 	for _, item := range items {
 		if item.Remains() {
 			names = append(names, fmt.Sprintf("%s %s (%s)", item.Kind, item.Name, item.Reason))
 		}
 	}
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
-	}
-	return strings.Join(names, ", ")
+	return report.Some(names)
 }

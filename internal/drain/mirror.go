@@ -117,5 +117,3 @@ func (m *mirror[T]) read() ([]T, error) {
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Values(m.objects)), m.blind
 }
-
-// pause reports whether the time passed before ctx ended.

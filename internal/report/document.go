@@ -6,10 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"slices"
-	"unicode"
-	"unicode/utf16"
 
 	"sigs.k8s.io/yaml"
 )
@@ -21,19 +20,44 @@ type header struct {
 	Node       string `json:"node,omitempty"`
 }
 
-func (r Report) header() header {
-	return header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}
+// WriteDetailed prints a report as JSON or YAML, with its findings replaced by values that embed them and add fields.
+func WriteDetailed[T any](w io.Writer, format Format, r Report, findings []T) error {
+	return r.writeDocument(w, format, listOf("findings", slices.Values(findings)))
 }
 
-func (r Report) writeJSON(out *bufio.Writer) error {
-	head, err := json.MarshalIndent(r.header(), "", "  ")
-	fmt.Fprintf(out, "%s", bytes.TrimSuffix(head, []byte("\n}")))
-	err = errors.Join(err,
-		writeJSONList(out, "findings", r.All()),
-		writeJSONList(out, "totals", slices.Values(r.Totals())),
-		writeJSONList(out, "unseen", slices.Values(r.Unseen)))
-	fmt.Fprint(out, "\n}\n")
-	return err
+// WriteExtended prints a report as JSON or YAML, with one more list under key.
+func WriteExtended[T any](w io.Writer, format Format, r Report, key string, items []T) error {
+	return r.writeDocument(w, format, listOf("findings", r.All()), listOf(key, slices.Values(items)))
+}
+
+// A list writes itself into a document.
+type list func(*bufio.Writer, Format) error
+
+func listOf[T any](key string, items iter.Seq[T]) list {
+	return func(out *bufio.Writer, format Format) error {
+		if format == YAML {
+			return writeYAMLList(out, key, items)
+		}
+		return writeJSONList(out, key, items)
+	}
+}
+
+func (r Report) writeDocument(w io.Writer, format Format, findings list, more ...list) error {
+	h := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}
+	end := "\n}\n"
+	head, err := json.MarshalIndent(h, "", "  ")
+	if head = bytes.TrimSuffix(head, []byte("\n}")); format == YAML {
+		end = ""
+		head, err = yaml.Marshal(h)
+	}
+	// The buffer keeps the first write error, so the lists need not check each write.
+	out := bufio.NewWriterSize(w, 64<<10)
+	fmt.Fprintf(out, "%s", head)
+	for _, write := range append([]list{findings, listOf("totals", slices.Values(r.Totals())), listOf("unseen", slices.Values(r.Unseen))}, more...) {
+		err = errors.Join(err, write(out, format))
+	}
+	fmt.Fprint(out, end)
+	return errors.Join(err, out.Flush())
 }
 
 func writeJSONList[T any](out *bufio.Writer, key string, items iter.Seq[T]) error {
@@ -49,15 +73,6 @@ func writeJSONList[T any](out *bufio.Writer, key string, items iter.Seq[T]) erro
 	}
 	fmt.Fprint(out, end)
 	return nil
-}
-
-func (r Report) writeYAML(out *bufio.Writer) error {
-	head, err := yaml.Marshal(r.header())
-	fmt.Fprintf(out, "%s", head)
-	return errors.Join(err,
-		writeYAMLList(out, "findings", r.All()),
-		writeYAMLList(out, "totals", slices.Values(r.Totals())),
-		writeYAMLList(out, "unseen", slices.Values(r.Unseen)))
 }
 
 func writeYAMLList[T any](out *bufio.Writer, key string, items iter.Seq[T]) error {
@@ -78,31 +93,4 @@ func writeYAMLList[T any](out *bufio.Writer, key string, items iter.Seq[T]) erro
 	}
 	fmt.Fprint(out, end)
 	return nil
-}
-
-// unprintable is what encoding/json lets through but a terminal acts on, such as C1 controls and direction marks.
-func unprintable(r rune) bool { return r > '~' && !unicode.IsPrint(r) }
-
-func escapeUnprintable(encoded []byte, escape func(rune) string) []byte {
-	if !bytes.ContainsFunc(encoded, unprintable) {
-		return encoded
-	}
-	var escaped []byte
-	for _, r := range string(encoded) {
-		if unprintable(r) {
-			escaped = append(escaped, escape(r)...)
-		} else {
-			escaped = append(escaped, string(r)...)
-		}
-	}
-	return escaped
-}
-
-func yamlEscape(r rune) string { return fmt.Sprintf(`\U%08X`, r) }
-
-func jsonEscape(r rune) string {
-	if high, low := utf16.EncodeRune(r); high != unicode.ReplacementChar {
-		return fmt.Sprintf(`\u%04x\u%04x`, high, low)
-	}
-	return fmt.Sprintf(`\u%04x`, r)
 }

@@ -1,6 +1,8 @@
 // Package report holds what swab found, and renders it for people and programs.
 package report
 
+import "slices"
+
 // Verdict is what a judge made of one thing. Healthy things have none: they are only counted.
 type Verdict string
 
@@ -15,6 +17,12 @@ const (
 	// Unknown could not be judged.
 	Unknown Verdict = "unknown"
 )
+
+// Compare puts the verdict that needs a person most last.
+func (v Verdict) Compare(other Verdict) int {
+	order := []Verdict{Keep, Garbage, Unknown, Stuck}
+	return slices.Index(order, v) - slices.Index(order, other)
+}
 
 // Result is what became of garbage. A run that only looks leaves it empty.
 type Result string

@@ -34,16 +34,9 @@ func (f *Format) Set(name string) error {
 
 // Write prints the report.
 func (r Report) Write(w io.Writer, format Format) error {
-	// The buffer keeps the first write error, so the renderers need not check each write.
-	out := bufio.NewWriterSize(w, 64<<10)
-	var err error
-	switch format {
-	case JSON:
-		err = r.writeJSON(out)
-	case YAML:
-		err = r.writeYAML(out)
-	default:
-		err = r.writeTable(out)
+	if format == JSON || format == YAML {
+		return r.writeDocument(w, format, listOf("findings", r.All()))
 	}
-	return errors.Join(err, out.Flush())
+	out := bufio.NewWriter(w)
+	return errors.Join(r.writeTable(out), out.Flush())
 }

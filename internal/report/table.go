@@ -39,10 +39,7 @@ func (r Report) groups() []*group {
 		}
 	}
 	// What needs a person comes last, next to the prompt.
-	order := []Verdict{Keep, Garbage, Unknown, Stuck}
-	slices.SortStableFunc(groups, func(a, b *group) int {
-		return slices.Index(order, a.rows[0].Verdict) - slices.Index(order, b.rows[0].Verdict)
-	})
+	slices.SortStableFunc(groups, func(a, b *group) int { return a.rows[0].Verdict.Compare(b.rows[0].Verdict) })
 	return groups
 }
 

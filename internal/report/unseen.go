@@ -27,3 +27,8 @@ func UnseenFrom(source string, err error) Unseen {
 	}
 	return Unseen{Source: source, Error: err.Error()}
 }
+
+// Blind is the report of a run that could see nothing.
+func Blind(source string, err error) Report {
+	return Report{Unseen: []Unseen{UnseenFrom(source, err)}}
+}

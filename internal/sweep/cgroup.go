@@ -60,7 +60,7 @@ func (c cgroupState) judgeAbandoned(w *witnesses, podUID string, garbage report.
 	// One that is being created has processes before the runtime lists it, so the exemptions come first.
 	f := w.spare(garbage, podUID, c.use.Changed)
 	if f.Verdict == report.Garbage && len(c.use.PIDs) > 0 {
-		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left: %s", garbage.Message, some(c.use.PIDs))
+		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left: %s", garbage.Message, report.Some(c.use.PIDs))
 	}
 	f.Pod = w.podName(podUID)
 	return f

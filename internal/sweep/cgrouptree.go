@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/report"
 )
 
 // cgroupTree is where the cgroups of each pod and container are, across all hierarchies.
@@ -76,7 +77,7 @@ func walkCgroups(hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
 	}
 	// The only tree there is may well be this kubelet's, and then every pod would look empty.
 	if !walk.rooted && len(walk.foreign) > 0 {
-		return nil, fmt.Errorf("the kubelet's cgroup root %q has no pods, but there is %s", cmp.Or(cgroupRoot, "/"), some(slices.Sorted(maps.Keys(walk.foreign))))
+		return nil, fmt.Errorf("the kubelet's cgroup root %q has no pods, but there is %s", cmp.Or(cgroupRoot, "/"), report.Some(slices.Sorted(maps.Keys(walk.foreign))))
 	}
 	return walk.cgroupTree, nil
 }

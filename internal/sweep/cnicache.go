@@ -89,7 +89,7 @@ func (e cacheEvidence) judge(w *witnesses) report.Finding {
 	case e.file.Type != 0, e.flaw == nil && !e.entry.ByKubernetes(), e.flaw != nil && len(named) == 0 && !errors.Is(e.flaw, cni.ErrCutShort):
 		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is no entry for a sandbox", *e.dir)
 	case len(e.processes) > 0:
-		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", some(e.processes))
+		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", report.Some(e.processes))
 	case e.flaw == nil || errors.Is(e.flaw, cni.ErrAnonymous):
 		f = finding(report.Garbage, reasonSandboxGone, "cached in %s for a sandbox that the runtime does not know", *e.dir)
 	default:

@@ -102,7 +102,7 @@ func (p pin) judge(w *witnesses) report.Finding {
 	case !p.ownScheme || p.file.Type != 0 || p.file.Size > 0:
 		return finding(report.Keep, reasonNotKubernetes, "this node's runtime does not make pins like it")
 	case len(p.processes) > 0:
-		return finding(report.Keep, reasonInUse, "%s, but processes are in it or hold it open: %s", unclaimed, some(p.processes))
+		return finding(report.Keep, reasonInUse, "%s, but processes are in it or hold it open: %s", unclaimed, report.Some(p.processes))
 	case p.unclear != nil:
 		return doubt(reasonPinsUnknown, "the runtime cannot say which pins its sandboxes use", p.unclear)
 	default:

@@ -103,11 +103,11 @@ func (t podTree) judge(w *witnesses) report.Finding {
 	case t.unexpected != "":
 		f = finding(report.Stuck, reasonDataLeft, "its pod is gone, but %s may be somebody's data; move that away or delete it, and sweep again", t.unexpected)
 	case len(t.workload) > 0:
-		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left in its cgroups: %s", podGone, some(t.workload))
+		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left in its cgroups: %s", podGone, report.Some(t.workload))
 	case t.attached != "":
 		f = finding(report.Keep, reasonStillReported, "%s, but the Node still lists its volume %s as in use", podGone, t.attached)
 	case len(t.holders) > 0:
-		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", podGone, some(t.holders))
+		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", podGone, report.Some(t.holders))
 	default:
 		f = finding(report.Garbage, reasonPodGone, podGone)
 		f.Bytes = t.total.Bytes

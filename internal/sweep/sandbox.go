@@ -89,10 +89,10 @@ func (s sandbox) judgeLeak(w *witnesses) report.Finding {
 		return finding(report.Keep, reasonStaticPod, "its pod is static, and the API server has no mirror of it")
 	}
 	if running := unexited(slices.Concat(s.containers, w.podContainers[s.PodUID])); len(running) > 0 {
-		return finding(report.Stuck, reasonWorkloadRunning, "its pod is gone from the API server, but has containers that have not exited: %s", some(running))
+		return finding(report.Stuck, reasonWorkloadRunning, "its pod is gone from the API server, but has containers that have not exited: %s", report.Some(running))
 	}
 	if len(s.processes) > 0 {
-		return finding(report.Stuck, reasonProcessesLeft, "its pod is gone and its containers have exited, but processes are left: %s", some(s.processes))
+		return finding(report.Stuck, reasonProcessesLeft, "its pod is gone and its containers have exited, but processes are left: %s", report.Some(s.processes))
 	}
 	return finding(report.Garbage, reasonPodGone, "pod %s is gone from the API server, and nothing of it runs", s.PodUID)
 }
@@ -104,7 +104,7 @@ func (s sandbox) judgeOfLivePod(w *witnesses) report.Finding {
 	}
 	newer := shortID(w.newestSandbox[s.PodUID].ID)
 	if len(s.processes) > 0 {
-		return finding(report.Stuck, reasonProcessesLeft, "replaced by sandbox %s, but processes are left: %s", newer, some(s.processes))
+		return finding(report.Stuck, reasonProcessesLeft, "replaced by sandbox %s, but processes are left: %s", newer, report.Some(s.processes))
 	}
 	return finding(report.Garbage, reasonSuperseded, "stopped, empty and replaced by sandbox %s", newer)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/swab-gc/swab/internal/optout"
@@ -68,19 +67,6 @@ func (w *witnesses) young(changed time.Time) bool {
 }
 
 func shortID(id string) string { return id[:min(len(id), 12)] }
-
-// some names the first few of a list.
-func some[T any](items []T) string {
-	const most = 3
-	names := make([]string, 0, most)
-	for _, item := range items[:min(len(items), most)] {
-		names = append(names, fmt.Sprint(item))
-	}
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(items)-most)
-	}
-	return strings.Join(names, ", ")
-}
 
 // sorted sorts in place, and drops repeats.
 func sorted[T cmp.Ordered](items []T) []T {

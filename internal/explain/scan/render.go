@@ -3,7 +3,6 @@ package scan
 import (
 	"fmt"
 
-	"github.com/swab-gc/swab/internal/explain/survey"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -25,7 +24,7 @@ func (r Result) Lines() (lines []string) {
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s %s [%s]", f.Verdict, f.Kind, f.Name, f.Reason), "  "+f.Message)
 		if len(f.Affects) > 0 {
-			lines = append(lines, "  Affects: "+survey.Some(f.Affects))
+			lines = append(lines, "  Affects: "+report.Some(f.Affects))
 		}
 		if len(f.Steps) > 0 && !f.Steps[0].LastResort {
 			if lines = append(lines, fmt.Sprintf("  Next: %s. Risk: %s.", f.Steps[0].Do, f.Steps[0].Risk)); f.Steps[0].Command != "" {

@@ -68,9 +68,8 @@ func Run(ctx context.Context, view *survey.View, options Options) Result {
 	}
 	s.objects(ctx)
 	s.pods(ctx, pods)
-	order := []report.Verdict{report.Keep, report.Garbage, report.Unknown, report.Stuck}
 	slices.SortStableFunc(s.findings, func(a, b *Finding) int {
-		return cmp.Or(slices.Index(order, a.Verdict)-slices.Index(order, b.Verdict), cmp.Compare(a.Reason, b.Reason), len(b.Affects)-len(a.Affects))
+		return cmp.Or(a.Verdict.Compare(b.Verdict), cmp.Compare(a.Reason, b.Reason), len(b.Affects)-len(a.Affects))
 	})
 	return Result{s.findings, objects, max(objects-len(s.affected), 0)}
 }

@@ -48,7 +48,7 @@ func (t *Tree) preview(ctx context.Context, view *survey.View, policy metav1.Del
 			n.Fate, n.Note = Survives, survival(o, r.why[n.UID])
 			continue
 		} else if o != nil && isClaim && len(r.heldBy(o)) > 0 {
-			n.Fate, n.Note = Blocks, "while it is used by "+survey.Some(r.heldBy(o))
+			n.Fate, n.Note = Blocks, "while it is used by "+report.Some(r.heldBy(o))
 		}
 		finding := report.Finding{Kind: n.Kind, Name: survey.Path(n.object), Verdict: report.Stuck, Reason: WillBlock, Message: "will block " + n.Note}
 		if n.Fate == Blocks {
