@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
@@ -65,7 +64,7 @@ func BenchmarkAgent(b *testing.B) {
 
 func measureDefaultAgent(b *testing.B, n *scene.Node) {
 	b.Helper()
-	n.GrantAgent(rbacv1.Subject{Kind: "ServiceAccount", Namespace: "default", Name: "default"})
+	scene.Grant(b, n.Lab, scene.DefaultAccount, scene.AgentRules...)
 	n.Start(n.Pod("agent", n.RunsSwab(scene.Static(b), "agent"), func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
 	var pids []string
 	var peak usage

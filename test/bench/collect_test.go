@@ -75,14 +75,11 @@ func (s *collectStage) fan(dependents int) (deleteOwner func()) {
 	return func() { s.must(s.maps.Delete(s.b.Context(), owner.Name, metav1.DeleteOptions{})) }
 }
 
-// cascade times one client's deletion of an owner's dependents, and counts every request that it makes meanwhile.
+// cascade times the deletions that begin sets off, and counts every request that their client makes meanwhile.
 // The end is taken from the audit log, because polling for it would load the server that is being timed.
-func (s *collectStage) cascade(dependents int, userAgent string, begin, finish func()) (perSecond, requestsEach float64) {
-	deleteOwner := s.fan(dependents)
-	begin()
+func (s *collectStage) cascade(dependents int, userAgent string, begin func()) (perSecond, requestsEach float64) {
 	began := time.Now()
-	deleteOwner()
-	finish()
+	begin()
 	s.awaitNone("", time.Second)
 	all, err := s.Requests(userAgent)
 	s.must(err)
@@ -106,11 +103,15 @@ func (s *collectStage) cascade(dependents int, userAgent string, begin, finish f
 }
 
 func (s *collectStage) collected(dependents int, userAgent string) (perSecond, requestsEach float64) {
-	return s.cascade(dependents, userAgent, s.awaitCollector, func() {})
+	deleteOwner := s.fan(dependents)
+	s.awaitCollector()
+	return s.cascade(dependents, userAgent, deleteOwner)
 }
 
 func (s *collectStage) bareDeletes(dependents int, maps corev1client.ConfigMapInterface) (perSecond float64) {
-	perSecond, _ = s.cascade(dependents, stageUserAgent, func() {}, func() {
+	deleteOwner := s.fan(dependents)
+	perSecond, _ = s.cascade(dependents, stageUserAgent, func() {
+		deleteOwner()
 		s.inParallel(dependents, func(ctx context.Context, i int) error {
 			return maps.Delete(ctx, fmt.Sprint("dependent-", i), metav1.DeleteOptions{})
 		})

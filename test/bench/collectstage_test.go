@@ -21,7 +21,6 @@ import (
 	"github.com/swab-gc/swab/gc"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-
 	"github.com/swab-gc/swab/test/scene"
 )
 

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -177,7 +176,7 @@ func confirmsBeforeRemoving(t *testing.T, n *scene.Node, unconfirmed string) {
 func TestAgentInAPod(t *testing.T) {
 	n := startNode(t)
 	installCRD(t, n)
-	n.GrantAgent(rbacv1.Subject{Kind: "ServiceAccount", Namespace: "default", Name: "default"})
+	scene.Grant(t, n.Lab, scene.DefaultAccount, scene.AgentRules...)
 	pod := n.Create(n.Pod("agent", n.RunsSwab(scene.Static(t), "agent"), func(pod *corev1.Pod) {
 		container := &pod.Spec.Containers[0]
 		container.Env = []corev1.EnvVar{{Name: "SLEEP_INTERVAL", Value: "1"}, {Name: "SWAB_STARTUP_DELAY", Value: "0"}, {Name: "SWAB_MODE", Value: "remove"}, {Name: "SWAB_SKIP", Value: "ipam"}}
@@ -200,10 +199,7 @@ func TestAgentInAPod(t *testing.T) {
 
 	inAgent := func(flags ...string) scene.Report {
 		command := n.Lab.Command(t.Context(), "kubectl", append([]string{"exec", "agent", "--", "/swab", "node", "sweep", "-o", "json", "--only=ipam", anyAge}, flags...)...)
-		var stderr strings.Builder
-		command.Stderr = &stderr
-		out, _ := command.Output()
-		return n.Parse(scene.Outcome{Code: command.ProcessState.ExitCode(), Stdout: string(out), Stderr: stderr.String()})
+		return n.Parse(scene.Exec(t, command))
 	}
 	n.Write(scene.IPAMDir+"/net/10.9.0.1", scene.NewID())
 	holder := n.Hold("sh", "-c", "exec 9>>/run/swab.lock; flock 9; exec sleep 1d")

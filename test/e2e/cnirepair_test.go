@@ -49,7 +49,7 @@ func watchPods(t *testing.T, n *scene.Node, selector string, count int, prefix s
 func awaitWaiting(n *scene.Node, agent *scene.Agent, what string) {
 	n.Await("repair to wait for "+what, func() error {
 		if lines := agent.Log(waiting); len(lines) == 0 || lines[len(lines)-1].For != what {
-			return fmt.Errorf("the log is %s", agent.Text())
+			return fmt.Errorf("the log is %s", &agent.Stderr)
 		}
 		return nil
 	})

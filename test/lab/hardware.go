@@ -42,6 +42,7 @@ type hardware interface {
 	// powerOff keeps what is on the disk.
 	powerOff() error
 	command(ctx context.Context, argv, env []string) *exec.Cmd
-	launch(ctx context.Context, program string, flags ...string) (machine.Process, error)
+	// launch starts the kubelet or the runtime.
+	launch(ctx context.Context, program string) (machine.Process, error)
 	dial(ctx context.Context, network, address string) (net.Conn, error)
 }

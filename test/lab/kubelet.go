@@ -29,7 +29,7 @@ func (n *Node) StartKubelet(ctx context.Context) error { return n.operate(ctx, n
 
 func (n *Node) startKubelet(ctx context.Context) (err error) {
 	if !running(n.kubelet) {
-		if n.kubelet, err = n.hardware.launch(ctx, "kubelet", n.kubeletFlags()...); err != nil {
+		if n.kubelet, err = n.hardware.launch(ctx, "kubelet"); err != nil {
 			return err
 		}
 	}

@@ -70,14 +70,18 @@ func (h *namespaces) command(ctx context.Context, argv, env []string) *exec.Cmd 
 	return h.spec.Command(ctx, argv, env)
 }
 
-func (h *namespaces) launch(ctx context.Context, program string, flags ...string) (machine.Process, error) {
+func (h *namespaces) launch(ctx context.Context, program string) (machine.Process, error) {
 	n := h.node
 	log, err := openLog(n.log(program))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	process, err := h.machine.Load().Start(ctx, append([]string{n.lab.path("bin", program)}, flags...), n.env(), log)
+	argv := []string{n.lab.path("bin", program)}
+	if program == "kubelet" {
+		argv = append(argv, n.kubeletFlags()...)
+	}
+	process, err := h.machine.Load().Start(ctx, argv, n.env(), log)
 	if err != nil {
 		return nil, withLog(fmt.Errorf("start %s on %s: %w", program, n.Name, err), h.spec.Console())
 	}

@@ -102,8 +102,7 @@ func (h *virtual) command(ctx context.Context, argv, env []string) *exec.Cmd {
 	return h.spec.Command(ctx, argv, env)
 }
 
-// launch leaves the flags to the program's unit, which has had them since install.
-func (h *virtual) launch(_ context.Context, program string, _ ...string) (machine.Process, error) {
+func (h *virtual) launch(_ context.Context, program string) (machine.Process, error) {
 	return h.machine.Load().Start(program), nil
 }
 

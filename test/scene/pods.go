@@ -105,3 +105,10 @@ func (n *Node) RunsSwab(binary string, args ...string) func(*corev1.Pod) {
 		container.SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
 	}
 }
+
+// Serving reports whether a pod is Ready, and not on its way out.
+func Serving(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}

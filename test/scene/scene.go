@@ -67,13 +67,21 @@ func (n *Node) Must(err error) {
 	}
 }
 
+// patience is generous because it only passes in full when a test fails.
+const patience = 3 * time.Minute
+
 // Await polls until check passes.
 func (n *Node) Await(what string, check func() error) {
 	n.t.Helper()
-	deadline := time.Now().Add(3 * time.Minute)
+	await(n.t, what, check)
+}
+
+func await(t T, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
 	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) || n.t.Context().Err() != nil {
-			n.t.Fatalf("waiting for %s: %v", what, err)
+		if time.Now().After(deadline) || t.Context().Err() != nil {
+			t.Fatalf("waiting for %s: %v", what, err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}

@@ -1,7 +1,6 @@
 package scene
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"os/exec"
@@ -39,18 +38,17 @@ type Total struct {
 // Exec runs a command that ends in swab on the node. Any exit code is an outcome.
 func (n *Node) Exec(argv ...string) Outcome {
 	n.t.Helper()
-	var stdout, stderr bytes.Buffer
-	command := n.Command(n.t.Context(), argv[0], argv[1:]...)
-	// The race detector would otherwise idle for a second at exit.
-	command.Env = append(command.Environ(), "GORACE=atexit_sleep_ms=0")
-	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); !errors.As(err, new(*exec.ExitError)) {
-		n.Must(err)
+	return Exec(n.t, n.Command(n.t.Context(), argv[0], argv[1:]...))
+}
+
+// Exec runs a command to its end. Any exit code is an outcome.
+func Exec(t T, command *exec.Cmd) Outcome {
+	t.Helper()
+	r := NewRun(t, command)
+	if err := command.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) || r.raced() {
+		t.Fatalf("%v: %v: %s", command.Args, err, &r.Stderr)
 	}
-	if bytes.Contains(stderr.Bytes(), []byte("DATA RACE")) {
-		n.t.Fatalf("%s", &stderr)
-	}
-	return Outcome{Code: command.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
+	return Outcome{Code: command.ProcessState.ExitCode(), Stdout: r.Stdout.String(), Stderr: r.Stderr.String()}
 }
 
 // Scan runs swab node scan.

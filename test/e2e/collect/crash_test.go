@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/test/scene"
 )
 
 const family = 40
@@ -89,6 +91,12 @@ func (s cascades) awaitHalfway() {
 	s.expectPresent(s.owners[orphan])
 }
 
+func (c cluster) startController(flags ...string) *scene.Run {
+	c.t.Helper()
+	args := []string{"controller", "--enable-garbage-collector", "--metrics-bind-address=0", "--health-probe-bind-address=0"}
+	return scene.NewRun(c.t, c.Command(c.t.Context(), scene.Checked(c.t), append(args, flags...)...)).Start()
+}
+
 func leaderKilled(c cluster) {
 	s := c.stageCascades()
 	lift := s.stallHalfway()
@@ -99,10 +107,10 @@ func leaderKilled(c cluster) {
 	s.begin()
 	s.awaitHalfway()
 	c.awaitEvent(s.owners[orphan], "OrphanHeld", "configmaps", "cannot be detached")
-	if strings.Contains(standby.log(), "collector is ready") {
+	if strings.Contains(standby.Stderr.String(), "collector is ready") {
 		c.t.Fatal("both replicas collect")
 	}
-	leader.kill()
+	leader.Kill()
 	lift()
 	s.awaitEnd()
 }

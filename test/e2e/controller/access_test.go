@@ -8,9 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/swab-gc/swab/test/scene"
@@ -45,25 +43,10 @@ func (c cluster) byDefaultAs(flags []string, features ...string) []string {
 	return append(flags, c.as(features...))
 }
 
-// grant adds to what the subtest's user may do, and waits until that holds.
+// grant adds to what the subtest's user may do.
 func (c cluster) grant(rules []rbacv1.PolicyRule) {
 	c.t.Helper()
-	ctx, rbac, meta := c.t.Context(), c.Client.RbacV1(), metav1.ObjectMeta{GenerateName: c.ns + "-"}
-	role, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}, metav1.CreateOptions{})
-	c.must(err)
-	_, err = rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: c.ns}},
-	}, metav1.CreateOptions{})
-	c.must(err)
-	c.eventually("the grant to hold", func() error {
-		review, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: c.ns, ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Group: rules[0].APIGroups[0], Resource: rules[0].Resources[0], Verb: rules[0].Verbs[0],
-			}},
-		}, metav1.CreateOptions{})
-		c.must(err)
-		return expect(review.Status.Allowed, "it is still refused")
-	})
+	scene.Grant(c.t, c.Lab, c.ns, rules...)
 }
 
 // through gives the flag that sends swab through a scene.Proxy.

@@ -4,7 +4,6 @@ package controller
 
 import (
 	"net/http"
-	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,14 +34,14 @@ func dryRunWritesNothing(c cluster) {
 	before := len(c.writes("/"))
 
 	p := c.replica("--dry-run", "--kubeconfig="+c.Kubeconfig, "--pod-gc-node-quarantine=0", "--enable-garbage-collector")
-	p.awaitLog(`"pod":"dry-run/finished"`)
-	p.awaitLog(`"pod":"dry-run/homeless"`)
+	p.AwaitText(`"pod":"dry-run/finished"`)
+	p.AwaitText(`"pod":"dry-run/homeless"`)
 	p.eventually("the orphans to be reported", func() error {
 		return expect(p.metric(`swab_gc_actions_total{reason="OwnersGone",result="dry-run"`) >= 2, "they are not")
 	})
 	p.leaves("finished", "homeless")
-	p.stop()
-	if lines := p.lines("would delete pod"); len(lines) != 2 {
+	p.Stop()
+	if lines := p.Log("would delete pod"); len(lines) != 2 {
 		c.t.Errorf("want each pod once, got %+v", lines)
 	}
 	if writes := c.writes("/")[before:]; len(writes) > 0 {
@@ -61,7 +60,7 @@ func ownerCollectorIsWiredUp(c cluster) {
 	if types, broken := p.metric("swab_gc_types"), p.metric("swab_gc_broken_types"); types == 0 || broken > 0 {
 		c.t.Errorf("%v types are watched and %v broken", types, broken)
 	}
-	p.stop()
+	p.Stop()
 	_, err := c.Client.CoreV1().Secrets(c.ns).Get(c.t.Context(), "orphan", metav1.GetOptions{})
 	c.must(err)
 }
@@ -77,12 +76,11 @@ func standbyTakesOver(c cluster) {
 	if leads, passes := second.metric(leader), second.metric("swab_podgc_passes_total"); leads+passes > 0 {
 		c.t.Errorf("the standby's gauge is %v, and it made %v passes", leads, passes)
 	}
-	first.stop()
+	first.Stop()
 	second.awaitMetric(leader, 1)
 
 	third := c.replica(user, "--leader-elect-lease-duration=5s").awaitReady()
-	second.signal(syscall.SIGKILL)
-	second.wait()
+	second.Kill()
 	c.makePod("third", succeeded)
 	third.leaves()
 }
@@ -100,7 +98,7 @@ func forbiddenLeaseIsNotReady(c cluster) {
 func outlivesTheAPIServer(c cluster) {
 	p := c.replica("--kubeconfig="+c.Kubeconfig, "--leader-elect-lease-duration=5s", "--enable-garbage-collector").awaitReady()
 	c.must(c.StopAPIServer())
-	p.awaitLog("lost the lease")
+	p.AwaitText("lost the lease")
 	p.awaitMetric(leader, 0)
 	p.awaitPage("/readyz", http.StatusServiceUnavailable, "connection refused")
 	p.awaitPage("/healthz", http.StatusOK, "ok")
@@ -108,10 +106,10 @@ func outlivesTheAPIServer(c cluster) {
 	// One that starts during the outage waits too, and still ends cleanly.
 	late := c.podGC("--kubeconfig="+c.Kubeconfig, "--enable-garbage-collector")
 	late.awaitPage("/readyz", http.StatusServiceUnavailable, "connection refused")
-	late.stop()
+	late.Stop()
 
 	c.must(c.StartAPIServer(c.t.Context()))
 	c.makePod("finished", succeeded)
 	p.awaitReady().leaves()
-	p.stop()
+	p.Stop()
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -47,8 +46,7 @@ func cordonDrainsInOrderAndUncordonUndoes(c cluster) {
 	c.awaitTerminating("first")
 	c.awaitEvent("BadAnnotation", "misspelt")
 	// The next process carries on from what it finds.
-	p.signal(syscall.SIGKILL)
-	p.wait()
+	p.Kill()
 	p = c.drainer("--drain-on=cordon", "--force")
 	p.awaitNodes("draining", 1)
 	c.expectUntouched("second")
@@ -73,7 +71,7 @@ func cordonDrainsInOrderAndUncordonUndoes(c cluster) {
 	// The same node is drained again the next time.
 	c.setCordon(node1, true)
 	c.awaitPods("kept", "elsewhere")
-	p.stop()
+	p.Stop()
 }
 
 func drainStopsWithItsMark(c cluster) {
@@ -93,7 +91,7 @@ func drainStopsWithItsMark(c cluster) {
 	p.awaitMetric(`swab_drains_total{result="stopped"}`, 1)
 	c.finishStopping("first")
 	p.awaitMetric("swab_drain_nodes", 0)
-	p.stop()
+	p.Stop()
 	c.expectUntouched(agent, "only-cordoned")
 	if !c.node(node1).Spec.Unschedulable {
 		c.t.Error("the admin's cordon is gone")
@@ -105,9 +103,9 @@ func barePodsNeedForce(c cluster) {
 	c.setCordon(node1, true)
 	p := c.drainer("--drain-on=cordon", "--drain-scope=all")
 	p.awaitNodes("blocked", 1)
-	p.awaitLog("--force allows that")
+	p.AwaitText("--force allows that")
 	c.awaitEvent("DrainBlocked", node1)
-	p.stop()
+	p.Stop()
 	c.expectUntouched("bare")
 }
 
@@ -129,7 +127,7 @@ func blockedNodeStarvesNobody(c cluster) {
 	c.setCordon(node2, true)
 	p.awaitNodes("queued", 1)
 	c.expectUntouched("other")
-	if begun := p.lines("draining"); len(begun) != 1 {
+	if begun := p.Log("draining"); len(begun) != 1 {
 		c.t.Errorf("these drains have begun: %+v", begun)
 	}
 
@@ -189,7 +187,7 @@ func personsDrainIsLeftAlone(c cluster) {
 	c.awaitTerminating("selected")
 	p.awaitNodes("held", 1)
 	c.expectUntouched("other")
-	if writes := c.writes("/namespaces/" + c.ns + "/"); len(writes)+len(p.lines("draining")) > 0 {
+	if writes := c.writes("/namespaces/" + c.ns + "/"); len(writes)+len(p.Log("draining")) > 0 {
 		c.t.Errorf("the controller began a drain, and made the requests %q", writes)
 	}
 	c.finishStopping("selected")
@@ -215,7 +213,7 @@ func staleMarkEvictsNothing(c cluster) {
 		return frozenWatch(w, r, "nodes")
 	}))
 	c.eventually("a few looks at the node", func() error { return expect(looks.Load() >= 2, "too few") })
-	p.stop()
+	p.Stop()
 	c.expectUntouched("stays")
 }
 
@@ -249,10 +247,10 @@ func dryRunDrainsNothing(c cluster) {
 	before := len(c.writes("/"))
 	p := c.drainer("--drain-on=cordon", "--force", "--dry-run")
 	p.awaitNodes("dry-run", 1)
-	p.awaitLog("would remove the taint")
-	p.stop()
+	p.AwaitText("would remove the taint")
+	p.Stop()
 	var plan []string
-	for _, line := range p.lines("would drain pod") {
+	for _, line := range p.Log("would drain pod") {
 		plan = append(plan, line.Action+" "+strings.TrimPrefix(line.Pod, c.ns+"/"))
 	}
 	if got, want := strings.Join(plan, ", "), "evict annotated, wait misspelt, evict "+agent; got != want {

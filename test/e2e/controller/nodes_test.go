@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/scene"
 )
 
 const (
@@ -78,9 +79,7 @@ func (c cluster) awaitRunning(count int) {
 		c.must(err)
 		ready := 0
 		for _, pod := range list.Items {
-			if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-				return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-			}) {
+			if scene.Serving(&pod) {
 				ready++
 			}
 		}

@@ -19,7 +19,7 @@ func capBoundsAPassAndRefusalsStarveNobody(c cluster) {
 	}
 	p := c.podGC("--terminated-pod-gc-threshold=1", "--pod-gc-max-deletions=2", "--pod-gc-interval=1h", "--dry-run")
 	p.awaitMetric("swab_podgc_backlog_pods", 5)
-	if picked := p.lines("would delete pod"); len(picked) != 2 {
+	if picked := p.Log("would delete pod"); len(picked) != 2 {
 		c.t.Errorf("one pass picked %+v", picked)
 	}
 
@@ -69,7 +69,7 @@ func laggingWatchDeletesNothing(c cluster) {
 
 	survivors := []string{"node-repaired", "node-marked", "node-back", "marked", "relabelled", "job-unseen"}
 	for _, name := range survivors {
-		p.awaitLog(`"spared pod on a second look","feature":"pod-gc","pod":"` + c.ns + "/" + name + `"`)
+		p.AwaitText(`"spared pod on a second look","feature":"pod-gc","pod":"` + c.ns + "/" + name + `"`)
 	}
 	p.leaves(survivors...)
 }
@@ -110,7 +110,7 @@ func doubtKeeps(c cluster) {
 		http.Error(w, "no such route", code)
 		return true
 	}))
-	p.awaitLog("reading its node")
+	p.AwaitText("reading its node")
 	for _, code := range []int32{http.StatusNotFound, http.StatusForbidden, http.StatusInternalServerError} {
 		status.Store(code)
 		p.leaves("homeless")

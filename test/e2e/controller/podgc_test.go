@@ -72,7 +72,7 @@ func thresholdTakesEvictedThenOldest(c cluster) {
 	p.leaves("0-kept", "0-running", "0-pending", "c", "d", "f")
 	p.awaitMetric(`swab_podgc_pods_total{reason="OverThreshold",result="deleted"}`, 3)
 	p.awaitMetric("swab_podgc_finished_pods", 3)
-	p.stop()
+	p.Stop()
 
 	c.podGC("--terminated-pod-gc-threshold=-1").awaitReady().leaves("0-kept", "0-running", "0-pending", "c", "d", "f")
 }
@@ -105,7 +105,7 @@ func missingNodeFailsItsPodsOnce(c cluster) {
 		p := c.podGC("--pod-gc-node-quarantine=100ms")
 		p.awaitMetric("swab_podgc_held_pods", 2)
 		p.leaves("held", "held-succeeded", "kept", "housed")
-		p.stop()
+		p.Stop()
 	}
 	if writes := c.writes("/namespaces/" + c.ns + "/"); len(writes) != 5 {
 		c.t.Errorf("want two patches and three deletes, got %q", writes)
@@ -171,7 +171,7 @@ func ageRulesCountFromTheEnd(c cluster) {
 	})
 	p := c.podGC("--delete-succeeded-after=1ms", "--delete-failed-after=1h")
 	p.leaves("failed", "running", "of-active-job", "ends-later")
-	p.stop()
+	p.Stop()
 	c.podGC("--delete-failed-after=1ms").leaves("running", "of-active-job", "ends-later")
 }
 
@@ -199,7 +199,7 @@ func listsLongerThanAPage(c cluster) {
 	}
 	c.makePod("z-1", succeeded)
 	c.makePod("z-2", succeeded)
-	c.podGC("--terminated-pod-gc-threshold=1").awaitLog(`"pod":"paging/z-1"`)
+	c.podGC("--terminated-pod-gc-threshold=1").AwaitText(`"pod":"paging/z-1"`)
 	requests, err := c.Requests("swab")
 	c.must(err)
 	if !slices.ContainsFunc(requests, func(r lab.Request) bool { return strings.Contains(r.URI, "/paging/pods?continue=") }) {

@@ -45,7 +45,7 @@ func TestTimeOutNamesEachPodLeft(t *testing.T) {
 	// On a busy machine a short time can run out before the drain has got as far as the pod.
 	for seconds := 2; ; seconds *= 2 {
 		p := w.swab("drain", w.node, "--timeout", fmt.Sprint(seconds))
-		if <-p.ended; strings.Contains(p.stderr.String(), w.node+": pod ") || seconds > 30 {
+		if p.Wait(); strings.Contains(p.Stderr.String(), w.node+": pod ") || seconds > 30 {
 			p.exits(3).says("--timeout").prints(w.Namespace + "/db").prints("keep-db").prints(w.node + " is not drained")
 			return
 		}

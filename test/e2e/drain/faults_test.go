@@ -6,9 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -48,16 +46,6 @@ func allow(resource string, verbs ...string) rbacv1.PolicyRule {
 func (w *world) as(user string, rules ...rbacv1.PolicyRule) string {
 	w.Helper()
 	user = w.Namespace + "-" + user
-	rules = append(rules, allow("nodes", "get", "list"), allow("pods", "get", "list"))
-	w.ok(w.client.RbacV1().ClusterRoles().Create(w.ctx, &rbacv1.ClusterRole{ObjectMeta: named(user), Rules: rules}, metav1.CreateOptions{}))
-	w.ok(w.client.RbacV1().ClusterRoleBindings().Create(w.ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: named(user), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user}, Subjects: []rbacv1.Subject{{Kind: "User", Name: user}},
-	}, metav1.CreateOptions{}))
-	w.eventually("the role to apply", func() bool {
-		review, err := w.client.AuthorizationV1().SubjectAccessReviews().Create(w.ctx, &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods"}},
-		}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed
-	})
+	scene.Grant(w.T, w.Lab, user, append(rules, allow("nodes", "get", "list"), allow("pods", "get", "list"))...)
 	return "--as=" + user
 }

@@ -3,7 +3,6 @@
 package drain
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -51,7 +50,7 @@ func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
 	w.pod("web", slow)
 	w.Daemons("logs", w.here, scene.Priority("-1"))
 	logs := w.Running("app=logs", 1)[0].Name
-	w.drain().says("/web: is stopping").signal(os.Kill).exits(-1)
+	w.drain().says("/web: is stopping").Kill()
 	w.wantNode(w.node, true, true)
 	if node := w.nodeNamed(w.node); drain.HeldFor(node, node.CreationTimestamp.Time) == 0 || drain.HeldFor(node, time.Now().Add(2*time.Minute)) > 0 {
 		t.Errorf("the hold of a killed drain should stay, and then lapse: %v", node.Annotations)

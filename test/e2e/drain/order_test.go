@@ -5,7 +5,6 @@ package drain
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -50,9 +49,7 @@ func (w *world) watchFewestReady(name string) func() int {
 			delete(ready, pod.Name)
 			if event.Type == watch.Deleted {
 				delete(original, pod.Name)
-			} else if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-				return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-			}) {
+			} else if scene.Serving(pod) {
 				ready[pod.Name] = true
 			}
 			fewest = min(fewest, len(ready))

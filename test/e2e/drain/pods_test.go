@@ -36,8 +36,8 @@ func TestAWaveEndsWhenItsPodsAreGone(t *testing.T) {
 	p = w.drain("--grace-period=7")
 	w.eventually("the shorter grace period", func() bool { return *w.get("agent").DeletionGracePeriodSeconds < 30 })
 	w.remove("agent")
-	if p.exits(0); strings.Contains(p.stderr.String(), "\x1b") {
-		p.fail("a pipe got control sequences")
+	if p.exits(0); strings.Contains(p.Stderr.String(), "\x1b") {
+		t.Fatal("a pipe got control sequences")
 	}
 	w.wantEvents("DrainStarted", "DrainWave", "Drained")
 }
@@ -190,7 +190,7 @@ func TestTheDrainerSparesItsOwnPod(t *testing.T) {
 	w.pod("drainer", bare)
 	w.pod("web", scene.Annotated("swab.dev/keep", "true"))
 	p := w.prepare("drain", w.node, "-o", "json")
-	p.command.Env = append(p.command.Env, "POD_NAMESPACE="+w.Namespace, "POD_NAME=drainer")
+	p.Command.Env = append(p.Command.Env, "POD_NAMESPACE="+w.Namespace, "POD_NAME=drainer")
 	p.start().exits(0).reports("drainer", "keep OwnPod").reports("web", removed)
 	w.wantUntouched("drainer")
 }

@@ -32,8 +32,8 @@ func (w *world) onTerminal(env ...string) *process {
 	defer terminal.Close()
 	p := w.prepare("drain", w.node)
 	// Under CI the colour library takes nothing for a terminal.
-	p.command.Env, p.command.Stderr = append(append(p.command.Env, "TERM=xterm-256color", "CI=", "NO_COLOR="), env...), terminal
-	go func() { _, _ = io.Copy(&p.stderr, screen) }()
+	p.Command.Env, p.Command.Stderr = append(append(p.Command.Env, "TERM=xterm-256color", "CI=", "NO_COLOR="), env...), terminal
+	go func() { _, _ = io.Copy(&p.Stderr, screen) }()
 	return p.start()
 }
 
@@ -47,18 +47,18 @@ func TestATerminalShowsLiveProgress(t *testing.T) {
 	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").interrupt().exits(3)
 	// The first frame can be the only one, so only the end is sure to erase something. The terminal outlasts the process.
 	labtest.Eventually(t, "the frame to be erased", func() error {
-		if screen := p.stderr.String(); !strings.Contains(screen, "\x1b[J") {
+		if screen := p.Stderr.String(); !strings.Contains(screen, "\x1b[J") {
 			return fmt.Errorf("the terminal got %q", screen)
 		}
 		return nil
 	})
-	for line := range strings.Lines(colour.ReplaceAllString(p.stderr.String(), "")) {
+	for line := range strings.Lines(colour.ReplaceAllString(p.Stderr.String(), "")) {
 		if strings.HasPrefix(line, "    ") && len(strings.TrimRight(line, "\r\n")) >= 60 {
 			t.Errorf("this line would wrap: %q", line)
 		}
 	}
 	p = w.onTerminal("NO_COLOR=1").says("    " + w.Namespace + "/db: budget").interrupt().exits(3)
-	if colour.MatchString(p.stderr.String()) {
-		p.fail("colours under NO_COLOR")
+	if colour.MatchString(p.Stderr.String()) {
+		t.Fatal("colours under NO_COLOR")
 	}
 }

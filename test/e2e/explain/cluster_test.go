@@ -3,7 +3,6 @@
 package explain
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -112,13 +111,7 @@ func (c cluster) awaitGone(o object) {
 }
 
 func (c cluster) exec(name string, args ...string) scene.Outcome {
-	var stdout, stderr bytes.Buffer
-	command := c.Lab.Command(c.t.Context(), name, args...)
-	command.Stdout, command.Stderr, command.Env = &stdout, &stderr, append(command.Env, "GORACE=atexit_sleep_ms=0")
-	if err := command.Run(); command.ProcessState == nil || strings.Contains(stderr.String(), "DATA RACE") {
-		c.t.Fatalf("%s %v: %v: %s", name, args, err, &stderr)
-	}
-	return scene.Outcome{Code: command.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
+	return scene.Exec(c.t, c.Lab.Command(c.t.Context(), name, args...))
 }
 
 func (c cluster) succeed(name string, args ...string) {
