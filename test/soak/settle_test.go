@@ -32,9 +32,6 @@ func (s *soak) settle() {
 				s.record.Violation("%s: %s has changed", n.Name, path)
 			}
 		}
-		if n.Exists("/var/log/duplicates") {
-			s.record.Violation("%s: %s", n.Name, n.Read("/var/log/duplicates"))
-		}
 		for _, l := range n.leaks {
 			planted.add(l.kind)
 		}

@@ -3,6 +3,8 @@ package check
 import (
 	"context"
 	"maps"
+	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +54,7 @@ func (n *Node) Follow(ctx context.Context) {
 			n.compare(now)
 		}
 		n.confirm(lookCtx)
+		n.readDuplicates()
 		cancel()
 	}
 }
@@ -122,5 +125,13 @@ func (n *Node) confirm(ctx context.Context) {
 		if delete(n.suspects, k); err == nil && string(pod.UID) == k.pod.uid && pod.DeletionTimestamp == nil {
 			n.Record.Violation("%s: %s", n.Name, k)
 		}
+	}
+}
+
+// readDuplicates passes on what the soak's CNI plugin has found: addresses that it gave out while the kernel had them elsewhere.
+func (n *Node) readDuplicates() {
+	found, _ := os.ReadFile(n.Path("/var/log/duplicates"))
+	for line := range strings.Lines(string(found)) {
+		n.Record.Violation("%s: %s", n.Name, strings.TrimSpace(line))
 	}
 }
