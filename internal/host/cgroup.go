@@ -5,6 +5,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -104,7 +105,13 @@ func (use *CgroupUse) add(dir string) error {
 }
 
 func readPIDs(path string) ([]int, error) {
-	content, err := os.ReadFile(path)
+	// A cgroup's files can be polled, so os.ReadFile would add each to the poller and take it out again.
+	file, err := openUnpolled(path, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(file)
 	if err != nil {
 		return nil, err
 	}

@@ -55,13 +55,15 @@ func Subdirs(dir string) ([]string, error) {
 	return names, err
 }
 
-// openDir saves the system calls with which os.Open tries to make a file pollable.
-func openDir(dir string) (*os.File, error) {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+func openDir(dir string) (*os.File, error) { return openUnpolled(dir, unix.O_DIRECTORY) }
+
+// openUnpolled saves the system calls with which os.Open tries to make a file pollable.
+func openUnpolled(path string, flags int) (*os.File, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0)
 	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: dir, Err: err}
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
 	}
-	return os.NewFile(uintptr(fd), dir), nil
+	return os.NewFile(uintptr(fd), path), nil
 }
 
 // ChooseDirs gives the given directories, or else those of the detected ones that exist, each once and with

@@ -47,7 +47,7 @@ func BenchmarkScanFullNode(b *testing.B) {
 	target(b, "requests/scan", float64(len(requests))/rounds, 5)
 }
 
-// BenchmarkLeakedCgroups compares 10,000 dead containers with 1,000. Each has a cgroup in every hierarchy.
+// BenchmarkLeakedCgroups compares 10,000 dead containers with 1,000, and with cat and rmdir. Each has a cgroup in every hierarchy.
 func BenchmarkLeakedCgroups(b *testing.B) {
 	const rounds = 3
 	n := startNode(b)
@@ -55,13 +55,23 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 	// A running kubelet would spend the machine on watching them, which is the leak's symptom and not swab's cost.
 	n.Must(n.StopKubelet(b.Context()))
 	scans, sweeps := map[int][]run{}, map[int][]run{}
+	plant := func(parent string, count int) {
+		paths := make([]string, count)
+		for i := range paths {
+			paths[i] = parent + "/" + scene.NewID()
+		}
+		n.PlantCgroups(paths...)
+	}
+	const bareParent = "kubepods/besteffort/bare"
+	bare := func(command string) run {
+		return measure(b, n, 0, append([]string{"sh", "-ec", `for top; do cd "$top/` + bareParent + `"; ` + command + "; done", "sh"}, n.Hierarchies()...)...)
+	}
+	floors := map[string][]run{}
 	for range rounds {
+		plant(bareParent, 10_000)
+		floors["scan"], floors["sweep"] = append(floors["scan"], bare("cat */cgroup.procs")), append(floors["sweep"], bare("rmdir */"))
 		for _, count := range []int{1_000, 10_000} {
-			paths := make([]string, count)
-			for i := range paths {
-				paths[i] = scene.PodCgroup(scene.UID(live)) + "/" + scene.NewID()
-			}
-			n.PlantCgroups(paths...)
+			plant(scene.PodCgroup(scene.UID(live)), count)
 			scans[count] = append(scans[count], measure(b, n, 3, n.Binary, "node", "scan", "-o", "json"))
 			sweeps[count] = append(sweeps[count], measure(b, n, 0, n.Binary, "node", "sweep", "-o", "json"))
 			if removed := lastReport(n).Total("cgroup").Removed; removed != count {
@@ -70,7 +80,7 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 		}
 	}
 	for name, runs := range map[string]map[int][]run{"scan": scans, "sweep": sweeps} {
-		b.Logf("%s of 1,000: %+v; of 10,000: %+v", name, median(runs[1_000]), median(runs[10_000]))
+		b.Logf("%s of 1,000: %+v; of 10,000: %+v; its floor: %v", name, median(runs[1_000]), median(runs[10_000]), median(floors[name]).Took)
 		target(b, "x-"+name, medianSeconds(runs[10_000])/medianSeconds(runs[1_000]), linear)
 	}
 }
