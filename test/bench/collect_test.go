@@ -49,6 +49,7 @@ func BenchmarkCollectRate(b *testing.B) {
 	b.ReportMetric(middle(bare), "objects/s-bare")
 	b.ReportMetric(middle(swab), "objects/s-swab")
 	b.ReportMetric(middle(liftedRequests), "requests/object-kcm")
+	b.Logf("the built-in collector makes %.2f requests for each, and by default takes %.0f a second", middle(liftedRequests), byDefault)
 	b.Logf("%.0f objects a second: %.2f of bare DELETEs, and %.2f of those over HTTP/1.1", middle(swab), middle(overBare), middle(overBareHTTP1))
 	target(b, "requests/object-swab", slices.Max(swabRequests), 1.05)
 	s.reach("x-kcm-lifted", middle(overLifted), 1.3)
