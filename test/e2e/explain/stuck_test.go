@@ -93,7 +93,8 @@ Next: Delete it in the background instead.
 // ring joins two foreground deletions that are under way, which is too late for the built-in collector to notice.
 func ring(c cluster) {
 	a, b := c.create("v1 ConfigMap", "a", ""), c.create("v1 ConfigMap", "b", "")
-	holder := c.create("v1 ConfigMap", "holder", pinned, a, b)
+	// One holder for both would lose its reference to the first while the second is still alive.
+	holders := []object{c.create("v1 ConfigMap", "holds-a", pinned, a), c.create("v1 ConfigMap", "holds-b", pinned, b)}
 	c.catchUp()
 	c.delete(a, metav1.DeletePropagationForeground)
 	c.delete(b, metav1.DeletePropagationForeground)
@@ -102,8 +103,10 @@ func ring(c cluster) {
 			`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": %q, "uid": %q, "blockOwnerDeletion": true}]}}`, owner.GetName(), owner.GetUID()))
 	}
 	c.catchUp()
-	c.kubectl("patch", "configmap/holder", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
-	c.awaitGone(holder)
+	for _, holder := range holders {
+		c.kubectl("patch", "configmap/"+holder.GetName(), "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+		c.awaitGone(holder)
+	}
 	c.follow(c.expect("why cm/a -n ring", 3, `
 configmap/a in ring is being deleted in the foreground, and waits for 1 dependent
   → configmap/b is being deleted in the foreground, and waits for 1 dependent
