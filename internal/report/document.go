@@ -20,6 +20,16 @@ type header struct {
 	Node       string `json:"node,omitempty"`
 }
 
+// around gives the text that goes before the lists, and after them.
+func (h header) around(format Format) (head []byte, end string, err error) {
+	if format == YAML {
+		head, err = yaml.Marshal(h)
+		return head, "", err
+	}
+	head, err = json.MarshalIndent(h, "", "  ")
+	return bytes.TrimSuffix(head, []byte("\n}")), "\n}\n", err
+}
+
 // WriteDetailed prints a report as JSON or YAML, with its findings replaced by values that embed them and add fields.
 func WriteDetailed[T any](w io.Writer, format Format, r Report, findings []T) error {
 	return r.writeDocument(w, format, listOf("findings", slices.Values(findings)))
@@ -43,13 +53,7 @@ func listOf[T any](key string, items iter.Seq[T]) list {
 }
 
 func (r Report) writeDocument(w io.Writer, format Format, findings list, more ...list) error {
-	h := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}
-	end := "\n}\n"
-	head, err := json.MarshalIndent(h, "", "  ")
-	if head = bytes.TrimSuffix(head, []byte("\n}")); format == YAML {
-		end = ""
-		head, err = yaml.Marshal(h)
-	}
+	head, end, err := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}.around(format)
 	// The buffer keeps the first write error, so the lists need not check each write.
 	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprintf(out, "%s", head)
