@@ -42,7 +42,14 @@ type hardware interface {
 	// powerOff keeps what is on the disk.
 	powerOff() error
 	command(ctx context.Context, argv, env []string) *exec.Cmd
-	// launch starts the kubelet or the runtime.
+	// launch starts the kubelet or the runtime, with Node.flags.
 	launch(ctx context.Context, program string) (machine.Process, error)
 	dial(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// flags are those of the node's programs. The rest of their settings are in files.
+func (n *Node) flags() map[string][]string {
+	return map[string][]string{
+		"kubelet": {"--config=/var/lib/kubelet/config.yaml", "--kubeconfig=" + kubeletKubeconfig, "--node-ip=" + n.IP},
+	}
 }

@@ -36,10 +36,6 @@ func (n *Node) startKubelet(ctx context.Context) (err error) {
 	return n.awaitKubelet(ctx, "be healthy", answers(&http.Transport{DialContext: n.Dial}, "http://127.0.0.1:10248/healthz"))
 }
 
-func (n *Node) kubeletFlags() []string {
-	return []string{"--config=/var/lib/kubelet/config.yaml", "--kubeconfig=" + kubeletKubeconfig, "--node-ip=" + n.IP}
-}
-
 func (n *Node) join(ctx context.Context) error {
 	if err := n.startKubelet(ctx); err != nil {
 		return err

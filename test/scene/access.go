@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
 // DefaultAccount is the user that a pod in the default namespace is.
@@ -26,7 +27,7 @@ func Grant(t T, l *lab.Lab, user string, rules ...rbacv1.PolicyRule) {
 	}
 	// The authorizer compares "pods/eviction" as a whole, so the subresource need not be split off.
 	wanted := &authorizationv1.ResourceAttributes{Group: rules[0].APIGroups[0], Resource: rules[0].Resources[0], Verb: rules[0].Verbs[0]}
-	await(t, "the grant to hold", func() error {
+	labtest.Eventually(t, "the grant to hold", func() error {
 		review, err := l.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: wanted},
 		}, metav1.CreateOptions{})

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
 // Run is swab at work beside a test. Its methods end the test on any error.
@@ -101,7 +103,7 @@ func (r *Run) Wait() int {
 	r.t.Helper()
 	select {
 	case <-r.ended:
-	case <-time.After(patience):
+	case <-time.After(labtest.Patience):
 		r.t.Fatalf("%v does not end", r.Command.Args)
 	}
 	return r.Command.ProcessState.ExitCode()
@@ -154,7 +156,7 @@ func (r *Run) AwaitLog(message string, count int) []LogLine {
 
 func (r *Run) awaitStderr(what string, holds func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(labtest.Patience); ; time.Sleep(25 * time.Millisecond) {
 		running := r.Running()
 		if holds() {
 			return

@@ -2,21 +2,16 @@
 package scene
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
-// T is the part of testing.TB that the demo can provide too.
-type T interface {
-	Context() context.Context
-	Helper()
-	Fatalf(format string, args ...any)
-}
+// T is a test, or the demo.
+type T = labtest.T
 
 // Node is a lab node with swab on it. Its methods end the test on any error.
 type Node struct {
@@ -67,24 +62,10 @@ func (n *Node) Must(err error) {
 	}
 }
 
-// patience is generous because it only passes in full when a test fails.
-const patience = 3 * time.Minute
-
 // Await polls until check passes.
 func (n *Node) Await(what string, check func() error) {
 	n.t.Helper()
-	await(n.t, what, check)
-}
-
-func await(t T, what string, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(patience)
-	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) || t.Context().Err() != nil {
-			t.Fatalf("waiting for %s: %v", what, err)
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
+	labtest.Eventually(n.t, what, check)
 }
 
 // Sh runs a shell script on the node, with the arguments as $1 and so on, and gives its output.

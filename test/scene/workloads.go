@@ -14,6 +14,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
 // Workloads makes controllers and budgets in one namespace. The pods of each have the label app=NAME.
@@ -90,7 +91,7 @@ func (w Workloads) Budget(name string, spec policyv1.PodDisruptionBudgetSpec, he
 // AwaitBudget waits until a budget's status counts this many healthy pods.
 func (w Workloads) AwaitBudget(name string, healthy int32) {
 	w.T.Helper()
-	w.await("budget "+name, func() error {
+	labtest.Eventually(w.T, "budget "+name, func() error {
 		budget, err := w.Lab.Client.PolicyV1().PodDisruptionBudgets(w.Namespace).Get(w.T.Context(), name, metav1.GetOptions{})
 		if err == nil && (len(budget.Status.Conditions) == 0 || budget.Status.CurrentHealthy != healthy) {
 			err = fmt.Errorf("its status is %+v", budget.Status)
@@ -102,7 +103,7 @@ func (w Workloads) AwaitBudget(name string, healthy int32) {
 // Running waits until this many of the pods that a label selector matches run and are not terminating, and gives those.
 func (w Workloads) Running(selector string, count int) (running []corev1.Pod) {
 	w.T.Helper()
-	w.await(fmt.Sprintf("%d running pods of %q", count, selector), func() error {
+	labtest.Eventually(w.T, fmt.Sprintf("%d running pods of %q", count, selector), func() error {
 		list, err := w.Lab.Client.CoreV1().Pods(w.Namespace).List(w.T.Context(), metav1.ListOptions{LabelSelector: selector, FieldSelector: "status.phase=Running"})
 		if running = nil; err != nil {
 			return err
@@ -134,11 +135,6 @@ func (w Workloads) Watch(selector string) ([]corev1.Pod, watch.Interface) {
 	})
 	w.must(events, err)
 	return list.Items, events
-}
-
-func (w Workloads) await(what string, check func() error) {
-	w.T.Helper()
-	(&Node{t: w.T}).Await(what, check)
 }
 
 func (w Workloads) must(_ any, err error) {

@@ -2,6 +2,7 @@
 package labtest
 
 import (
+	"context"
 	"os"
 	"testing"
 	"time"
@@ -9,8 +10,15 @@ import (
 	"github.com/swab-gc/swab/test/lab"
 )
 
-// patience is generous because it only passes in full when a test fails.
-const patience = 2 * time.Minute
+// Patience is generous because it only passes in full when a test fails.
+const Patience = 3 * time.Minute
+
+// T is the part of testing.TB that the demo can provide too.
+type T interface {
+	Context() context.Context
+	Helper()
+	Fatalf(format string, args ...any)
+}
 
 // Skip skips the test, or fails it when CI=true: there, a suite that did not run has not passed.
 func Skip(t testing.TB, why string) {
@@ -61,16 +69,16 @@ func Start(t testing.TB, options lab.Options) *lab.Lab {
 }
 
 // Eventually polls check until it returns nil, and fails the test with its last error if it never does.
-func Eventually(t testing.TB, what string, check func() error) {
+func Eventually(t T, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(Patience)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s: %v", patience, what, err)
+		if time.Now().After(deadline) || t.Context().Err() != nil {
+			t.Fatalf("waiting for %s: %v", what, err)
 		}
 		time.Sleep(pause)
 	}
