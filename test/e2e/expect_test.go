@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/test/scene"
 )
@@ -108,16 +107,6 @@ func watchLivePods(t *testing.T, n *scene.Node, names ...string) (check func()) 
 		if diff := cmp.Diff(before, describe()); diff != "" {
 			t.Errorf("live pods were disturbed:\n%s", diff)
 		}
-	}
-}
-
-func optOut(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "swab.dev/keep", "true") }
-
-func hostNetwork(pod *corev1.Pod) { pod.Spec.HostNetwork = true }
-
-func runOnce(command ...string) func(*corev1.Pod) {
-	return func(pod *corev1.Pod) {
-		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, command
 	}
 }
 

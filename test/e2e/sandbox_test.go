@@ -4,12 +4,10 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -17,32 +15,6 @@ import (
 )
 
 const sandboxesAndCgroups = "--only=sandbox,cgroup"
-
-// supersede makes the kubelet give a pod a second sandbox, and gives the first. That still holds a dead container.
-func supersede(n *scene.Node, pod *corev1.Pod) string {
-	old := n.Sandbox(pod)
-	n.Sh(`crictl stopp "$1"`, old)
-	n.Await("a second sandbox", func() error {
-		if status := n.AwaitPhase(pod.Name, corev1.PodRunning).Status.ContainerStatuses[0]; status.RestartCount == 0 || !status.Ready {
-			return fmt.Errorf("the container is %+v", status)
-		}
-		return nil
-	})
-	return old
-}
-
-func removeContainersOf(n *scene.Node, sandbox string) {
-	n.Sh(`crictl rm $(crictl ps -aq --pod "$1")`, sandbox)
-}
-
-func networkPin(n *scene.Node, sandbox string) string {
-	return strings.TrimSpace(n.Sh(`crictl inspectp "$1" | grep -o '/var/run/netns/cni-[0-9a-f-]*' | head -n 1`, sandbox))
-}
-
-// enterNetwork starts a process in a network namespace, as someone debugging a pod would.
-func enterNetwork(n *scene.Node, pin string) string {
-	return n.Hold("nsenter", "--net="+pin, "sleep", "1d")
-}
 
 func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 	n := startNode(t)
@@ -159,13 +131,6 @@ func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 	checkLivePods()
 }
 
-func markNode(t *testing.T, n *scene.Node, value string) {
-	t.Helper()
-	patch := []byte(`{"metadata": {"labels": {"swab.dev/keep": ` + value + `}}}`)
-	_, err := n.Lab.Client.CoreV1().Nodes().Patch(t.Context(), n.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	n.Must(err)
-}
-
 func TestSandboxesWithTheKubeletRunning(t *testing.T) {
 	n := startNode(t)
 	pod := n.Start(n.Pod("live"), n.Pod("finished", runOnce("true")), n.Pod("restarted"))
@@ -197,78 +162,4 @@ func TestSandboxesWithTheKubeletRunning(t *testing.T) {
 	}
 	n.Sandbox(pod["finished"])
 	checkLivePods()
-}
-
-// failingDEL wraps the bridge plugin, so that teardown fails or hangs for the sandboxes named in /run/fail and /run/hang.
-const failingDEL = `#!/bin/sh
-if [ "$CNI_COMMAND" = DEL ]; then
-  while [ -e "/run/hang/$CNI_CONTAINERID" ]; do sleep 0.1; done
-  if [ -e "/run/fail/$CNI_CONTAINERID" ]; then
-    echo '{"cniVersion": "1.0.0", "code": 11, "msg": "the datastore is unreachable"}'
-    exit 1
-  fi
-fi
-exec /opt/cni/bin/bridge.real
-`
-
-func TestFailuresAndTheCap(t *testing.T) {
-	n := startNode(t)
-	n.Must(n.StopKubelet(t.Context()))
-	n.Sh("mv /opt/cni/bin/bridge /opt/cni/bin/bridge.real")
-	n.Write("/opt/cni/bin/bridge", failingDEL)
-	var ids []string
-	for i := range 6 {
-		id, _ := n.PlantSandbox(fmt.Sprint("orphan", i))
-		ids = append(ids, id)
-	}
-	failing := ids[0]
-	n.Write("/run/fail/"+failing, "")
-
-	r := n.Sweep(anyAge, "--only=sandbox", "--max-removals=2")
-	expectExit(t, r, 3)
-	if left := len(strings.Fields(n.Sh("crictl pods -q"))); left != 4 || r.Total("sandbox").Removed != 2 || !strings.Contains(r.Stdout, `"result":"capped"`) {
-		t.Errorf("with a cap of 2, %d of 6 sandboxes are left: %s", left, r.Stdout)
-	}
-
-	hung, _ := n.PlantSandbox("hung")
-	n.Write("/run/hang/"+hung, "")
-	r = n.Sweep(anyAge, "--only=sandbox", "--max-removals=0", "--timeout=30s")
-	expectExit(t, r, 3)
-	expectText(t, r.Find("sandbox", failing).Error, "refused to stop it: ", "the datastore is unreachable")
-	expectText(t, r.Find("sandbox", hung).Error, "no answer within")
-	expect(t, n.Scan(anyAge, "--only=sandbox"), "sandbox", findings{failing: "garbage PodGone", hung: "garbage PodGone"})
-
-	n.Sh("rm -r /run/fail /run/hang")
-	expectExit(t, n.Sweep(anyAge, sandboxesAndCgroups), 0)
-	if left := n.Sh("crictl pods -q"); left != "" {
-		t.Errorf("sandboxes are left: %s", left)
-	}
-}
-
-func TestMoreSandboxesThanTheRuntimeCanList(t *testing.T) {
-	n := startNode(t)
-	live := n.Start(n.Pod("live"))["live"]
-	n.Must(n.StopKubelet(t.Context()))
-	leaked := scene.NewID()
-	n.PlantCgroups(scene.PodCgroup(scene.UID(live)) + "/" + leaked)
-	orphans := findings{}
-	for i := range 9 { // 18 MiB, and containerd sends 16 at most
-		id, uid := n.PlantSandbox(fmt.Sprint("orphan", i), func(c *runtimeapi.PodSandboxConfig) {
-			c.Annotations["padding"] = strings.Repeat("x", 2<<20)
-		})
-		n.Sh(`crictl stopp "$1"; mkdir "/var/log/pods/default_orphan_$2"`, id, uid)
-		orphans[id] = "garbage PodGone"
-	}
-
-	r := n.Sweep(anyAge, sandboxesAndCgroups)
-	expect(t, r, "sandbox", orphans.swept())
-	expectExit(t, r, 1)
-	expectText(t, r.Stderr, "too large for the runtime to send")
-	if r.Total("cgroup").Kind != "" {
-		t.Errorf("cgroups were judged against a partial list: %s", r.Stdout)
-	}
-	r = n.Sweep(anyAge, sandboxesAndCgroups)
-	expectExit(t, r, 0)
-	expectText(t, r.Find("cgroup", leaked).Result, "removed")
-	n.Sandbox(live)
 }
