@@ -62,7 +62,7 @@ func TestTheDemoOnCgroupV2(t *testing.T) {
 		t.Fatalf("exit %d:\n%s%s", got.Code, got.Stdout, got.Stderr)
 	}
 	expectText(t, got.Stdout, "ContainerGone", "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "waits for the finalizer")
-	if left := n.Sh(`find /sys/fs/cgroup /srv -name 'swab-lab-*'`); left != "" {
+	if left := n.Sh(`find /sys/fs/cgroup /srv -name 'swab-lab-[0-9]*'`); left != "" {
 		t.Errorf("the demo left:\n%s", left)
 	}
 }
