@@ -36,7 +36,7 @@ func TestAPodStartsOnceStrandedAddressesAreFreed(t *testing.T) {
 
 func TestReservations(t *testing.T) {
 	n := startNode(t)
-	pod := n.Start(n.Pod("live"), n.Pod("unlisted"), n.Pod("finishing", runOnce("sh", "-c", "until [ -e /done ]; do sleep 0.1; done")), n.Pod("restarted"))
+	pod := n.Start(n.Pod("live"), n.Pod("unlisted"), n.Pod("finishing", runOnce("sh", "-c", "until [ -e /done ]; do sleep 0.1; done")), n.Pod("restarted", twoContainers))
 	n.UseNetwork("01-other.conflist", "other", "10.251.0.0/24")
 	n.Sh(`crictl exec "$(crictl ps -q --pod "$1")" touch /done`, n.Sandbox(pod["finishing"]))
 	supersede(n, pod["restarted"])

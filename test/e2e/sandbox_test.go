@@ -18,7 +18,7 @@ const sandboxesAndCgroups = "--only=sandbox,cgroup"
 
 func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 	n := startNode(t)
-	pod := n.Start(n.Pod("live"), n.Pod("finished", runOnce("true")), n.Pod("restarted"), n.Pod("restarted-with-logs"),
+	pod := n.Start(n.Pod("live"), n.Pod("finished", runOnce("true")), n.Pod("restarted", twoContainers), n.Pod("restarted-with-logs", twoContainers),
 		n.Pod("exited"), n.Pod("exited-host", hostNetwork), n.Pod("namesake"), n.Pod("running"), n.Pod("stray"),
 		n.Pod("debugged"), n.Pod("opted-out", optOut))
 	pod["static"] = n.StartStatic(n.Pod("static"))
@@ -133,7 +133,7 @@ func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 
 func TestSandboxesWithTheKubeletRunning(t *testing.T) {
 	n := startNode(t)
-	pod := n.Start(n.Pod("live"), n.Pod("finished", runOnce("true")), n.Pod("restarted"))
+	pod := n.Start(n.Pod("live"), n.Pod("finished", runOnce("true")), n.Pod("restarted", twoContainers))
 	static := n.StartStatic(n.Pod("static"))
 	old := supersede(n, pod["restarted"])
 	n.AwaitPhase("finished", corev1.PodSucceeded)

@@ -11,16 +11,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
 )
+
+// twoContainers is for a pod that is to be superseded. Once a minute the kubelet collects a dead container whose
+// successor is created and not yet running, and then its empty sandbox. Containers start in turn, so of two, one stays.
+func twoContainers(pod *corev1.Pod) {
+	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "second", Image: lab.Image})
+}
 
 // supersede makes the kubelet give a pod a second sandbox, and gives the first. That still holds a dead container.
 func supersede(n *scene.Node, pod *corev1.Pod) string {
 	old := n.Sandbox(pod)
 	n.Sh(`crictl stopp "$1"`, old)
 	n.Await("a second sandbox", func() error {
-		if status := n.AwaitPhase(pod.Name, corev1.PodRunning).Status.ContainerStatuses[0]; status.RestartCount == 0 || !status.Ready {
-			return fmt.Errorf("the container is %+v", status)
+		for _, status := range n.AwaitPhase(pod.Name, corev1.PodRunning).Status.ContainerStatuses {
+			if status.RestartCount == 0 || !status.Ready {
+				return fmt.Errorf("a container is %+v", status)
+			}
 		}
 		return nil
 	})
