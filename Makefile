@@ -57,7 +57,7 @@ demo:
 # The NodeReport's deep copies and its CRD, and the manual's flags and metrics.
 generate:
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./api/... output:crd:dir=deploy/crds
-	SWAB_GENERATE=true go test -p=1 -count=1 -run=TestReference ./internal/cli ./internal/agent ./internal/controller
+	SWAB_GENERATE=true go test -p=1 -count=1 -run=TestReference ./internal/cli ./internal/node/agent ./internal/controller
 	$(MAKE) manifests
 
 include deploy/deploy.mk

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/owners"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // reviewPeriod is how soon the deletion of an owner that no watch covers is noticed.
@@ -122,7 +122,7 @@ func (c *Collector) review() {
 }
 
 func (c *Collector) reviewRegularly(ctx context.Context) {
-	for pause.For(ctx, reviewPeriod) {
+	for backoff.Sleep(ctx, reviewPeriod) {
 		c.review()
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 )
 
 // shortLife is how long a read may be shared if it can lead to a deletion and yet may change.

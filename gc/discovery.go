@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/swab-gc/swab/internal/owners"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 const (
@@ -37,7 +37,7 @@ func (c *Collector) refresh(ctx context.Context, consistent bool) error {
 }
 
 func (c *Collector) followDiscovery(ctx context.Context) {
-	for next := discoveryPeriod; pause.For(ctx, roundPause); {
+	for next := discoveryPeriod; backoff.Sleep(ctx, roundPause); {
 		var askers []refresh
 		select {
 		case <-ctx.Done():

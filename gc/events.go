@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 )
 
 const (

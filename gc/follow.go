@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/swab-gc/swab/internal/owners"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 const (
@@ -54,7 +54,7 @@ func (c *Collector) follow(ctx context.Context, w *typeWatch) {
 		if apierrors.IsNotFound(err) {
 			c.apisChanged.raise()
 		}
-		if !pause.For(w.removed, wait.Jitter(delay, 0.5)) {
+		if !backoff.Sleep(w.removed, wait.Jitter(delay, 0.5)) {
 			return
 		}
 	}

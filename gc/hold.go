@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 )
 
 // Action is one thing that the collector did to an object, or declined to do.

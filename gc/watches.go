@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/swab-gc/swab/internal/owners"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // drainTime lets the watch of a removed type deliver the deletions of its last objects.
@@ -60,7 +60,7 @@ func (c *Collector) startWatch(ctx context.Context, t *owners.Type) *typeWatch {
 	w.removed, w.remove = context.WithCancel(ctx)
 	c.running.Go(func() {
 		<-w.removed.Done()
-		pause.For(ctx, drainTime)
+		backoff.Sleep(ctx, drainTime)
 		w.stop()
 	})
 	c.running.Go(func() {

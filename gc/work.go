@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/owners"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 const (
@@ -67,7 +67,7 @@ func (c *Collector) work(ctx context.Context, j job) {
 			c.reportFailure(ctx, o, verdict, err)
 		}
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
-			c.lanes.run(kindOf(o), j, func() { pause.For(ctx, min(time.Duration(seconds)*time.Second, owners.RequestTimeout)) })
+			c.lanes.run(kindOf(o), j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, owners.RequestTimeout)) })
 		}
 		c.objects.AddRateLimited(j.uid)
 	}

@@ -3,10 +3,6 @@ package cli
 import (
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
-	"github.com/spf13/pflag"
 )
 
 // Each case is a scan or has a second fault, so that a check which stopped working could not sweep the machine that runs the tests.
@@ -44,26 +40,5 @@ func TestWrongUsageNamesTheCause(t *testing.T) {
 		if code != 2 || out.Len() > 0 || !strings.Contains(errOut.String(), want) {
 			t.Errorf("swab %s: exit %d, stdout %q, stderr %q; want exit 2 and %q", line, code, &out, &errOut, want)
 		}
-	}
-}
-
-func TestPassFlags(t *testing.T) {
-	var flags passFlags
-	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.register(set)
-	if flags.sweep.MinAge != 10*time.Minute || flags.sweep.MaxRemovals != 256 {
-		t.Errorf("the defaults are %+v", flags.sweep)
-	}
-	if err := set.Parse([]string{"--min-age=90", "--timeout=1m", "--only=cgroup, sandbox", "--skip=cgroup"}); err != nil {
-		t.Fatal(err)
-	}
-	if err := flags.complete(); err != nil {
-		t.Fatal(err)
-	}
-	if flags.sweep.MinAge != 90*time.Second || flags.node.CallLimit != 20*time.Second {
-		t.Errorf("got min-age %s and call limit %s", flags.sweep.MinAge, flags.node.CallLimit)
-	}
-	if diff := cmp.Diff([]string{"sandbox"}, flags.sweep.Kinds); diff != "" {
-		t.Error(diff)
 	}
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/test/reference"
 )
 
 func TestReferenceOfFlags(t *testing.T) {
 	var page strings.Builder
 	kubectl := &cobra.Command{}
-	addConnectionFlags(kubectl, true)
+	cmdutil.AddConnectionFlags(kubectl, true)
 	// A flag that several commands share is written out for the first.
 	listedUnder := map[string]string{}
 	for _, command := range everyCommand(rootCommand()) {

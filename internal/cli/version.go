@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/report"
 	"github.com/swab-gc/swab/internal/version"
 )
@@ -32,11 +33,11 @@ func versionCommand() *cobra.Command {
 				_, err = fmt.Fprintln(out, "swab version", info)
 			}
 			if err != nil {
-				return fail(command, err)
+				return cmdutil.Fail(command, err)
 			}
 			return nil
 		},
 	}
-	addOutputFlag(command, &format)
+	cmdutil.AddOutputFlag(command, &format)
 	return command
 }

@@ -14,16 +14,16 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/gc"
-	"github.com/swab-gc/swab/internal/cordon"
+	"github.com/swab-gc/swab/internal/cluster/podgc"
 	"github.com/swab-gc/swab/internal/daemon"
-	"github.com/swab-gc/swab/internal/podgc"
+	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
 )
 
 // Options say what to run. A feature that is nil is off.
 type Options struct {
 	Owners *gc.Options
 	Pods   *podgc.Options
-	Drain  *cordon.Options
+	Drain  *draincontroller.Options
 
 	// DryRun holds for every feature.
 	DryRun bool

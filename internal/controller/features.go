@@ -1,15 +1,12 @@
 package controller
 
 import (
-	"cmp"
-	"math"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
 
-	"github.com/swab-gc/swab/internal/cordon"
+	"github.com/swab-gc/swab/internal/cluster/podgc"
+	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
 	"github.com/swab-gc/swab/internal/kube"
-	"github.com/swab-gc/swab/internal/podgc"
 )
 
 func (c *controller) addFeatures(config *rest.Config, registry prometheus.Registerer) error {
@@ -20,7 +17,7 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 		c.features = append(c.features, newOwnerCollector(config, options, registry))
 	}
 	if c.Pods != nil {
-		client, err := kube.New(c.limited(config))
+		client, err := kube.New(config, kube.RateLimit(c.QPS, c.Burst))
 		if err != nil {
 			return err
 		}
@@ -31,7 +28,7 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 	if c.Drain != nil {
 		options := *c.Drain
 		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
-		drainer, err := cordon.New(c.limited(config), options, registry)
+		drainer, err := draincontroller.New(c.limited(config), options, registry)
 		if err != nil {
 			return err
 		}
@@ -43,9 +40,6 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 // limited gives a feature a limit of its own, so that a long collection cannot hold up a drain.
 func (c *controller) limited(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
-	config.QPS = -1
-	if c.QPS > 0 {
-		config.QPS, config.Burst = c.QPS, cmp.Or(c.Burst, int(math.Ceil(min(float64(c.QPS), math.MaxInt32))))
-	}
+	config.RateLimiter = kube.RateLimit(c.QPS, c.Burst)
 	return config
 }

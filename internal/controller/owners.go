@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/gc"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 const longestStartPause = 30 * time.Second
@@ -64,7 +64,7 @@ func (o *ownerCollector) Run(ctx context.Context) {
 		}
 		o.set(nil, err)
 		o.options.Logger.Error("cannot start", "error", err, "retryIn", delay.String())
-		if !pause.For(ctx, delay) {
+		if !backoff.Sleep(ctx, delay) {
 			return
 		}
 	}

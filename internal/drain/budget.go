@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
 )
 
 // budget foretells the Eviction API's answers. The server has the last word.
@@ -36,7 +36,7 @@ func indexBudgets(all []*policyv1.PodDisruptionBudget) budgets {
 
 // over gives the budgets that have a say in a pod's eviction.
 func (all budgets) over(pod *corev1.Pod) []*budget {
-	if kube.Finished(pod) || terminating(pod) || pod.Status.Phase == corev1.PodPending {
+	if object.Finished(pod) || terminating(pod) || pod.Status.Phase == corev1.PodPending {
 		return nil
 	}
 	return all.selecting(pod)
@@ -117,7 +117,7 @@ func (b *budget) starved() bool {
 
 // relievedBy reports whether the pod uses up the budget by being unready, can go now, and will be replaced elsewhere.
 func (all budgets) relievedBy(b *budget, s step) bool {
-	if !s.ours() || ready(s.pod) || kube.Finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
+	if !s.ours() || ready(s.pod) || object.Finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
 		return false
 	}
 	return slices.Contains(all.selecting(s.pod), b) && (s.action == Delete || obstacle(s.pod, all.over(s.pod), tally{}).reason == "")

@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/kube"
-	"github.com/swab-gc/swab/internal/optout"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -105,7 +104,7 @@ func (c classifier) one(pod *corev1.Pod) step {
 	}
 	s := c.place(pod, w)
 	if w.badPriority != "" {
-		if !c.unattended && !kube.Finished(pod) && !terminating(pod) {
+		if !c.unattended && !object.Finished(pod) && !terminating(pod) {
 			s.action, s.status = Refuse, status{BadAnnotation, w.badPriority + "; correct it, or pass --ignore-annotations", true}
 			return s
 		}
@@ -126,8 +125,8 @@ func (c classifier) exemption(pod *corev1.Pod) (why status, exempt bool) {
 		return status{reason: OwnPodStays, message: "swab itself runs in it"}, true
 	case c.PodSelector != nil && !c.PodSelector.Matches(labels.Set(pod.Labels)):
 		return status{reason: NotSelected, message: "--pod-selector does not match it"}, true
-	case c.unattended && optout.Marked(pod):
-		return status{reason: OptedOut, message: "it is marked " + optout.Key}, true
+	case c.unattended && object.OptedOut(pod):
+		return status{reason: OptedOut, message: "it is marked " + object.KeepKey}, true
 	case c.SkipWaitAfter > 0 && terminating(pod) && c.now.Sub(pod.DeletionTimestamp.Time) > c.SkipWaitAfter:
 		return status{reason: WaitSkipped, message: fmt.Sprintf("its deletion is more than %s overdue, and it may still run", c.SkipWaitAfter)}, true
 	}
@@ -147,7 +146,7 @@ func (c classifier) static(pod *corev1.Pod) bool {
 func (c classifier) place(pod *corev1.Pod, w wishes) step {
 	s := step{pod: pod, action: Stay}
 	switch {
-	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !kube.Finished(pod):
+	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !object.Finished(pod):
 		s.action, s.status = Refuse, status{DaemonSetPod, "a DaemonSet runs it; annotate it, or pass --ignore-daemonsets", true}
 	case ofDaemonSet(pod) && !w.annotated:
 		s.status = status{reason: DaemonSetPod, message: "a DaemonSet runs it, and it has no deletion priority"}
@@ -155,7 +154,7 @@ func (c classifier) place(pod *corev1.Pod, w wishes) step {
 		s.status = status{reason: Returned, message: "it was stopped once, and its DaemonSet has put it back in spite of the taint"}
 	case c.OnlyAnnotated && !w.annotated:
 		s.status = status{reason: NotAnnotated, message: "it has no deletion priority, and is left to someone else"}
-		if !kube.Finished(pod) {
+		if !object.Finished(pod) {
 			s.action, s.wave = Wait, wave{tier: others}
 		}
 	default:
@@ -175,7 +174,7 @@ func (c classifier) place(pod *corev1.Pod, w wishes) step {
 
 // refusal gives every reason at once, so that one run names all the flags that are needed.
 func (c classifier) refusal(pod *corev1.Pod) (why status) {
-	if kube.Finished(pod) || terminating(pod) {
+	if object.Finished(pod) || terminating(pod) {
 		return why
 	}
 	var messages []string

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/evict"
-	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/eviction"
+	"github.com/swab-gc/swab/internal/kube/object"
 )
 
 // leeway is what a kubelet gets beyond the grace period, which the deletion timestamp already includes.
@@ -23,7 +23,7 @@ func departure(pod *corev1.Pod, node *corev1.Node, now time.Time) status {
 	// A kubelet that is done with a pod deletes it again, with no grace.
 	released := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	switch {
-	case late && !released && !kube.NodeReady(node):
+	case late && !released && !object.NodeReady(node):
 		return status{Unconfirmed, "its grace period is over and the node is not ready, so nothing confirms that it has stopped", true}
 	case len(pod.Finalizers) > 0 && (released || late):
 		return status{Finalizer, "waits for the removal of the finalizer " + strings.Join(pod.Finalizers, " and "), late}
@@ -33,22 +33,22 @@ func departure(pod *corev1.Pod, node *corev1.Node, now time.Time) status {
 	return status{reason: Terminating, message: "is stopping"}
 }
 
-func byBudget(answer evict.Result) bool {
-	return answer.Outcome == evict.BudgetExhausted || answer.Outcome == evict.BudgetStale || answer.Outcome == evict.MultipleBudgets
+func byBudget(answer eviction.Result) bool {
+	return answer.Outcome == eviction.BudgetExhausted || answer.Outcome == eviction.BudgetStale || answer.Outcome == eviction.MultipleBudgets
 }
 
 // rejection puts the server's no into words.
-func rejection(answer evict.Result) status {
+func rejection(answer eviction.Result) status {
 	switch answer.Outcome {
-	case evict.BudgetExhausted, evict.BudgetStale:
+	case eviction.BudgetExhausted, eviction.BudgetStale:
 		return status{reason: BudgetWait, message: "waits for its disruption budget"}
-	case evict.MultipleBudgets:
+	case eviction.MultipleBudgets:
 		return status{MultipleBudgets, answer.Err.Error(), true}
-	case evict.NamespaceTerminating:
+	case eviction.NamespaceTerminating:
 		return status{reason: NamespaceTerminating, message: "its namespace is being deleted, and will take it along"}
-	case evict.Denied:
+	case eviction.Denied:
 		return status{RequestDenied, answer.Err.Error(), true}
-	case evict.Refused:
+	case eviction.Refused:
 		return status{RequestRefused, answer.Err.Error(), true}
 	default:
 		return status{reason: RequestFailed, message: answer.Err.Error()}

@@ -9,7 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/eviction"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 type answer struct {
 	track  *track
 	budget types.UID
-	evict.Result
+	eviction.Result
 }
 
 // dispatch asks every pod to leave that should be asked now.
@@ -159,7 +160,7 @@ func (r *run) send(ctx context.Context, t *turn, k *track) {
 	k.inFlight, k.askedAt = true, versions(k, over)
 	r.requests++
 	// A namesake has a slot to lose only where there is a budget.
-	options := evict.Options{SkipLookup: r.budgetMirror != nil && len(r.budgets.selecting(k.pod)) == 0}
+	options := kube.EvictOptions{SkipLookup: r.budgetMirror != nil && len(r.budgets.selecting(k.pod)) == 0}
 	r.background.Go(func() {
 		a.Result = r.remove(ctx, s, options)
 		r.answers <- a
@@ -174,7 +175,7 @@ func (r *run) take(ctx context.Context, a answer) {
 		return
 	}
 	k.last, k.accepted = a.Result, a.Done()
-	r.spent[a.budget] = r.spent[a.budget] || a.Outcome == evict.Accepted
+	r.spent[a.budget] = r.spent[a.budget] || a.Outcome == eviction.Accepted
 	delay := min(firstRetry<<min(k.attempts, 8), lastRetry)
 	k.attempts++
 	switch {

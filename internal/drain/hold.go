@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // holderKey is "ID TIME" on a node that a person is draining. A new run simply takes it over,
@@ -80,7 +80,7 @@ func (h holder) keep(ctx context.Context, d *Drainer, nodes []string) {
 		}
 		_ = group.Wait()
 	}
-	for pause.For(ctx, renewInterval) {
+	for backoff.Sleep(ctx, renewInterval) {
 		changeAll(ctx, h.renew)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)

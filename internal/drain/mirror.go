@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // relistPause is also the pace of a drain that may list but not watch.
@@ -47,7 +47,7 @@ func follow[T metav1.Object](ctx context.Context, b *background, s source[T]) (*
 			if err == nil && m.watch(ctx, version) {
 				delay = shortestRetry
 			}
-			if !pause.For(ctx, delay) {
+			if !backoff.Sleep(ctx, delay) {
 				return
 			}
 		}

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/evict"
 	"github.com/swab-gc/swab/internal/kube"
 )
 
@@ -75,7 +74,7 @@ type Hooks struct {
 // Drainer drains nodes. It holds no state, and may be used by several goroutines.
 type Drainer struct {
 	client  kube.Client
-	evictor evict.Client
+	evictor kube.Evictor
 	options Options
 }
 
@@ -86,7 +85,7 @@ func New(client kube.Client, options Options) *Drainer {
 	if options.GracePeriodSeconds != nil && *options.GracePeriodSeconds < 0 {
 		options.GracePeriodSeconds = nil
 	}
-	return &Drainer{client: client, evictor: evict.New(client.CoreV1().RESTClient()), options: options}
+	return &Drainer{client: client, evictor: kube.NewEvictor(client.CoreV1().RESTClient()), options: options}
 }
 
 // warner passes on each warning once.

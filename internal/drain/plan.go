@@ -9,7 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/eviction"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -69,13 +70,13 @@ const budgetsSource = "disruption budgets"
 
 // rehearse finds what only the server knows: permissions and admission.
 func (d *Drainer) rehearse(ctx context.Context, steps []step) (unseen []report.Unseen) {
-	answers := make([]evict.Result, len(steps))
+	answers := make([]eviction.Result, len(steps))
 	var requests errgroup.Group
 	requests.SetLimit(maxRequests)
 	for i, s := range steps {
 		if s.ours() {
 			requests.Go(func() error {
-				answers[i] = d.remove(ctx, s, evict.Options{DryRun: true, SkipLookup: true})
+				answers[i] = d.remove(ctx, s, kube.EvictOptions{DryRun: true, SkipLookup: true})
 				return nil
 			})
 		}
@@ -94,7 +95,7 @@ func (d *Drainer) rehearse(ctx context.Context, steps []step) (unseen []report.U
 	return unseen
 }
 
-func (d *Drainer) remove(ctx context.Context, s step, options evict.Options) evict.Result {
+func (d *Drainer) remove(ctx context.Context, s step, options kube.EvictOptions) eviction.Result {
 	options.GracePeriodSeconds = d.options.GracePeriodSeconds
 	if s.action == Delete {
 		return d.evictor.Delete(ctx, s.pod, options)

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
 )
 
 var cordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
@@ -49,7 +49,7 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 
 // comesBack reports whether the pod's replacement can land on a node that is being drained.
 func comesBack(pod *corev1.Pod, tainted bool) bool {
-	if controllerUID(pod) == "" || kube.Finished(pod) {
+	if controllerUID(pod) == "" || object.Finished(pod) {
 		return false
 	}
 	if ofDaemonSet(pod) {

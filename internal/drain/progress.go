@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube/eviction"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -37,7 +37,7 @@ func (t *turn) itemOf(k *track, currentWave string) Item {
 	if k.gone() {
 		s.status = cmp.Or(k.manner, status{reason: InOrder})
 		item := s.item()
-		if item.Result = report.Gone; k.last.Outcome == evict.Accepted || k.inFlight && k.last.Err == nil {
+		if item.Result = report.Gone; k.last.Outcome == eviction.Accepted || k.inFlight && k.last.Err == nil {
 			item.Result = report.Removed
 		}
 		if k.manner.reason == BudgetBypassed {

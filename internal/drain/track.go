@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube/eviction"
 )
 
 // track is one pod, followed by its UID through a drain.
@@ -24,7 +24,7 @@ type track struct {
 	// hopeful says that the request in flight is more than a routine retry.
 	hopeful  bool
 	attempts int
-	last     evict.Result
+	last     eviction.Result
 	retryAt  time.Time
 	// askedAt is the versions of the pod and its budgets at the last attempt.
 	askedAt string

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/swab-gc/swab/internal/kube"
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -42,7 +42,7 @@ func (d *Drainer) Verify(ctx context.Context, node string, patience Patience) Re
 			result.Unseen = []report.Unseen{unseenNode(node, err)}
 		}
 		left := time.Until(deadline)
-		if result.Drained() || permanent(err) || left <= 0 || !pause.For(ctx, min(left, waitInterval)) {
+		if result.Drained() || permanent(err) || left <= 0 || !backoff.Sleep(ctx, min(left, waitInterval)) {
 			return result
 		}
 	}
@@ -64,7 +64,7 @@ func (d *Drainer) verifyWithRetries(ctx context.Context, node string, patience P
 		if ctx.Err() == nil {
 			last = err
 		}
-		if attempt > patience.Retries || !pause.For(ctx, max(patience.RetryInterval, shortestRetry)) {
+		if attempt > patience.Retries || !backoff.Sleep(ctx, max(patience.RetryInterval, shortestRetry)) {
 			return items, fmt.Errorf("gave up after %s: %w", report.Count(attempt, "attempt"), cmp.Or(last, err))
 		}
 	}
@@ -103,7 +103,7 @@ func leftover(s step, node *corev1.Node, now time.Time) step {
 	case !s.ours():
 	case terminating(s.pod):
 		s.status = departure(s.pod, node, now)
-	case kube.Finished(s.pod):
+	case object.Finished(s.pod):
 		s.action, s.status = Stay, status{reason: Finished, message: "it has finished"}
 	default:
 		s.message = "is still on the node"

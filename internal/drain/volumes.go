@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -83,7 +83,7 @@ func (c *volumeCheck) usedBy(ctx context.Context, pods []*corev1.Pod) (used map[
 
 // claimsOf gives none for a finished pod, whose volumes are detached although it stays.
 func claimsOf(pod *corev1.Pod) (claims []string) {
-	if kube.Finished(pod) {
+	if object.Finished(pod) {
 		return nil
 	}
 	for _, volume := range pod.Spec.Volumes {

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/swab-gc/swab/internal/cni"
-	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/node/cni"
+	"github.com/swab-gc/swab/internal/node/host"
 )
 
 // CNIDirs says where CNI plugins and their callers keep their files. Whatever is empty is detected.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/node/host"
 )
 
 const serviceAccount = "the pod's ServiceAccount"

@@ -10,9 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/cri"
-	"github.com/swab-gc/swab/internal/host"
-	"github.com/swab-gc/swab/internal/kubelet"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/kubelet"
 )
 
 // checkMachine proves that a Node is this machine. No one sign is enough: clones share a machine id, nodes

@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/cri"
-	"github.com/swab-gc/swab/internal/host"
-	"github.com/swab-gc/swab/internal/kubelet"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/kubelet"
 )
 
 func TestCheckMachine(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/swab-gc/swab/internal/cri"
-	"github.com/swab-gc/swab/internal/host"
-	"github.com/swab-gc/swab/internal/kubelet"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/kubelet"
 	"github.com/swab-gc/swab/internal/report"
 )
 

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/swab-gc/swab/internal/cri"
-	"github.com/swab-gc/swab/internal/kubelet"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/kubelet"
 )
 
 const runtimeRemedy = "start or restart the container runtime; 'crictl pods' should answer"

@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/cri"
-	"github.com/swab-gc/swab/internal/host"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/report"
 )
 

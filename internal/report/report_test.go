@@ -10,8 +10,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
-
-	"github.com/swab-gc/swab/internal/report"
 )
 
 func render(t *testing.T, r report.Report, format report.Format) string {

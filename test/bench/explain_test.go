@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"github.com/swab-gc/swab/internal/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/test/lab"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/swab-gc/swab/internal/cri/critest"
+	"github.com/swab-gc/swab/internal/node/cri/critest"
 	"github.com/swab-gc/swab/test/scene"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/cri/critest"
+	"github.com/swab-gc/swab/internal/node/cri/critest"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/scene"

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/scene"
 )
@@ -49,10 +49,10 @@ func refuse(code int) scene.Relayer {
 func hang(length time.Duration) scene.Relayer {
 	return func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 		if r.URL.Query().Has("watch") {
-			pause.For(r.Context(), length)
+			backoff.Sleep(r.Context(), length)
 			pass.ServeHTTP(w, r)
 			return
 		}
-		scene.AnswerLate(w, r, pass, func() { pause.For(r.Context(), length) })
+		scene.AnswerLate(w, r, pass, func() { backoff.Sleep(r.Context(), length) })
 	}
 }

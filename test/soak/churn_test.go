@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 	"github.com/swab-gc/swab/test/scene"
 	"github.com/swab-gc/swab/test/soak/check"
 )
@@ -70,7 +70,7 @@ func live[T metav1.Object](ctx context.Context, client workloads[T], workload T,
 	_, _ = client.Create(always, workload, metav1.CreateOptions{})
 	waiting, cancel := context.WithTimeout(ctx, churnPatience)
 	defer cancel()
-	for pause.For(waiting, time.Second/2) {
+	for backoff.Sleep(waiting, time.Second/2) {
 		if current, err := client.Get(waiting, workload.GetName(), metav1.GetOptions{}); err == nil && done(current) || apierrors.IsNotFound(err) {
 			break
 		}
@@ -86,7 +86,7 @@ func live[T metav1.Object](ctx context.Context, client workloads[T], workload T,
 func (s *soak) flickerStaticPod(ctx context.Context, n *node, name string) {
 	path := "/etc/kubernetes/manifests/" + name + ".yaml"
 	if manifest, err := yaml.Marshal(n.Pod(name)); err == nil && os.WriteFile(n.Path(path), manifest, 0o644) == nil {
-		pause.For(ctx, 4*time.Second)
+		backoff.Sleep(ctx, 4*time.Second)
 		_ = os.Remove(n.Path(path))
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // A daemon is started again whenever it ends, as a pod would be.
@@ -29,7 +29,7 @@ func (s *soak) supervise(name string, command commander, binary string, args ...
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		for ctx := s.t.Context(); ctx.Err() == nil; pause.For(ctx, time.Second/2) {
+		for ctx := s.t.Context(); ctx.Err() == nil; backoff.Sleep(ctx, time.Second/2) {
 			cmd := command(ctx, binary, args...)
 			if cmd.Stderr = log; cmd.Start() != nil {
 				continue

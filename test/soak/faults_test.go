@@ -12,7 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // A fault returns once it is mended. Its pauses are how long it lasts.
@@ -25,7 +25,7 @@ type fault struct {
 func (s *soak) strike(ctx context.Context, r *rand.Rand, deck []fault) {
 	for {
 		for _, i := range r.Perm(len(deck)) {
-			if !pause.For(ctx, between(r, 4*time.Second, 12*time.Second)) {
+			if !backoff.Sleep(ctx, between(r, 4*time.Second, 12*time.Second)) {
 				return
 			}
 			if err := deck[i].strike(r); err != nil {

@@ -15,7 +15,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/pause"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/scene"
@@ -121,7 +121,7 @@ func (s *soak) storm() {
 
 func (s *soak) awaitCoverage(ctx context.Context) {
 	began, kinds := time.Now(), len(s.nodeFaults())+len(s.clusterFaults())
-	for seconds := 1; pause.For(ctx, time.Second) && len(s.record.Violations()) == 0; seconds++ {
+	for seconds := 1; backoff.Sleep(ctx, time.Second) && len(s.record.Violations()) == 0; seconds++ {
 		elapsed, lifecycles, faults := time.Since(began), s.pods.Lifecycles.Load(), s.faults.sum()
 		switch {
 		case elapsed >= *duration && float64(lifecycles) >= lifecyclesPerMinute*duration.Minutes() &&

@@ -19,13 +19,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/swab-gc/swab/internal/evict"
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/eviction"
 	"github.com/swab-gc/swab/test/scene"
 )
 
-func (w *world) evictor() evict.Client { return evict.New(w.client.CoreV1().RESTClient()) }
+func (w *world) evictor() kube.Evictor { return kube.NewEvictor(w.client.CoreV1().RESTClient()) }
 
-func (w *world) wantOutcome(got evict.Result, want evict.Outcome) {
+func (w *world) wantOutcome(got eviction.Result, want eviction.Outcome) {
 	w.Helper()
 	if got.Outcome != want || got.Done() != (got.Err == nil) {
 		w.Fatalf("got %+v, want %s", got, want)
@@ -51,66 +52,66 @@ func TestEvictionTellsBudgetsApart(t *testing.T) {
 	// The controller cannot count a ConfigMap's replicas, so this status never catches up.
 	w.Budget("broken", scene.MaxUnavailable("broken", 1), 0)
 	var sent atomic.Int32
-	counted := evict.New(w.clientThrough(func(_ http.ResponseWriter, r *http.Request) bool {
+	counted := kube.NewEvictor(w.clientThrough(func(_ http.ResponseWriter, r *http.Request) bool {
 		if isEviction(r) {
 			sent.Add(1)
 		}
 		return false
 	}).CoreV1().RESTClient())
 
-	w.wantOutcome(counted.Evict(w.ctx, held, evict.Options{}), evict.BudgetExhausted)
-	w.wantOutcome(counted.Evict(w.ctx, twice, evict.Options{}), evict.MultipleBudgets)
-	stale := counted.Evict(w.ctx, broken, evict.Options{})
-	w.wantOutcome(stale, evict.BudgetStale)
+	w.wantOutcome(counted.Evict(w.ctx, held, kube.EvictOptions{}), eviction.BudgetExhausted)
+	w.wantOutcome(counted.Evict(w.ctx, twice, kube.EvictOptions{}), eviction.MultipleBudgets)
+	stale := counted.Evict(w.ctx, broken, kube.EvictOptions{})
+	w.wantOutcome(stale, eviction.BudgetStale)
 	if stale.RetryAfter != 10*time.Second || sent.Load() != 3 {
 		t.Errorf("%d requests for 3 evictions, and a Retry-After of %s", sent.Load(), stale.RetryAfter)
 	}
 	w.wantUntouched("held", "twice", "broken")
 
 	// Finished, pending and terminating pods skip the budget.
-	w.wantOutcome(counted.Evict(w.ctx, done, evict.Options{}), evict.Accepted)
-	w.wantOutcome(counted.Evict(w.ctx, w.create("pending", app("held"), on("")), evict.Options{}), evict.Accepted)
-	w.wantOutcome(counted.Delete(w.ctx, held, evict.Options{}), evict.Accepted)
-	w.wantOutcome(counted.Evict(w.ctx, held, evict.Options{}), evict.Accepted)
+	w.wantOutcome(counted.Evict(w.ctx, done, kube.EvictOptions{}), eviction.Accepted)
+	w.wantOutcome(counted.Evict(w.ctx, w.create("pending", app("held"), on("")), kube.EvictOptions{}), eviction.Accepted)
+	w.wantOutcome(counted.Delete(w.ctx, held, kube.EvictOptions{}), eviction.Accepted)
+	w.wantOutcome(counted.Evict(w.ctx, held, kube.EvictOptions{}), eviction.Accepted)
 }
 
 func TestEvictionSparesANamesakeAndItsBudget(t *testing.T) {
 	w := newWorld(t)
 	old := w.pod("db")
 	w.remove("db")
-	for _, options := range []evict.Options{{}, {SkipLookup: true}} {
-		w.wantOutcome(w.evictor().Evict(w.ctx, old, options), evict.Gone)
+	for _, options := range []kube.EvictOptions{{}, {SkipLookup: true}} {
+		w.wantOutcome(w.evictor().Evict(w.ctx, old, options), eviction.Gone)
 	}
-	w.wantOutcome(w.evictor().Delete(w.ctx, old, evict.Options{}), evict.Gone)
+	w.wantOutcome(w.evictor().Delete(w.ctx, old, kube.EvictOptions{}), eviction.Gone)
 	w.pod("db")
 	w.Budget("db", scene.MinAvailable("db", 0), 1)
 
-	w.wantOutcome(w.evictor().Delete(w.ctx, old, evict.Options{}), evict.Replaced)
-	w.wantOutcome(w.evictor().Evict(w.ctx, old, evict.Options{}), evict.Replaced)
+	w.wantOutcome(w.evictor().Delete(w.ctx, old, kube.EvictOptions{}), eviction.Replaced)
+	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{}), eviction.Replaced)
 	if status := w.budgetStatus("db"); len(status.DisruptedPods) > 0 {
 		t.Errorf("a slot was spent: %+v", status)
 	}
-	w.wantOutcome(w.evictor().Evict(w.ctx, old, evict.Options{SkipLookup: true}), evict.Replaced)
+	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{SkipLookup: true}), eviction.Replaced)
 	if status := w.budgetStatus("db"); len(status.DisruptedPods) != 1 {
 		t.Errorf("the server no longer spends a slot on a failed precondition, so the lookup can go: %+v", status)
 	}
 	old.UID = ""
-	w.wantOutcome(w.evictor().Evict(w.ctx, old, evict.Options{}), evict.Refused)
-	w.wantOutcome(w.evictor().Delete(w.ctx, old, evict.Options{}), evict.Refused)
+	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{}), eviction.Refused)
+	w.wantOutcome(w.evictor().Delete(w.ctx, old, kube.EvictOptions{}), eviction.Refused)
 	w.wantUntouched("db")
 }
 
 func TestEvictionGracePeriodAndDryRun(t *testing.T) {
 	w := newWorld(t)
 	pod := w.pod("web", slow)
-	w.wantOutcome(w.evictor().Evict(w.ctx, pod, evict.Options{DryRun: true}), evict.Accepted)
-	w.wantOutcome(w.evictor().Delete(w.ctx, pod, evict.Options{DryRun: true}), evict.Accepted)
+	w.wantOutcome(w.evictor().Evict(w.ctx, pod, kube.EvictOptions{DryRun: true}), eviction.Accepted)
+	w.wantOutcome(w.evictor().Delete(w.ctx, pod, kube.EvictOptions{DryRun: true}), eviction.Accepted)
 	w.wantUntouched("web")
-	w.wantOutcome(w.evictor().Evict(w.ctx, pod, evict.Options{GracePeriodSeconds: new(int64(-1))}), evict.Accepted)
+	w.wantOutcome(w.evictor().Evict(w.ctx, pod, kube.EvictOptions{GracePeriodSeconds: new(int64(-1))}), eviction.Accepted)
 	if grace := *w.get("web").DeletionGracePeriodSeconds; grace != 30 {
 		t.Errorf("a negative grace period gave the pod %d s, not its own 30", grace)
 	}
-	w.wantOutcome(w.evictor().Delete(w.ctx, pod, evict.Options{GracePeriodSeconds: new(int64(0))}), evict.Accepted)
+	w.wantOutcome(w.evictor().Delete(w.ctx, pod, kube.EvictOptions{GracePeriodSeconds: new(int64(0))}), eviction.Accepted)
 	if w.get("web").UID != "" {
 		t.Error("a grace period of 0 left the pod")
 	}
@@ -131,7 +132,7 @@ func TestDrainHonoursLoadShedding(t *testing.T) {
 		http.Error(out, "Too many requests, please try again later.", http.StatusTooManyRequests)
 		return true
 	}
-	w.wantOutcome(evict.New(w.clientThrough(shed).CoreV1().RESTClient()).Evict(w.ctx, pod, evict.Options{}), evict.Throttled)
+	w.wantOutcome(kube.NewEvictor(w.clientThrough(shed).CoreV1().RESTClient()).Evict(w.ctx, pod, kube.EvictOptions{}), eviction.Throttled)
 	w.drain(w.through(shed)).exits(0).reports("web", removed)
 	if _, refused, again := <-times, <-times, <-times; again.Sub(refused) < 2*time.Second {
 		t.Errorf("asked again after %s", again.Sub(refused))
@@ -140,13 +141,13 @@ func TestDrainHonoursLoadShedding(t *testing.T) {
 
 func TestAProxysNotFoundIsNotAGonePod(t *testing.T) {
 	w := newWorld(t)
-	lost := evict.New(w.clientThrough(func(out http.ResponseWriter, r *http.Request) bool {
+	lost := kube.NewEvictor(w.clientThrough(func(out http.ResponseWriter, r *http.Request) bool {
 		http.NotFound(out, r)
 		return true
 	}).CoreV1().RESTClient())
 	pod := w.pod("web")
-	w.wantOutcome(lost.Evict(w.ctx, pod, evict.Options{}), evict.Failed)
-	w.wantOutcome(lost.Delete(w.ctx, pod, evict.Options{}), evict.Failed)
+	w.wantOutcome(lost.Evict(w.ctx, pod, kube.EvictOptions{}), eviction.Failed)
+	w.wantOutcome(lost.Delete(w.ctx, pod, kube.EvictOptions{}), eviction.Failed)
 }
 
 func TestDrainWaitsForATerminatingNamespace(t *testing.T) {
@@ -154,7 +155,7 @@ func TestDrainWaitsForATerminatingNamespace(t *testing.T) {
 	pod := w.pod("web", slow)
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, w.Namespace, metav1.DeleteOptions{}))
 	w.eventually("admission to see the namespace terminating", func() bool {
-		return w.evictor().Evict(w.ctx, pod, evict.Options{DryRun: true}).Outcome == evict.NamespaceTerminating
+		return w.evictor().Evict(w.ctx, pod, kube.EvictOptions{DryRun: true}).Outcome == eviction.NamespaceTerminating
 	})
 	p := w.drain().says("pod " + w.Namespace + "/web: ")
 	w.remove("web")
@@ -199,7 +200,7 @@ func TestDrainWaitsWhileAWebhookMovesThePod(t *testing.T) {
 	pod := w.pod("kafka")
 	w.refuseEvictions("the operator will \x1b[31mmove it")
 	w.eventually("the webhook to apply", func() bool {
-		return w.evictor().Evict(w.ctx, pod, evict.Options{DryRun: true}).Outcome == evict.Refused
+		return w.evictor().Evict(w.ctx, pod, kube.EvictOptions{DryRun: true}).Outcome == eviction.Refused
 	})
 	w.drain("--dry-run").exits(0)
 	w.drain("--dry-run=server").exits(3).reports("kafka", "stuck RequestRefused", "the operator will")

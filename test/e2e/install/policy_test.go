@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/swab-gc/swab/internal/nodeevent"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // steal gives a client with a token of the agents' account, bound to a pod or to nothing.
@@ -60,7 +60,7 @@ func (c cluster) confinesTheAgent() {
 		},
 		"an Event": func(client kubernetes.Interface, node string) error {
 			about := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
-			return nodeevent.Recorder{Client: client.CoreV1(), Part: "agent"}.Record(ctx, about, corev1.EventTypeNormal, "Forged", "")
+			return kube.Recorder{Client: client.CoreV1(), Part: "agent"}.Record(ctx, kube.NodeReference(about), corev1.EventTypeNormal, "Forged", "")
 		},
 	} {
 		c.refused(what+" for another node", elsewhere, func() error { return write(thief, "node2") })

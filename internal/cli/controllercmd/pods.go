@@ -1,0 +1,64 @@
+package controllercmd
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
+	"github.com/swab-gc/swab/internal/cluster/podgc"
+	"github.com/swab-gc/swab/internal/controller"
+)
+
+type podGCFlags struct {
+	on       bool
+	selector string
+	options  podgc.Options
+}
+
+func (f *podGCFlags) register(flags *pflag.FlagSet) string {
+	const switchName = "enable-pod-gc"
+	o := &f.options
+	flags.BoolVar(&f.on, switchName, false, "delete finished pods, and pods that no kubelet will finish")
+	flags.IntVar(&o.Threshold, "terminated-pod-gc-threshold", 12500, "how many finished pods may stay; 0 or less is no limit")
+	cmdutil.AddDurationFlag(flags, &o.SucceededAfter, "delete-succeeded-after", 0, "delete a pod this long after it succeeded; 0 is never")
+	cmdutil.AddDurationFlag(flags, &o.FailedAfter, "delete-failed-after", 0, "delete a pod this long after it failed; 0 is never")
+	flags.StringSliceVar(&o.Namespaces, "pod-gc-namespaces", nil, "collect pods only in these namespaces (default: all)")
+	flags.StringVar(&f.selector, "pod-gc-selector", "", "collect only pods with these labels")
+	cmdutil.AddDurationFlag(flags, &o.Interval, "pod-gc-interval", 20*time.Second, "the time between passes of the pod collector")
+	flags.IntVar(&o.MaxDeletions, "pod-gc-max-deletions", 500, "the most pods that one pass deletes, earlier failures last; 0 is no cap")
+	cmdutil.AddDurationFlag(flags, &o.Quarantine, "pod-gc-node-quarantine", 40*time.Second, "how long a node must be missing before its pods are deleted")
+	return switchName
+}
+
+func (f *podGCFlags) enabled() bool { return f.on }
+
+func (f *podGCFlags) complete(options *controller.Options) (err error) {
+	o := &f.options
+	switch {
+	case o.Interval == 0:
+		return errors.New("--pod-gc-interval must be more than 0")
+	case o.MaxDeletions < 0:
+		return errors.New("--pod-gc-max-deletions cannot be negative")
+	// A script whose variable was empty did not mean every namespace.
+	case o.Namespaces != nil && len(o.Namespaces) == 0:
+		return errors.New("--pod-gc-namespaces names no namespace; leave it out to mean all")
+	}
+	for i, namespace := range o.Namespaces {
+		if o.Namespaces[i] = strings.TrimSpace(namespace); len(validation.IsDNS1123Label(o.Namespaces[i])) > 0 {
+			return fmt.Errorf("--pod-gc-namespaces: %q is not the name of a namespace", namespace)
+		}
+	}
+	if o.Selector, err = labels.Parse(f.selector); err != nil {
+		return fmt.Errorf("--pod-gc-selector: %w", err)
+	}
+	if f.on {
+		options.Pods = o
+	}
+	return nil
+}

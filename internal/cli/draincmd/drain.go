@@ -1,0 +1,108 @@
+// Package draincmd is the command line of swab drain, drained and undrain.
+package draincmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
+	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+// planTimeout makes a dry run end even without --timeout.
+const planTimeout = 2 * time.Minute
+
+type drainRun struct {
+	drainFlags
+	dryRun      string
+	gracePeriod int64
+	timeout     time.Duration
+}
+
+// Drain makes the command swab drain.
+func Drain() *cobra.Command {
+	var r drainRun
+	command := &cobra.Command{
+		Use: "drain NODE...", Short: "Empty nodes in priority order",
+		Long: `Cordon nodes and evict their pods in waves, by the annotation ` + drain.PriorityKey + `, highest first.
+Unannotated pods have priority 0. DaemonSet pods stay unless they are annotated.
+
+Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan has blockers; 1 it failed; 2 wrong usage.`,
+		Example: `  swab drain node1 --dry-run
+  swab drain node1 --delete-emptydir-data --timeout 10m
+  swab drain -l pool=old --concurrency 2 --force-after 30m`,
+		RunE: r.run,
+	}
+	r.register(command)
+	r.registerNodes(command)
+	r.registerSelection(command)
+	flags, o := command.Flags(), &r.options
+	flags.StringVar(&r.dryRun, "dry-run", "none", "print the plan and change nothing: client, or server to have admission and permissions checked too")
+	flags.Lookup("dry-run").NoOptDefVal = "client"
+	flags.Int64Var(&r.gracePeriod, "grace-period", -1, "seconds that each pod gets to stop; if negative, its own")
+	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "delete pods, whatever their budgets say")
+	flags.IntVar(&o.Concurrency, "concurrency", 1, "how many nodes to drain at a time; all are cordoned first")
+	cmdutil.AddDurationFlag(flags, &r.timeout, "timeout", 0, "give up after this long in all; 0 waits for ever, or 2m in a dry run")
+	cmdutil.AddDurationFlag(flags, &o.ForceAfter, "force-after", 0, "delete pods that budgets still hold this long into a node's turn; 0 never does")
+	cmdutil.AddDurationFlag(flags, &o.VolumeTimeout, "volume-timeout", drain.DefaultVolumeTimeout, "how long to wait for a volume to detach")
+	return command
+}
+
+func (r *drainRun) complete(command *cobra.Command) error {
+	switch {
+	case !slices.Contains([]string{"none", "client", "server"}, r.dryRun):
+		return fmt.Errorf("--dry-run is client, server or none, not %q", r.dryRun)
+	case r.options.Concurrency < 1:
+		return errors.New("--concurrency must be at least 1")
+	case r.options.VolumeTimeout == 0:
+		return errors.New("--volume-timeout must be above 0; --wait-for-volumes=false turns the wait off")
+	case r.timeout > 0 && r.options.ForceAfter >= r.timeout:
+		return errors.New("--force-after must be shorter than --timeout, or it would never apply")
+	case r.dryRun != "none":
+		r.timeout = cmp.Or(r.timeout, planTimeout)
+	}
+	r.options.GracePeriodSeconds = &r.gracePeriod
+	return r.completeSelection(command)
+}
+
+func (r *drainRun) run(command *cobra.Command, args []string) error {
+	if err := r.complete(command); err != nil {
+		return err
+	}
+	if r.gracePeriod == 0 {
+		cmdutil.Warn(command, "with --grace-period 0 a pod's object goes before its containers have stopped, so neither the order nor the end of the drain is proven")
+	}
+	if r.timeout > 0 {
+		ctx, cancel := context.WithTimeoutCause(command.Context(), r.timeout, fmt.Errorf("not finished within the --timeout of %s", r.timeout))
+		defer cancel()
+		command.SetContext(ctx)
+	}
+	display := newDrainDisplay(command.ErrOrStderr())
+	r.options.Hooks = display.hooks()
+	drainer, nodes, err := r.connect(command, args)
+	if err != nil {
+		return err
+	}
+	if r.dryRun != "none" {
+		plan := drainer.Plan(command.Context(), r.dryRun == "server", nodes...)
+		return r.finish(command, plan, planSummary(plan))
+	}
+	result := drainer.Run(command.Context(), nodes...)
+	display.close()
+	if result.Stopped != nil {
+		fmt.Fprintf(command.ErrOrStderr(), "swab: %s\n", report.Printable(result.Stopped.Error()))
+	}
+	if len(result.Tainted) > 0 {
+		fmt.Fprintf(command.ErrOrStderr(), "swab: kubectl uncordon would leave the taint %s. To take pods again, run: %s undrain %s\n",
+			drain.TaintKey, command.Root().DisplayName(), report.Printable(strings.Join(result.Tainted, " ")))
+	}
+	return r.finish(command, result, drainSummary(result))
+}

@@ -1,0 +1,136 @@
+package draincmd
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
+	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/staticpod"
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+// drainFlags are what drain, drained and undrain have in common.
+type drainFlags struct {
+	connection *genericclioptions.ConfigFlags
+	format     report.Format
+	options    drain.Options
+
+	nodeSelector, podSelector, staticPodPath string
+	ignoreDaemonSets, waitForVolumes         bool
+}
+
+func (f *drainFlags) register(command *cobra.Command) {
+	f.connection = cmdutil.AddConnectionFlags(command, false)
+	cmdutil.AddOutputFlag(command, &f.format)
+	command.ValidArgsFunction = cmdutil.CompleteNames(f.connection, "nodes")
+	command.Flags().Int64Var(&f.options.ChunkSize, "chunk-size", 500, "read long lists in pages of this size; 0 reads them whole")
+}
+
+// registerNodes lets a command take several nodes, by name or by label.
+func (f *drainFlags) registerNodes(command *cobra.Command) {
+	command.Flags().StringVarP(&f.nodeSelector, "selector", "l", "", "take the nodes that this label selector matches")
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if (len(args) == 0) == (strings.TrimSpace(f.nodeSelector) == "") {
+			return errors.New("give either the names of nodes or --selector")
+		}
+		if _, err := labels.Parse(f.nodeSelector); err != nil {
+			return fmt.Errorf("--selector: %w", err)
+		}
+		return nil
+	}
+}
+
+// registerSelection gives drain and drained the same idea of what has to go.
+func (f *drainFlags) registerSelection(command *cobra.Command) {
+	flags, o := command.Flags(), &f.options
+	flags.StringVar(&f.podSelector, "pod-selector", "", "take only the pods that this label selector matches")
+	flags.BoolVar(&o.OnlyAnnotated, "only-annotated", false, "leave pods without a deletion priority to someone else")
+	flags.BoolVar(&o.IgnoreAnnotations, "ignore-annotations", false, "treat every pod as unannotated")
+	flags.BoolVar(&f.ignoreDaemonSets, "ignore-daemonsets", true, "let unannotated DaemonSet pods stay; if false, they are a reason to refuse")
+	flags.BoolVar(&o.Force, "force", false, "allow pods that no controller will replace")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "allow pods whose emptyDir data will be lost")
+	cmdutil.AddDurationFlag(flags, &o.SkipWaitAfter, "skip-wait-for-delete-timeout", 0, "disregard pods whose deletion is this long overdue; 0 disregards none")
+	flags.BoolVar(&f.waitForVolumes, "wait-for-volumes", true, "require that the volumes of pods that have left are detached")
+	flags.StringVar(&f.staticPodPath, "static-pod-path", staticpod.DefaultPath, "the kubelet's manifests, a file or a directory, when run on the node")
+}
+
+func (f *drainFlags) completeSelection(command *cobra.Command) (err error) {
+	o := &f.options
+	if o.OnlyAnnotated && o.IgnoreAnnotations {
+		return errors.New("--only-annotated with --ignore-annotations would select no pod")
+	}
+	if o.PodSelector, err = labels.Parse(f.podSelector); err != nil {
+		return fmt.Errorf("--pod-selector: %w", err)
+	}
+	o.RefuseDaemonSets, o.SkipVolumes, o.Self = !f.ignoreDaemonSets, !f.waitForVolumes, drain.OwnPod()
+	o.OnWarning = func(w drain.Warning) { cmdutil.Warn(command, w.Message) }
+	// Away from a node there are no manifests, and nothing is wrong with that.
+	if _, err := os.Stat(f.staticPodPath); f.staticPodPath == "" || errors.Is(err, fs.ErrNotExist) && !command.Flags().Changed("static-pod-path") {
+		return nil
+	}
+	var problems []error
+	o.StaticPods, problems = staticpod.Read(f.staticPodPath)
+	for _, problem := range problems {
+		cmdutil.Warn(command, "static pod manifest: "+problem.Error())
+	}
+	return nil
+}
+
+// nodeNames takes NAME and, as kubectl prints it, node/NAME.
+func nodeNames(args []string) (names []string, err error) {
+	for _, name := range args {
+		if kind, rest, found := strings.Cut(name, "/"); found && slices.Contains([]string{"node", "nodes", "no"}, kind) {
+			name = rest
+		}
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, fmt.Errorf("%q cannot be a node's name, which has only lower-case letters, digits, '-' and '.'", name)
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+// connect ends the command on any error.
+func (f *drainFlags) connect(command *cobra.Command, args []string) (*drain.Drainer, []string, error) {
+	nodes, err := nodeNames(args)
+	if err != nil {
+		return nil, nil, err
+	}
+	if f.options.ChunkSize < 0 {
+		return nil, nil, errors.New("--chunk-size cannot be negative")
+	}
+	blind := func(source string, err error) (*drain.Drainer, []string, error) {
+		return nil, nil, f.finish(command, drain.Result{Nodes: nodes, Unseen: []report.Unseen{report.UnseenFrom(source, err)}}, "")
+	}
+	config, err := f.connection.ToRESTConfig()
+	if err != nil {
+		return blind("kubeconfig", err)
+	}
+	// A drain bounds its own requests, and the server's 429s are honoured.
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	client, err := kube.New(config, nil)
+	if err != nil {
+		return blind("kubeconfig", err)
+	}
+	drainer := drain.New(client, f.options)
+	if f.nodeSelector != "" && len(nodes) == 0 {
+		if nodes, err = drainer.Select(command.Context(), f.nodeSelector); err != nil {
+			return blind("nodes", err)
+		}
+	}
+	return drainer, nodes, nil
+}

@@ -1,0 +1,84 @@
+// Package nodecmd is the command line of swab node and swab agent.
+package nodecmd
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
+	"github.com/swab-gc/swab/internal/node"
+	"github.com/swab-gc/swab/internal/node/sweep"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+const nodeExitCodes = `
+Exit codes: 0 nothing is left; 3 garbage or something stuck is left; 1 something could not be seen; 2 wrong usage.`
+
+// Node makes the command swab node.
+func Node() *cobra.Command {
+	command := cmdutil.Group("node", "Find and remove leaks on the node that this runs on", `  swab node scan
+  swab node sweep --only ipam`)
+	command.AddCommand(
+		passCommand(nil, &cobra.Command{
+			Use: "scan", Short: "List what has leaked on this node",
+			Long: "List what has leaked on this node, and change nothing. Run it as root on the node.\n" + nodeExitCodes,
+			Example: `  swab node scan
+  swab node scan --only cgroup -o json`,
+		}),
+		passCommand(sweep.OpenGate{}, &cobra.Command{
+			Use: "sweep", Short: "Remove what has leaked on this node",
+			Long: "Remove what 'swab node scan' calls garbage, checking each thing again just before. Run it as root on the node.\n" + nodeExitCodes,
+			Example: `  swab node sweep
+  swab node sweep --only sandbox --min-age 1h --max-removals 20`,
+		}))
+	return command
+}
+
+// passCommand gives scan and sweep the same flags, so that one can be swapped for the other.
+func passCommand(gate sweep.Gate, command *cobra.Command) *cobra.Command {
+	var flags passFlags
+	var format report.Format
+	flags.register(command.Flags())
+	cmdutil.AddOutputFlag(command, &format)
+	completeKinds(command)
+	command.Args = cobra.NoArgs
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := flags.complete(); err != nil {
+			return err
+		}
+		flags.sweep.Gate, flags.node.BorrowKubelets = gate, true
+		return cmdutil.Finish(command, runPass(command, flags), format)
+	}
+	return command
+}
+
+func runPass(command *cobra.Command, flags passFlags) report.Report {
+	ctx, cancel := context.WithTimeoutCause(command.Context(), flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
+	defer cancel()
+	limitHeap()
+	n, err := node.Open(ctx, flags.node)
+	if err != nil {
+		return report.Blind("node", err)
+	}
+	defer n.Close()
+	// Only now, because Open may start the program over.
+	if n.Borrowed {
+		cmdutil.Warn(command, "the pod's ServiceAccount may not read this node, so the kubelet's credentials are used")
+	}
+	if flags.sweep.MinAge == 0 {
+		cmdutil.Warn(command, noMinAgeWarning)
+	}
+	return sweep.Run(ctx, n, flags.sweep)
+}
+
+// limitHeap makes the collector work harder before a flood of leaks doubles the heap, on a node that is already ill.
+// The limit is soft, and a healthy node stays far below it.
+func limitHeap() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(80 << 20)
+	}
+}

@@ -1,0 +1,124 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/swab-gc/swab/internal/kube/backoff"
+)
+
+// Handler receives what a watch sees. Its methods are called one at a time, and the watch waits for each.
+type Handler[T any] interface {
+	// Replace must call list once and return its error. If that is nil, the objects that list did not visit are gone.
+	Replace(list func(visit func(T)) error) error
+	Update(T)
+	Delete(T)
+	// ListFailed means that what the handler has is out of date.
+	ListFailed(error)
+	// Watching is called with nil when a watch has started, and otherwise with the reason why none runs.
+	Watching(error)
+}
+
+// steadyTime is how long a watch has to last for the next failure to be retried quickly.
+const steadyTime = 20 * time.Second
+
+var errWatchEnds = errors.New("the server keeps ending the watch")
+
+// Watch lists and watches until ctx ends, and waits at most maxDelay, plus jitter, after a failure.
+//
+// client-go's reflector does the watching, but not the listing: it would gather a whole list before it hands any of it
+// over, which sets the peak of memory, and it would start from the server's cache, not from a consistent read.
+func (s Source[T]) Watch(ctx context.Context, maxDelay time.Duration, h Handler[T]) {
+	initial := backoff.New(100*time.Millisecond, maxDelay)
+	initial.Jitter = 0.25
+	for delays := initial; ; {
+		var version string
+		err := h.Replace(func(visit func(T)) (err error) {
+			version, err = s.Each(ctx, visit)
+			return err
+		})
+		report := h.ListFailed
+		if began := time.Now(); err == nil {
+			report, err = h.Watching, s.reflect(ctx, version, initial, h)
+			// One early end is routine: the version has expired, or the server has restarted.
+			if time.Since(began) > steadyTime {
+				delays = initial
+			} else if err == nil && delays != initial {
+				err = errWatchEnds
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			report(err)
+		}
+		if !backoff.Sleep(ctx, delays.Step()) {
+			return
+		}
+	}
+}
+
+// reflect watches from a version on, and returns when only a new list can help.
+func (s Source[T]) reflect(ctx context.Context, version string, delays wait.Backoff, h Handler[T]) error {
+	// The handler gets the errors, so the reflector need not log them.
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
+	defer cancel()
+	// A stream that outlives the time that it asked for hangs, perhaps behind a proxy.
+	hung := time.AfterFunc(RequestTimeout, cancel)
+	defer hung.Stop()
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector, options.FieldSelector = s.LabelSelector, s.FieldSelector
+			hung.Reset(time.Duration(*options.TimeoutSeconds)*time.Second + RequestTimeout)
+			stream, err := s.StartWatch(ctx, options)
+			if ctx.Err() == nil {
+				h.Watching(err)
+			}
+			return stream, err
+		},
+	}
+	to := &store[T]{handler: h, stop: cancel}
+	options := cache.ReflectorOptions{Name: "swab", Backoff: &delays}
+	err := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, to), nil, to, options).ListAndWatchWithContext(ctx)
+	if to.err != nil {
+		return to.err
+	}
+	return err
+}
+
+// store passes a reflector's events on to a handler.
+type store[T any] struct {
+	handler Handler[T]
+	stop    func()
+	err     error
+}
+
+func (s *store[T]) Add(object any) error      { return s.pass(object, s.handler.Update) }
+func (s *store[T]) Update(object any) error   { return s.pass(object, s.handler.Update) }
+func (s *store[T]) Delete(object any) error   { return s.pass(object, s.handler.Delete) }
+func (*store[T]) Replace([]any, string) error { return nil }
+func (*store[T]) Resync() error               { return nil }
+
+// IsWatchListSemanticsUnSupported keeps the reflector from asking for the list again as a stream.
+func (*store[T]) IsWatchListSemanticsUnSupported() bool { return true }
+
+// pass ends the watch at an object of the wrong type. The reflector would skip it, and the change would be missed.
+func (s *store[T]) pass(object any, to func(T)) error {
+	if typed, ok := object.(T); ok {
+		to(typed)
+	} else {
+		s.err = fmt.Errorf("the watch sent a %T in place of a %T", object, typed)
+		s.stop()
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+//go:build linux
+
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/swab-gc/swab/internal/node/cni"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+var cniCacheKind = kind{name: "cni-cache", needsAllSandboxes: true, list: listCacheFiles}
+
+func listCacheFiles(_ context.Context, p *pass) ([]candidate, error) {
+	return listEntries(p.cni().CacheDirs, p.cni().CacheErr, func(dir *string, name string) candidate {
+		// Multus and cri-dockerd keep other things beside their entries.
+		if filepath.Base(*dir) != "results" && len(runtimeIDsIn(name)) == 0 {
+			return nil
+		}
+		return cacheFile{entryName{dir, name}}
+	})
+}
+
+// cachedADD finds the entry that belongs to a reservation.
+func (p *pass) cachedADD(network string, r cni.Reservation) *cni.CacheEntry {
+	for _, dir := range p.cni().CacheDirs {
+		content, _, _ := host.ReadSmall(filepath.Join(dir, cni.CacheName(network, r.ContainerID, cmp.Or(r.Interface, "eth0"))), cni.MaxCacheEntrySize)
+		if entry, err := cni.ParseCacheEntry(content); err == nil {
+			return &entry
+		}
+	}
+	return nil
+}
+
+// runtimeIDsIn gives all that may be the id in "<network>-<id>-<interface>", whose other parts can have dashes too.
+func runtimeIDsIn(name string) []string {
+	return slices.DeleteFunc(strings.Split(name, "-"), func(part string) bool { return !isRuntimeID(part) })
+}
+
+type cacheFile struct{ entryName }
+
+type cacheEvidence struct {
+	entryName
+	gone  bool
+	file  host.Entry
+	entry cni.CacheEntry
+	// flaw says why there is no entry.
+	flaw error
+	// processes are in the network namespace that the entry names.
+	processes []int
+}
+
+var errOversized = fmt.Errorf("it is larger than %d bytes", cni.MaxCacheEntrySize)
+
+func (c cacheFile) observe(_ context.Context, v *view) (evidence, error) {
+	e := cacheEvidence{entryName: c.entryName}
+	if slices.ContainsFunc(runtimeIDsIn(c.base), v.runtimeHas) {
+		return e, nil
+	}
+	content, file, err := host.ReadSmall(c.path(), cni.MaxCacheEntrySize)
+	e.file, e.gone, e.flaw = file, errors.Is(err, fs.ErrNotExist), errOversized
+	if content != nil {
+		e.entry, e.flaw = cni.ParseCacheEntry(content)
+	}
+	if e.entry.NetworkPin != "" {
+		e.processes, err = v.networkProcesses(cri.Status{NetworkPin: e.entry.NetworkPin})
+	}
+	return e, ignore(err, fs.ErrNotExist)
+}
+
+// judge leaves the id and the pod out of its findings, which lets a flood of them share their text.
+func (e cacheEvidence) judge(w *witnesses) report.Finding {
+	named := runtimeIDsIn(e.base)
+	var f report.Finding
+	switch {
+	case e.gone:
+		return uncounted
+	case slices.ContainsFunc(named, w.runtimeHas) || w.runtimeHas(e.entry.ContainerID):
+		return healthy
+	case e.file.Type != 0, e.flaw == nil && !e.entry.ByKubernetes(), e.flaw != nil && len(named) == 0 && !errors.Is(e.flaw, cni.ErrCutShort):
+		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is no entry for a sandbox", *e.dir)
+	case len(e.processes) > 0:
+		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", report.Some(e.processes))
+	case e.flaw == nil || errors.Is(e.flaw, cni.ErrAnonymous):
+		f = finding(report.Garbage, reasonSandboxGone, "cached in %s for a sandbox that the runtime does not know", *e.dir)
+	default:
+		f = finding(report.Garbage, reasonDamaged, "cached in %s for no known sandbox, and %s", *e.dir, e.flaw)
+	}
+	f.Bytes = e.file.Bytes
+	return w.spare(f, e.entry.PodUID(), e.file.Changed)
+}
+
+func (e cacheEvidence) remove(ctx context.Context, v *view) error {
+	return e.removeUnchanged(ctx, v, e.file)
+}

@@ -1,0 +1,179 @@
+//go:build linux
+
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"path/filepath"
+
+	"github.com/swab-gc/swab/internal/kube/object"
+	"github.com/swab-gc/swab/internal/node/cni"
+	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+const reasonSandboxStopped report.Reason = "SandboxStopped"
+
+var ipamKind = kind{name: "ipam", frees: "addresses", risky: true, needsAllSandboxes: true, list: listReservations}
+
+// listReservations reads each file now, not when it is judged: an address can pass to a sandbox
+// that is younger than the witnesses.
+func listReservations(_ context.Context, p *pass) ([]candidate, error) {
+	errs := []error{p.cni().IPAMErr}
+	var networks []string
+	for _, dir := range p.cni().IPAMDirs {
+		names, err := host.Subdirs(dir)
+		errs = append(errs, err)
+		for _, name := range sorted(names) {
+			networks = append(networks, filepath.Join(dir, name))
+		}
+	}
+	return listEntries(networks, errors.Join(errs...), func(dir *string, name string) candidate {
+		address, err := netip.ParseAddr(name)
+		if err != nil { // the lock, or last_reserved_ip
+			return nil
+		}
+		r := reservation{entryName: entryName{dir, name}, address: address.Unmap()}
+		r.file, r.unreadable = readReservation(r.path())
+		return r
+	})
+}
+
+// reservationFile is comparable, so that any change shows.
+type reservationFile struct {
+	cni.Reservation
+	host.Entry
+}
+
+func readReservation(path string) (reservationFile, error) {
+	content, entry, err := host.ReadSmall(path, cni.MaxReservationSize)
+	if err == nil && content == nil {
+		err = fmt.Errorf("it is not a plain file of at most %d bytes", cni.MaxReservationSize)
+	}
+	if err != nil {
+		return reservationFile{}, err
+	}
+	parsed, err := cni.ParseReservation(content)
+	return reservationFile{parsed, entry}, err
+}
+
+// reservation is one address that the host-local plugin has given out.
+type reservation struct {
+	entryName
+	address    netip.Addr
+	file       reservationFile
+	unreadable error
+
+	gone, lostNamespace bool
+	// cached is what libcni remembers of the same ADD, if anything.
+	cached *cni.CacheEntry
+	// usedIn is a network namespace that has the address.
+	usedIn string
+}
+
+func (r reservation) name() string { return filepath.Base(*r.dir) + "/" + r.base }
+
+func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
+	if r.unreadable != nil {
+		r.gone = errors.Is(r.unreadable, fs.ErrNotExist)
+		return r, nil
+	}
+	if s, known := v.sandboxes[r.file.ContainerID]; known {
+		if !v.doneWith(s) {
+			return r, nil
+		}
+		status, err := v.pass.node.Runtime.Status(ctx, s.ID)
+		if err == nil {
+			r.lostNamespace, err = lostNamespace(status)
+		}
+		if !r.lostNamespace {
+			return r, ignore(err, cri.ErrNoSandbox)
+		}
+	}
+	now, err := readReservation(r.path())
+	if r.gone = errors.Is(err, fs.ErrNotExist) || err == nil && now != r.file; r.gone || err != nil {
+		return r, ignore(err, fs.ErrNotExist)
+	}
+	r.cached = v.pass.cachedADD(filepath.Base(*r.dir), r.file.Reservation)
+	addresses, err := v.addresses()
+	r.usedIn = addresses[r.address]
+	return r, err
+}
+
+// doneWith reports whether a sandbox has stopped and its pod will not use it again.
+func (w *witnesses) doneWith(s cri.Sandbox) bool {
+	pod := w.pods[s.PodUID]
+	ended := pod != nil && object.Finished(pod) || w.orphan(s.PodUID) && len(unexited(w.podContainers[s.PodUID])) == 0
+	return !s.Ready && (ended || w.superseded(s))
+}
+
+// lostNamespace is false if the runtime does not say where the namespace was.
+func lostNamespace(status cri.Status) (bool, error) {
+	if status.Ready || status.NetworkPin == "" {
+		return !status.Ready && status.NetworkClosed, nil
+	}
+	namespace, err := host.NamespaceAt(status.NetworkPin)
+	return err == nil && namespace == 0, err
+}
+
+func (r reservation) judge(w *witnesses) report.Finding {
+	id := r.file.ContainerID
+	s, known := w.sandboxes[id]
+	var f report.Finding
+	switch {
+	case r.gone:
+		return uncounted
+	case r.unreadable != nil:
+		return doubt(reasonUnreadable, "the reservation "+r.path()+" cannot be read", r.unreadable)
+	case known && (!w.doneWith(s) || !r.lostNamespace):
+		return healthy
+	case known:
+		f = finding(report.Garbage, reasonSandboxStopped, "reserved for sandbox %s, which has stopped for good and lost its network namespace", shortID(id))
+	case id == "":
+		f = finding(report.Garbage, reasonDamaged, "reserved for nobody: the file is empty")
+	case !isRuntimeID(id) || r.cached != nil && !r.cached.ByKubernetes():
+		return finding(report.Keep, reasonNotKubernetes, "reserved for %.80q, which is no sandbox", id)
+	default:
+		f = finding(report.Garbage, reasonSandboxGone, "reserved for sandbox %s, which the runtime does not know", shortID(id))
+	}
+	podUID := s.PodUID
+	if !known && r.cached != nil {
+		podUID = r.cached.PodUID()
+	}
+	switch {
+	case r.usedIn != "":
+		f = finding(report.Keep, reasonInUse, "%s, but the network namespace %s has the address", f.Message, r.usedIn)
+	case w.addressPerAPI[r.address] != "":
+		f = finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, w.addressPerAPI[r.address])
+	default:
+		f = w.spare(f, podUID, r.file.Changed)
+	}
+	f.Pod = w.podName(podUID)
+	return f
+}
+
+// remove holds both of the locks that host-local has used: its lock file and, in old releases, the directory.
+func (r reservation) remove(ctx context.Context, v *view) error {
+	waiting, cancel := context.WithTimeout(ctx, v.pass.options.CallLimit)
+	defer cancel()
+	for _, path := range []string{*r.dir + "/lock", *r.dir} {
+		lock, err := host.Lock(waiting, path)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
+	now, err := readReservation(r.path())
+	if err != nil {
+		return err
+	}
+	if now != r.file {
+		return fs.ErrNotExist
+	}
+	return r.removeUnchanged(ctx, v, r.file.Entry)
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package sweep
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+const reasonDanglingLink report.Reason = "DanglingLink"
+
+// Removing a pod's logs leaves its links dangling.
+var podLogKind = kind{name: "pod-log", needsAllSandboxes: true, releasesOthers: true, list: listLogs}
+
+func listLogs(_ context.Context, p *pass) ([]candidate, error) {
+	dirs, err := host.ChooseDirs(p.options.Dirs.PodLogs, p.node.Kubelet.PodLogs)
+	trees, treesErr := listEntries(dirs, err, func(dir *string, name string) candidate {
+		pod, uid, ok := parseLogDirName(name)
+		if !ok {
+			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a pod", *dir)}
+		}
+		topIsDir := func(path []string, entry host.Entry) bool { return len(path) > 0 || entry.Type == fs.ModeDir }
+		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: topIsDir}, podUID: uid, pod: pod}
+	})
+	dirs, err = host.ChooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
+	links, linksErr := listEntries(dirs, err, func(dir *string, name string) candidate {
+		pod, id, ok := parseLogLinkName(name)
+		if !ok {
+			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a container", *dir)}
+		}
+		return logLink{entryName: entryName{dir, name}, pod: pod, containerID: id}
+	})
+	return append(trees, links...), errors.Join(treesErr, linksErr)
+}
+
+// parseLogDirName reads "<namespace>_<name>_<uid>". No name in Kubernetes has an underscore.
+func parseLogDirName(name string) (pod, uid string, ok bool) {
+	parts := strings.SplitN(name, "_", 3)
+	if len(parts) < 3 || parts[0] == "" || parts[1] == "" || parts[2] == "" {
+		return "", "", false
+	}
+	return parts[0] + "/" + parts[1], parts[2], true
+}
+
+// parseLogLinkName reads "<name>_<namespace>_<container>-<id>.log". The kubelet cuts a long name short,
+// and then the id is empty.
+func parseLogLinkName(name string) (pod, containerID string, ok bool) {
+	stem, isLog := strings.CutSuffix(name, ".log")
+	parts := strings.SplitN(stem, "_", 3)
+	if !isLog || len(parts) < 3 {
+		return "", "", false
+	}
+	if id := parts[2][strings.LastIndex(parts[2], "-")+1:]; isRuntimeID(id) {
+		containerID = id
+	}
+	return parts[1] + "/" + parts[0], containerID, true
+}
+
+// logLink is a container's link to its log, which log shippers follow.
+type logLink struct {
+	entryName
+	pod, containerID string
+
+	gone, dangling bool
+	link           host.Entry
+	// podUID is read from the link's target.
+	podUID string
+}
+
+// mayBeRotating holds for a running container, whose log is missing for a moment when it is rotated.
+func (l logLink) mayBeRotating(w *witnesses) bool {
+	if l.containerID == "" {
+		return l.podUID != "" && len(unexited(w.podContainers[l.podUID])) > 0
+	}
+	container, known := w.containers[l.containerID]
+	return known && !container.Exited || w.runningPerAPI[l.containerID]
+}
+
+func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
+	if l.mayBeRotating(v.witnesses) {
+		return l, nil
+	}
+	var err error
+	if _, l.link, err = host.ReadSmall(l.path(), -1); err != nil || l.link.Type != fs.ModeSymlink {
+		l.gone = errors.Is(err, fs.ErrNotExist)
+		return l, ignore(err, fs.ErrNotExist)
+	}
+	target, _ := os.Readlink(l.path())
+	for part := range strings.SplitSeq(target, "/") {
+		if _, uid, ok := parseLogDirName(part); ok {
+			l.podUID = uid
+		}
+	}
+	// The link may lead into a dead network mount.
+	_, err = host.Bounded(ctx, 5*time.Second, func(context.Context) (fs.FileInfo, error) { return os.Stat(l.path()) })
+	l.dangling = errors.Is(err, fs.ErrNotExist)
+	return l, ignore(err, fs.ErrNotExist)
+}
+
+func (l logLink) judge(w *witnesses) report.Finding {
+	switch {
+	case l.gone:
+		return uncounted
+	case !l.dangling || l.mayBeRotating(w):
+		return healthy
+	}
+	f := w.spare(finding(report.Garbage, reasonDanglingLink, "the log that it points to is gone"), l.podUID, l.link.Changed)
+	f.Pod = l.pod
+	return f
+}
+
+func (l logLink) remove(ctx context.Context, v *view) error { return l.removeUnchanged(ctx, v, l.link) }
