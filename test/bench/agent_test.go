@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // usage is the sum over the processes of the agent's container. Pages that they share count once.
@@ -23,7 +23,7 @@ type usage struct {
 	cpu                       time.Duration
 }
 
-func readUsage(n *scene.Node, pids []string) (u usage) {
+func readUsage(n *fixture.Node, pids []string) (u usage) {
 	field := func(text, name string) (kib float64) {
 		_, rest, _ := strings.Cut(text, "\n"+name+":")
 		_, err := fmt.Sscan(rest, &kib)
@@ -45,7 +45,7 @@ func readUsage(n *scene.Node, pids []string) (u usage) {
 	return u
 }
 
-func startFullNodeWithCalico(b *testing.B) *scene.Node {
+func startFullNodeWithCalico(b *testing.B) *fixture.Node {
 	b.Helper()
 	n := startNode(b)
 	n.Must(n.Lab.Command(b.Context(), "kubectl", "apply", "-f", "../../deploy/crds").Run())
@@ -62,10 +62,10 @@ func BenchmarkAgent(b *testing.B) {
 	measureManyPasses(b, n)
 }
 
-func measureDefaultAgent(b *testing.B, n *scene.Node) {
+func measureDefaultAgent(b *testing.B, n *fixture.Node) {
 	b.Helper()
-	scene.Grant(b, n.Lab, scene.DefaultAccount, scene.AgentRules...)
-	n.Start(n.Pod("agent", n.RunsSwab(scene.Static(b), "agent"), func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
+	fixture.Grant(b, n.Lab, fixture.DefaultAccount, fixture.AgentRules...)
+	n.Start(n.Pod("agent", n.RunsSwab(fixture.Static(b), "agent"), func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
 	var pids []string
 	var peak usage
 	// From the end of the first pass to the end of the second, sampling all along.
@@ -107,7 +107,7 @@ func measureDefaultAgent(b *testing.B, n *scene.Node) {
 	n.ForceDelete(n.Pod("agent"))
 }
 
-func podLog(n *scene.Node, name string) string {
+func podLog(n *fixture.Node, name string) string {
 	paths, err := filepath.Glob(n.Path("/var/log/pods/default_" + name + "_*/main/0.log"))
 	n.Must(err)
 	content, err := os.ReadFile(paths[0])
@@ -115,7 +115,7 @@ func podLog(n *scene.Node, name string) string {
 	return string(content)
 }
 
-func measureManyPasses(b *testing.B, n *scene.Node) {
+func measureManyPasses(b *testing.B, n *fixture.Node) {
 	b.Helper()
 	agent := n.StartAgent("--interval=1ms", "--startup-delay=0")
 	defer agent.Stop()
@@ -124,13 +124,13 @@ func measureManyPasses(b *testing.B, n *scene.Node) {
 		lows := map[string]float64{}
 		for passes := 0.0; passes < to; time.Sleep(100 * time.Millisecond) {
 			page := agent.Get("/metrics")
-			if passes = scene.MetricIn(page, `swab_node_passes_total{result="complete"}`); passes < from {
+			if passes = fixture.MetricIn(page, `swab_node_passes_total{result="complete"}`); passes < from {
 				time.Sleep(time.Second)
 				continue
 			}
 			for unit, series := range map[string]string{"goroutines": "go_goroutines", "heap": "go_memstats_next_gc_bytes", "resident": "process_resident_memory_bytes", "files": "process_open_fds"} {
-				if low, seen := lows[unit]; !seen || scene.MetricIn(page, series) < low {
-					lows[unit] = scene.MetricIn(page, series)
+				if low, seen := lows[unit]; !seen || fixture.MetricIn(page, series) < low {
+					lows[unit] = fixture.MetricIn(page, series)
 				}
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // BenchmarkCacheFlood compares the sweep of 300,000 stranded cache entries with that of 30,000, and with rm.
@@ -18,8 +18,8 @@ func BenchmarkCacheFlood(b *testing.B) {
 	plant := func(dir string, count int) {
 		n.Sh(`mkdir -p "$1"`, dir)
 		for range count {
-			id := scene.NewID()
-			n.Must(os.WriteFile(n.Path(dir+"/k8s-pod-network-"+id+"-eth0"), []byte(scene.CacheEntry(id)), 0o600))
+			id := fixture.NewID()
+			n.Must(os.WriteFile(n.Path(dir+"/k8s-pod-network-"+id+"-eth0"), []byte(fixture.CacheEntry(id)), 0o600))
 		}
 		n.Sh(`sync -f "$1"`, dir)
 	}
@@ -29,7 +29,7 @@ func BenchmarkCacheFlood(b *testing.B) {
 	sweeps, rm := map[int]run{}, map[int]run{}
 	var table run
 	for _, count := range []int{small, large} {
-		plant(scene.CacheDir, count)
+		plant(fixture.CacheDir, count)
 		if table = swab(3, "scan", "table"); strings.Count(n.Read(outputFile), "\n") > 30 {
 			b.Fatalf("the table is not capped: %.2000s", n.Read(outputFile))
 		}

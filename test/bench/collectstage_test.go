@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/gc"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const stageUserAgent, stageNamespace = "benchmark", "stage"
@@ -38,7 +38,7 @@ type collectStage struct {
 
 func newCollectStage(b *testing.B, options lab.Options) *collectStage {
 	b.Helper()
-	s := &collectStage{b: b, binary: scene.Static(b), Lab: labtest.Start(b, options)}
+	s := &collectStage{b: b, binary: fixture.Static(b), Lab: labtest.Start(b, options)}
 	if !options.NoControllers {
 		s.stopBuiltIn()
 	}

@@ -14,24 +14,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // BenchmarkDrainUnderBudget moves 10 replicas under maxUnavailable: 1 to another node, with kubectl and then with swab.
 func BenchmarkDrainUnderBudget(b *testing.B) {
 	const replicas = 10
 	labtest.RequireNodes(b)
-	binary := scene.Static(b)
-	n := scene.On(b, labtest.Start(b, lab.Options{Nodes: 2}), binary)
+	binary := fixture.Static(b)
+	n := fixture.On(b, labtest.Start(b, lab.Options{Nodes: 2}), binary)
 	n.Install("/proc/self/exe", stopwatch)
 	b.ReportMetric(0, "ns/op")
 	first, second := n.Lab.Nodes[0].Name, n.Lab.Nodes[1].Name
-	w := scene.Workloads{T: b, Lab: n.Lab, Namespace: metav1.NamespaceDefault}
+	w := fixture.Workloads{T: b, Lab: n.Lab, Namespace: metav1.NamespaceDefault}
 	asAdmin(b, n, "kubectl", "cordon", second)
 	w.Replicas("web", replicas)
-	w.Budget("web", scene.MaxUnavailable("web", 1), replicas)
+	w.Budget("web", fixture.MaxUnavailable("web", 1), replicas)
 
 	move := func(program, from, to string) float64 {
 		asAdmin(b, n, "kubectl", "uncordon", to)
@@ -79,15 +79,15 @@ func BenchmarkDrainFullNode(b *testing.B) {
 }
 
 // asAdmin gives the seconds that a command took.
-func asAdmin(b *testing.B, n *scene.Node, argv ...string) float64 {
+func asAdmin(b *testing.B, n *fixture.Node, argv ...string) float64 {
 	b.Helper()
 	return measure(b, n, 0, append(argv, "--kubeconfig", n.Lab.Kubeconfig)...).Took.Seconds()
 }
 
 // evictAtOnce gives the seconds from the first eviction to the last pod's end.
-func evictAtOnce(b *testing.B, n *scene.Node) float64 {
+func evictAtOnce(b *testing.B, n *fixture.Node) float64 {
 	b.Helper()
-	pods, events := scene.Workloads{T: b, Lab: n.Lab, Namespace: metav1.NamespaceDefault}.Watch("")
+	pods, events := fixture.Workloads{T: b, Lab: n.Lab, Namespace: metav1.NamespaceDefault}.Watch("")
 	defer events.Stop()
 	started := time.Now()
 	var evictions errgroup.Group

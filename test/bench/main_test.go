@@ -6,21 +6,21 @@ package bench
 import (
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 func TestMain(m *testing.M) {
 	runStopwatchIfAsked()
-	scene.Main(m.Run)
+	fixture.Main(m.Run)
 }
 
-func startNode(b *testing.B) *scene.Node {
+func startNode(b *testing.B) *fixture.Node {
 	b.Helper()
 	labtest.RequireNodes(b)
-	binary := scene.Static(b)
-	n := scene.On(b, labtest.Start(b, lab.Options{Nodes: 1, Audit: true}), binary)
+	binary := fixture.Static(b)
+	n := fixture.On(b, labtest.Start(b, lab.Options{Nodes: 1, Audit: true}), binary)
 	n.Install("/proc/self/exe", stopwatch)
 	// The time of a whole benchmark is mostly set-up, and means nothing.
 	b.ReportMetric(0, "ns/op")

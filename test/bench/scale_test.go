@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const podsPerNode = 30
@@ -46,13 +46,13 @@ func (s *collectStage) addNode(ctx context.Context, number int) error {
 	if _, err := core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	template := scene.Template(app, func(pod *corev1.PodTemplateSpec) {
+	template := fixture.Template(app, func(pod *corev1.PodTemplateSpec) {
 		pod.Spec.AutomountServiceAccountToken = nil
 		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 	})
 	owner, err := s.Client.AppsV1().ReplicaSets(stageNamespace).Create(ctx, &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: app},
-		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(podsPerNode)), Selector: scene.App(app), Template: template},
+		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(podsPerNode)), Selector: fixture.App(app), Template: template},
 	}, metav1.CreateOptions{})
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Spec.NodeName = node
@@ -71,7 +71,7 @@ func (s *collectStage) timeController(objects int) (ready time.Duration, peakMiB
 	s.awaitPage("8081/readyz", func(page string) bool { return strings.TrimSpace(page) == "ok" })
 	ready = time.Since(began)
 	s.awaitPage("8080/metrics", func(page string) bool {
-		return scene.MetricIn(page, "swab_gc_objects") >= float64(objects) && scene.MetricIn(page, `swab_podgc_passes_total{view="full"}`) > 0
+		return fixture.MetricIn(page, "swab_gc_objects") >= float64(objects) && fixture.MetricIn(page, `swab_podgc_passes_total{view="full"}`) > 0
 	})
 	return ready, s.residentMiB(pid, "swab", "VmHWM")
 }

@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // fill starts ordinary pods, each with a token.
-func fill(n *scene.Node, pods int) {
+func fill(n *fixture.Node, pods int) {
 	var specs []*corev1.Pod
 	for i := range pods {
 		specs = append(specs, n.Pod(fmt.Sprint("pod", i), func(pod *corev1.Pod) { pod.Spec.AutomountServiceAccountToken = nil }))
@@ -58,7 +58,7 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 	plant := func(parent string, count int) {
 		paths := make([]string, count)
 		for i := range paths {
-			paths[i] = parent + "/" + scene.NewID()
+			paths[i] = parent + "/" + fixture.NewID()
 		}
 		n.PlantCgroups(paths...)
 	}
@@ -71,7 +71,7 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 		plant(bareParent, 10_000)
 		floors["scan"], floors["sweep"] = append(floors["scan"], bare("cat */cgroup.procs")), append(floors["sweep"], bare("rmdir */"))
 		for _, count := range []int{1_000, 10_000} {
-			plant(scene.PodCgroup(scene.UID(live)), count)
+			plant(fixture.PodCgroup(fixture.UID(live)), count)
 			scans[count] = append(scans[count], measure(b, n, 3, n.Binary, "node", "scan", "-o", "json"))
 			sweeps[count] = append(sweeps[count], measure(b, n, 0, n.Binary, "node", "sweep", "-o", "json"))
 			if removed := lastReport(n).Total("cgroup").Removed; removed != count {

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // stopwatch is this test binary's name when it times a command. On a node that leaves out the cost of getting there.
@@ -56,7 +56,7 @@ func runStopwatchIfAsked() {
 }
 
 // measure runs a command on the node, and insists on its exit code.
-func measure(b *testing.B, n *scene.Node, code int, argv ...string) run {
+func measure(b *testing.B, n *fixture.Node, code int, argv ...string) run {
 	b.Helper()
 	outcome := n.Exec(append([]string{stopwatch}, argv...)...)
 	var r run
@@ -67,8 +67,8 @@ func measure(b *testing.B, n *scene.Node, code int, argv ...string) run {
 }
 
 // lastReport is what the last measured run of swab printed.
-func lastReport(n *scene.Node) scene.Report {
-	return n.Parse(scene.Outcome{Stdout: n.Read(outputFile)})
+func lastReport(n *fixture.Node) fixture.Report {
+	return n.Parse(fixture.Outcome{Stdout: n.Read(outputFile)})
 }
 
 func medianSeconds(runs []run) float64 { return median(runs).Took.Seconds() }

@@ -7,20 +7,20 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
-func showDrain(s *stage, n *scene.Node) {
+func showDrain(s *stage, n *fixture.Node) {
 	say("Now a drain. The ingress is annotated to go first and the log agent, a DaemonSet, last. The database has a budget.")
 	n.Must(n.Pods().DeleteCollection(s.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-	w := scene.Workloads{T: s, Lab: n.Lab, Namespace: metav1.NamespaceDefault}
-	w.Replicas("ingress", 1, scene.Priority("100"))
+	w := fixture.Workloads{T: s, Lab: n.Lab, Namespace: metav1.NamespaceDefault}
+	w.Replicas("ingress", 1, fixture.Priority("100"))
 	w.Replicas("shop", 2)
-	w.Replicas("postgres", 1, scene.Priority("-10"))
-	w.Daemons("logs", scene.Priority("-100"))
+	w.Replicas("postgres", 1, fixture.Priority("-10"))
+	w.Daemons("logs", fixture.Priority("-100"))
 	w.Daemons("network")
 	w.Running("", 6)
-	w.Budget("postgres", scene.MinAvailable("postgres", 1), 1)
+	w.Budget("postgres", fixture.MinAvailable("postgres", 1), 1)
 	n.Await("the earlier pods to go", func() error {
 		pods, err := n.Pods().List(s.ctx, metav1.ListOptions{LabelSelector: "!app"})
 		if err == nil && len(pods.Items) > 0 {
@@ -40,7 +40,7 @@ func showDrain(s *stage, n *scene.Node) {
 }
 
 // asAdmin shows a command with the administrator's credentials as it runs, and insists on its exit code.
-func (s *stage) asAdmin(n *scene.Node, code int, line string) {
+func (s *stage) asAdmin(n *fixture.Node, code int, line string) {
 	fmt.Printf("$ %s\n", line)
 	command := n.Lab.Command(s.ctx, n.Binary, strings.Fields(line)[1:]...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stdout

@@ -5,10 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
-func showStrandedAddresses(s *stage, n *scene.Node) {
+func showStrandedAddresses(s *stage, n *fixture.Node) {
 	say("A change of CNI configuration strands every address of a small subnet, and a new pod cannot start.")
 	blocked, complaint := n.ExhaustAddresses()
 	fmt.Println("kubelet:", complaint)
@@ -20,7 +20,7 @@ func showStrandedAddresses(s *stage, n *scene.Node) {
 	n.DropNetwork("05-small.conflist", "lab")
 }
 
-func showOrphanLoop(s *stage, n *scene.Node) {
+func showOrphanLoop(s *stage, n *fixture.Node) {
 	say("A crash leaves a CSI volume's vol_data.json behind, and the kubelet complains every two seconds, for ever.")
 	uid := n.CauseOrphanLoop()
 	fmt.Println("kubelet:", n.OrphanComplaints(uid)[0])

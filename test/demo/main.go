@@ -10,12 +10,12 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 func main() {
-	scene.Main(func() int {
+	fixture.Main(func() int {
 		binary := flag.String("swab", "", "a build of swab to show, in place of a fresh one")
 		flag.Parse()
 		if err := run(*binary); err != nil {
@@ -32,7 +32,7 @@ func run(binary string) error {
 	return perform(ctx, func(s *stage) {
 		say("Building swab and starting a throwaway cluster. The first run fetches its programs.")
 		if binary == "" {
-			binary = scene.Static(s)
+			binary = fixture.Static(s)
 		}
 		options, noNodes := lab.Options{Nodes: 1, Log: os.Stdout}, lab.CanRunNodes()
 		if noNodes != nil {
@@ -51,7 +51,7 @@ func run(binary string) error {
 			say("The control plane works. Left out: all that needs a node, because " + noNodes.Error() + ".")
 			return
 		}
-		n := scene.On(s, l, binary)
+		n := fixture.On(s, l, binary)
 		showSandboxesAndCgroups(s, n)
 		showStrandedAddresses(s, n)
 		showOrphanLoop(s, n)

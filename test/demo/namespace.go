@@ -3,8 +3,8 @@ package main
 import (
 	"strings"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const widgetDefinition = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
@@ -13,7 +13,7 @@ const widgetDefinition = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomReso
 
 const guardedWidget = `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a, namespace: shop, finalizers: [example.com/cleanup]}}`
 
-func showStuckNamespace(s *stage, n *scene.Node) {
+func showStuckNamespace(s *stage, n *fixture.Node) {
 	create := func(manifest, manager string) error {
 		command := n.Lab.Command(s.ctx, "kubectl", "create", "-f", "-", "--field-manager="+manager)
 		command.Stdin = strings.NewReader("---\n" + manifest)

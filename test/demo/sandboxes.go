@@ -1,17 +1,17 @@
 package main
 
 import (
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
-func showSandboxesAndCgroups(s *stage, n *scene.Node) {
+func showSandboxesAndCgroups(s *stage, n *fixture.Node) {
 	say("Four pods run on the node. Then its kubelet dies, and two of the pods are force-deleted.")
 	pod := n.Start(n.Pod("web"), n.Pod("db"), n.Pod("batch"), n.Pod("worker"))
 	n.Must(n.StopKubelet(s.ctx))
 	n.ForceDelete(pod["batch"], pod["worker"])
 	say("The container of batch exits, and that of worker runs on. A dead container's cgroup is planted in web.")
 	n.EndWorkload(pod["batch"])
-	n.PlantCgroups(scene.PodCgroup(scene.UID(pod["web"])) + "/" + scene.NewID())
+	n.PlantCgroups(fixture.PodCgroup(fixture.UID(pod["web"])) + "/" + fixture.NewID())
 	s.kubectl(n, "get pods")
 	s.onNode(n, 0, "crictl pods")
 

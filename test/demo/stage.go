@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // stage stands where a test would: the first failure ends the demo.
@@ -45,7 +45,7 @@ func perform(ctx context.Context, play func(*stage)) error {
 func say(text string) { fmt.Printf("\n# %s\n", text) }
 
 // onNode shows a command on the node, and insists on its exit code.
-func (s *stage) onNode(n *scene.Node, code int, line string) {
+func (s *stage) onNode(n *fixture.Node, code int, line string) {
 	fmt.Printf("%s$ %s\n", n.Name, line)
 	outcome := n.Exec("sh", "-c", line)
 	fmt.Print(outcome.Stderr, outcome.Stdout)
@@ -54,7 +54,7 @@ func (s *stage) onNode(n *scene.Node, code int, line string) {
 	}
 }
 
-func (s *stage) kubectl(n *scene.Node, args string) {
+func (s *stage) kubectl(n *fixture.Node, args string) {
 	fmt.Printf("$ kubectl %s\n", args)
 	out, err := n.Lab.Command(s.ctx, "kubectl", strings.Fields(args)...).CombinedOutput()
 	fmt.Printf("%s", out)

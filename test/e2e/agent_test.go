@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/swab-gc/swab/api/v1alpha1"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const (
@@ -24,12 +24,12 @@ const (
 	noDelay     = "--startup-delay=0"
 )
 
-func installCRD(t *testing.T, n *scene.Node) {
+func installCRD(t *testing.T, n *fixture.Node) {
 	t.Helper()
 	kubectl(t, n, "apply", "-f", "../../deploy/crds")
 }
 
-func awaitReport(t *testing.T, n *scene.Node, wanted func(v1alpha1.NodeReportStatus) bool) (r v1alpha1.NodeReport) {
+func awaitReport(t *testing.T, n *fixture.Node, wanted func(v1alpha1.NodeReportStatus) bool) (r v1alpha1.NodeReport) {
 	t.Helper()
 	n.Await("the NodeReport", func() error {
 		body, err := n.Lab.Client.CoreV1().RESTClient().Get().AbsPath("/apis/swab.dev/v1alpha1/nodereports", n.Name).
@@ -42,7 +42,7 @@ func awaitReport(t *testing.T, n *scene.Node, wanted func(v1alpha1.NodeReportSta
 	return r
 }
 
-func nodeEvents(t *testing.T, n *scene.Node, reason string) (messages []string) {
+func nodeEvents(t *testing.T, n *fixture.Node, reason string) (messages []string) {
 	t.Helper()
 	events, err := n.Lab.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "source=swab,involvedObject.kind=Node,reason=" + reason})
 	n.Must(err)
@@ -52,26 +52,26 @@ func nodeEvents(t *testing.T, n *scene.Node, reason string) (messages []string) 
 	return messages
 }
 
-func setMode(t *testing.T, n *scene.Node, mode string) {
+func setMode(t *testing.T, n *fixture.Node, mode string) {
 	t.Helper()
 	kubectl(t, n, "label", "--overwrite", "node", n.Name, "swab.dev/mode="+mode)
 }
 
 func TestAgent(t *testing.T) {
 	n := startNode(t, lab.Options{Nodes: 1, Audit: true})
-	live := scene.UID(n.Start(n.Pod("live"))["live"])
+	live := fixture.UID(n.Start(n.Pod("live"))["live"])
 	checkLivePods := watchLivePods(t, n, "live")
 	leak := func() string {
-		path := scene.PodCgroup(live) + "/" + scene.NewID()
+		path := fixture.PodCgroup(live) + "/" + fixture.NewID()
 		n.PlantCgroups(path)
 		return path
 	}
 	first := leak()
 	for range 60 {
-		id := scene.NewID()
-		n.Write(scene.CacheDir+"/lab-"+id+"-eth0", scene.CacheEntry(id))
+		id := fixture.NewID()
+		n.Write(fixture.CacheDir+"/lab-"+id+"-eth0", fixture.CacheEntry(id))
 	}
-	n.Backdate(scene.CacheDir)
+	n.Backdate(fixture.CacheDir)
 	stuck, dir := n.PlantPodDir(csiData, csiMount+"data")
 	agent := n.StartAgent(quickPasses, noDelay)
 
@@ -115,7 +115,7 @@ func TestAgent(t *testing.T) {
 	checkLivePods()
 }
 
-func writesItsReport(t *testing.T, n *scene.Node, agent *scene.Agent, stuck string) {
+func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck string) {
 	t.Log("The report is capped, has the most urgent first, and is not written while nothing changes.")
 	installCRD(t, n)
 	r := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Garbage == 61 && s.Stuck == 1 })
@@ -137,7 +137,7 @@ func writesItsReport(t *testing.T, n *scene.Node, agent *scene.Agent, stuck stri
 	}
 }
 
-func survivesBlindness(t *testing.T, n *scene.Node, agent *scene.Agent) {
+func survivesBlindness(t *testing.T, n *fixture.Node, agent *fixture.Agent) {
 	t.Log("It skips passes while it is blind, says so in the report, and recovers.")
 	n.Must(n.StopRuntime(t.Context()))
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return len(s.Unseen) > 0 && s.Unseen[0].Source == "runtime" })
@@ -153,7 +153,7 @@ func survivesBlindness(t *testing.T, n *scene.Node, agent *scene.Agent) {
 	}
 }
 
-func confirmsBeforeRemoving(t *testing.T, n *scene.Node, unconfirmed string) {
+func confirmsBeforeRemoving(t *testing.T, n *fixture.Node, unconfirmed string) {
 	t.Log("One pass is never enough to remove a thing.")
 	agent := n.StartAgent("-s", "3600", noDelay, "--mode=remove")
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool {
@@ -176,16 +176,16 @@ func confirmsBeforeRemoving(t *testing.T, n *scene.Node, unconfirmed string) {
 func TestAgentInAPod(t *testing.T) {
 	n := startNode(t)
 	installCRD(t, n)
-	scene.Grant(t, n.Lab, scene.DefaultAccount, scene.AgentRules...)
-	pod := n.Create(n.Pod("agent", n.RunsSwab(scene.Static(t), "agent"), func(pod *corev1.Pod) {
+	fixture.Grant(t, n.Lab, fixture.DefaultAccount, fixture.AgentRules...)
+	pod := n.Create(n.Pod("agent", n.RunsSwab(fixture.Static(t), "agent"), func(pod *corev1.Pod) {
 		container := &pod.Spec.Containers[0]
 		container.Env = []corev1.EnvVar{{Name: "SLEEP_INTERVAL", Value: "1"}, {Name: "SWAB_STARTUP_DELAY", Value: "0"}, {Name: "SWAB_MODE", Value: "remove"}, {Name: "SWAB_SKIP", Value: "ipam"}}
 		// The pod has a network of its own, and the agent must listen there.
 		container.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/readyz", Port: intstr.FromInt32(8081)}}}
 	}))
-	n.AwaitPods("", 1, scene.RunningOn(""))
+	n.AwaitPods("", 1, fixture.RunningOn(""))
 	mounts := n.Read("/proc/1/mounts")
-	cgroup := scene.PodCgroup(scene.UID(pod)) + "/" + scene.NewID()
+	cgroup := fixture.PodCgroup(fixture.UID(pod)) + "/" + fixture.NewID()
 	n.PlantCgroups(cgroup)
 	_, dir := n.PlantPodDir(csiData)
 	n.Backdate(dir)
@@ -197,11 +197,11 @@ func TestAgentInAPod(t *testing.T) {
 	})
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Mode == "remove" && len(s.Totals) == 6 })
 
-	inAgent := func(flags ...string) scene.Report {
+	inAgent := func(flags ...string) fixture.Report {
 		command := n.Lab.Command(t.Context(), "kubectl", append([]string{"exec", "agent", "--", "/swab", "node", "sweep", "-o", "json", "--only=ipam", anyAge}, flags...)...)
-		return n.Parse(scene.Exec(t, command))
+		return n.Parse(fixture.Exec(t, command))
 	}
-	n.Write(scene.IPAMDir+"/net/10.9.0.1", scene.NewID())
+	n.Write(fixture.IPAMDir+"/net/10.9.0.1", fixture.NewID())
 	holder := n.Hold("sh", "-c", "exec 9>>/run/swab.lock; flock 9; exec sleep 1d")
 	expectBlind(t, inAgent("--timeout=18s"), "lock", "another process holds it", "the agent's")
 	n.Kill(holder)

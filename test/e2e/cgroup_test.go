@@ -9,11 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
-func burstableSlice(uid string) string { return scene.PodSlice("burstable", uid) }
+func burstableSlice(uid string) string { return fixture.PodSlice("burstable", uid) }
 
 // cgroupPlan is cgroups to plant, and what a scan should make of them.
 type cgroupPlan struct {
@@ -33,7 +33,7 @@ func (p *cgroupPlan) add(name, verdict string, paths ...string) {
 
 // container adds a container with a new id, which takes the place of "ID" in the paths.
 func (p *cgroupPlan) container(verdict string, paths ...string) string {
-	id := scene.NewID()
+	id := fixture.NewID()
 	for i := range paths {
 		paths[i] = strings.ReplaceAll(paths[i], "ID", id)
 	}
@@ -41,9 +41,9 @@ func (p *cgroupPlan) container(verdict string, paths ...string) string {
 	return paths[0]
 }
 
-func (p *cgroupPlan) plant(n *scene.Node) { n.PlantCgroups(append(p.stays, p.gone...)...) }
+func (p *cgroupPlan) plant(n *fixture.Node) { n.PlantCgroups(append(p.stays, p.gone...)...) }
 
-func (p *cgroupPlan) check(t *testing.T, n *scene.Node) {
+func (p *cgroupPlan) check(t *testing.T, n *fixture.Node) {
 	t.Helper()
 	for want, paths := range map[int][]string{0: p.gone, len(n.Hierarchies()): p.stays} {
 		for _, path := range paths {
@@ -65,56 +65,56 @@ func TestCgroupsOfEveryLayout(t *testing.T) {
 	checkLivePods()
 }
 
-func sweepCgroups(t *testing.T, n *scene.Node, pods map[string]*corev1.Pod, kubeletStopped bool) {
+func sweepCgroups(t *testing.T, n *fixture.Node, pods map[string]*corev1.Pod, kubeletStopped bool) {
 	const containerGone, podGone = "garbage ContainerGone", "garbage PodGone"
-	live := scene.UID(pods["live"])
+	live := fixture.UID(pods["live"])
 	// What an earlier round had to leave is still reported.
 	plan := &cgroupPlan{}
 	for _, f := range n.Scan("--only=cgroup").Findings {
 		plan.add(f.Name, f.Verdict+" "+f.Reason)
 	}
 
-	plan.container(containerGone, scene.PodCgroup(live)+"/ID")
-	plan.container(containerGone, scene.PodCgroup(live)+"/crio-ID", scene.PodCgroup(live)+"/crio-ID/container", scene.PodCgroup(live)+"/crio-conmon-ID")
+	plan.container(containerGone, fixture.PodCgroup(live)+"/ID")
+	plan.container(containerGone, fixture.PodCgroup(live)+"/crio-ID", fixture.PodCgroup(live)+"/crio-ID/container", fixture.PodCgroup(live)+"/crio-conmon-ID")
 	plan.container(containerGone, burstableSlice(live)+"/cri-containerd-ID.scope")
 	plan.container(containerGone, burstableSlice(live)+"/docker-ID.scope")
 	plan.container(containerGone, burstableSlice(live)+"/crio-ID.scope", "system.slice/crio-conmon-ID.scope")
 	plan.container(containerGone, "pids/"+burstableSlice(live)+"/crio-ID.scope")
-	plan.container(containerGone, "system.slice/containerd.service/"+scene.PodUnit("kubepods-burstable", live)+":cri-containerd:ID")
+	plan.container(containerGone, "system.slice/containerd.service/"+fixture.PodUnit("kubepods-burstable", live)+":cri-containerd:ID")
 	own := []func(string) string{
 		func(uid string) string { return "kubepods/besteffort/pod" + uid },
 		func(uid string) string { return "kubepods/pod" + uid },
 	}
-	otherDrivers := []func(string) string{burstableSlice, func(uid string) string { return "kubepods.slice/" + scene.PodUnit("kubepods", uid) }}
+	otherDrivers := []func(string) string{burstableSlice, func(uid string) string { return "kubepods.slice/" + fixture.PodUnit("kubepods", uid) }}
 	if lab.Virtual() {
 		own, otherDrivers = otherDrivers, own
 	}
 	layouts := append(slices.Clip(otherDrivers),
 		func(uid string) string { return "pids/" + burstableSlice(uid) },
 		func(uid string) string {
-			return "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/" + scene.PodUnit("kubelet-kubepods-besteffort", uid)
+			return "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/" + fixture.PodUnit("kubelet-kubepods-besteffort", uid)
 		})
 	if kubeletStopped { // A running kubelet would clear these at once.
 		layouts = append(layouts, own...)
-		waiting := scene.UID(n.Create(n.Pod("waiting")))
-		plan.add("pod"+waiting, "", scene.PodCgroup(waiting))
+		waiting := fixture.UID(n.Create(n.Pod("waiting")))
+		plan.add("pod"+waiting, "", fixture.PodCgroup(waiting))
 	}
 	for _, layout := range layouts {
-		uid := scene.NewUID()
-		plan.add("pod"+uid, podGone, layout(uid), layout(uid)+"/"+scene.NewID())
+		uid := fixture.NewUID()
+		plan.add("pod"+uid, podGone, layout(uid), layout(uid)+"/"+fixture.NewID())
 	}
 
-	busyContainer := plan.container("stuck ProcessesLeft", scene.PodCgroup(live)+"/crio-ID/container")
+	busyContainer := plan.container("stuck ProcessesLeft", fixture.PodCgroup(live)+"/crio-ID/container")
 	busyConmon := plan.container("stuck ProcessesLeft", "system.slice/crio-conmon-ID.scope", burstableSlice(live)+"/crio-ID.scope")
-	plan.container("keep OptedOut", scene.PodCgroup(scene.UID(pods["opted-out"]))+"/ID")
-	plan.container("", "system.slice/docker-ID.scope", "docker/ID/kubepods/pod"+scene.NewUID())
-	plan.add("nested/kubepods", "keep OtherKubelet", "nested/kubepods/pod"+scene.NewUID())
-	plan.add("", "", scene.PodCgroup(live)+"/"+n.Sandbox(pods["live"])+"/kubepods/pod"+scene.NewUID())
+	plan.container("keep OptedOut", fixture.PodCgroup(fixture.UID(pods["opted-out"]))+"/ID")
+	plan.container("", "system.slice/docker-ID.scope", "docker/ID/kubepods/pod"+fixture.NewUID())
+	plan.add("nested/kubepods", "keep OtherKubelet", "nested/kubepods/pod"+fixture.NewUID())
+	plan.add("", "", fixture.PodCgroup(live)+"/"+n.Sandbox(pods["live"])+"/kubepods/pod"+fixture.NewUID())
 	// With mismatched drivers a pod's slice looks empty while its processes run elsewhere.
-	displacedUID := scene.NewUID()
-	displaced := "system.slice/containerd.service/" + scene.PodUnit("kubepods-burstable", displacedUID) + ":cri-containerd:" + scene.NewID()
+	displacedUID := fixture.NewUID()
+	displaced := "system.slice/containerd.service/" + fixture.PodUnit("kubepods-burstable", displacedUID) + ":cri-containerd:" + fixture.NewID()
 	plan.add("pod"+displacedUID, "stuck ProcessesLeft", otherDrivers[0](displacedUID), displaced)
-	young := plan.container("keep TooYoung", scene.PodCgroup(live)+"/ID")
+	young := plan.container("keep TooYoung", fixture.PodCgroup(live)+"/ID")
 	plan.plant(n)
 	n.Occupy(busyContainer)
 	n.Occupy(busyConmon)

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/api/v1alpha1"
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const (
@@ -35,18 +35,18 @@ func identities(pods []corev1.Pod) (ids []string) {
 }
 
 // watchPods gives a check that these pods are neither replaced nor restarted.
-func watchPods(t *testing.T, n *scene.Node, selector string, count int, prefix string) func() {
+func watchPods(t *testing.T, n *fixture.Node, selector string, count int, prefix string) func() {
 	t.Helper()
-	before := identities(n.AwaitPods(selector, count, scene.RunningOn(prefix)))
+	before := identities(n.AwaitPods(selector, count, fixture.RunningOn(prefix)))
 	return func() {
 		t.Helper()
-		if diff := cmp.Diff(before, identities(n.AwaitPods(selector, count, scene.RunningOn("")))); diff != "" {
+		if diff := cmp.Diff(before, identities(n.AwaitPods(selector, count, fixture.RunningOn("")))); diff != "" {
 			t.Errorf("the pods of %q changed:\n%s", selector, diff)
 		}
 	}
 }
 
-func awaitWaiting(n *scene.Node, agent *scene.Agent, what string) {
+func awaitWaiting(n *fixture.Node, agent *fixture.Agent, what string) {
 	n.Await("repair to wait for "+what, func() error {
 		if lines := agent.Log(waiting); len(lines) == 0 || lines[len(lines)-1].For != what {
 			return fmt.Errorf("the log is %s", &agent.Stderr)
@@ -74,12 +74,12 @@ func TestRepairAfterARebootOnAFallbackNetwork(t *testing.T) {
 	n.StartStatic(n.Pod("static", labelled("app", "static")))
 	kubectl(t, n, "create", "poddisruptionbudget", "guarded", "--selector=app=guarded", "--min-available=1")
 	const others, onPodNetwork = "app in (opted-out, typha, swab, bare, static)", "app, app notin (on-host, late)"
-	n.AwaitPods(onPodNetwork, 8, scene.RunningOn(scene.CalicoPrefix))
+	n.AwaitPods(onPodNetwork, 8, fixture.RunningOn(fixture.CalicoPrefix))
 	n.AwaitPhase("finished", corev1.PodSucceeded)
 
 	n.UseFallback()
 	n.Must(n.Reboot(t.Context()))
-	checkAll := watchPods(t, n, onPodNetwork, 8, scene.FallbackPrefix)
+	checkAll := watchPods(t, n, onPodNetwork, 8, fixture.FallbackPrefix)
 	checkOthers, checkGuarded := watchPods(t, n, others, 5, ""), watchPods(t, n, "app=guarded", 1, "")
 	n.SetCNIReady(false)
 
@@ -104,7 +104,7 @@ func TestRepairAfterARebootOnAFallbackNetwork(t *testing.T) {
 	}
 	agent.Stop()
 	n.Deploy("late", 1)
-	checkWellWired := watchPods(t, n, "app=late", 1, scene.CalicoPrefix)
+	checkWellWired := watchPods(t, n, "app=late", 1, fixture.CalicoPrefix)
 
 	t.Log("The default and off touch nothing, even with --mode=remove.")
 	agent = n.StartAgent(repairFlags("--mode=remove")...)
@@ -119,7 +119,7 @@ func TestRepairAfterARebootOnAFallbackNetwork(t *testing.T) {
 
 	t.Log("An agent that starts after the CNI turned ready evicts, and a budget holds.")
 	agent = n.StartAgent(repairFlags("--mode=remove", "--cni-repair=evict")...)
-	checkRepaired := watchPods(t, n, "app=web", 2, scene.CalicoPrefix)
+	checkRepaired := watchPods(t, n, "app=web", 2, fixture.CalicoPrefix)
 	expectText(t, agent.AwaitLog("could not remove", 1)[0].Error, "disruption budget")
 	checkGuarded()
 	agent.Stop()
@@ -127,7 +127,7 @@ func TestRepairAfterARebootOnAFallbackNetwork(t *testing.T) {
 	t.Log("A delete goes past the budget, and a longer plugin chain marks nothing.")
 	n.ConfigureCalico("kubernetes", `, {"type": "loopback"}`)
 	agent = n.StartAgent(repairFlags("--mode=remove", "--cni-repair=delete")...)
-	n.AwaitPods("app=guarded", 1, scene.RunningOn(scene.CalicoPrefix))
+	n.AwaitPods("app=guarded", 1, fixture.RunningOn(fixture.CalicoPrefix))
 	agent.AwaitMetric(miswiredPods, 0)
 	agent.Stop()
 	if lines := agent.Log("removed"); len(lines) != 1 || !strings.HasPrefix(lines[0].Pod, "default/guarded") {
@@ -145,26 +145,26 @@ func TestRepairByCalicosAnnotations(t *testing.T) {
 			n := startNode(t)
 			n.InstallCalico(datastore)
 			n.Deploy("healthy", 1)
-			checkHealthy := watchPods(t, n, "app=healthy", 1, scene.CalicoPrefix)
+			checkHealthy := watchPods(t, n, "app=healthy", 1, fixture.CalicoPrefix)
 			n.UseFallback()
 			for name, annotations := range map[string]map[string]string{
 				"missing": {"cni.projectcalico.org/ipv4pools": `["default"]`},
 				"blank":   {"cni.projectcalico.org/podIP": ""},
-				"stale":   {"cni.projectcalico.org/podIP": "10.252.0.99/32", "cni.projectcalico.org/containerID": scene.NewID()},
+				"stale":   {"cni.projectcalico.org/podIP": "10.252.0.99/32", "cni.projectcalico.org/containerID": fixture.NewID()},
 			} {
 				n.Deploy(name, 1, func(pod *corev1.Pod) { pod.Annotations = annotations })
 			}
 			const miswired = "app in (missing, blank, stale)"
-			checkMiswired := watchPods(t, n, miswired, 3, scene.FallbackPrefix)
+			checkMiswired := watchPods(t, n, miswired, 3, fixture.FallbackPrefix)
 			n.DropFallback()
 			// A power cut leaves the cache's files empty.
-			n.Sh(`truncate -s 0 "$1"/*`, scene.CacheDir)
+			n.Sh(`truncate -s 0 "$1"/*`, fixture.CacheDir)
 			// Readiness is stamped in whole seconds, and must come after the sandboxes.
 			n.Sh(`now=$(date +%s); until [ "$(date +%s)" != "$now" ]; do sleep 0.1; done`)
 			n.SetCNIReady(true)
 			agent := n.StartAgent(repairFlags("--mode=remove", "--cni-repair=evict")...)
 			if datastore == "kubernetes" {
-				n.AwaitPods(miswired, 3, scene.RunningOn(scene.CalicoPrefix))
+				n.AwaitPods(miswired, 3, fixture.RunningOn(fixture.CalicoPrefix))
 			} else {
 				agent.AwaitMetric(`swab_node_findings{kind="cni",verdict="unknown"}`, 4)
 				checkMiswired()
@@ -182,9 +182,9 @@ func TestRepairStopsWhenItDoesNotHelp(t *testing.T) {
 	n.SetCNIReady(true)
 	n.UseFallback()
 	n.Deploy("web", 3, func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Spec.Tolerations = "", nil })
-	original := identities(n.AwaitPods("app=web", 3, scene.RunningOn(scene.FallbackPrefix)))
+	original := identities(n.AwaitPods("app=web", 3, fixture.RunningOn(fixture.FallbackPrefix)))
 	n.DropFallback()
-	flags := repairFlags("--mode=remove", "--cni-repair=delete", "--cni-network="+scene.CalicoNetwork, "--cni-pod-selector=k8s-app=calico-node")
+	flags := repairFlags("--mode=remove", "--cni-repair=delete", "--cni-network="+fixture.CalicoNetwork, "--cni-pod-selector=k8s-app=calico-node")
 
 	// The cordon holds the first replacement back until the fallback has returned.
 	kubectl(t, n, "cordon", n.Name)
@@ -193,11 +193,11 @@ func TestRepairStopsWhenItDoesNotHelp(t *testing.T) {
 	agent.Kill()
 	n.UseFallback()
 	kubectl(t, n, "uncordon", n.Name)
-	now := identities(n.AwaitPods("app=web", 3, scene.RunningOn(scene.FallbackPrefix)))
+	now := identities(n.AwaitPods("app=web", 3, fixture.RunningOn(fixture.FallbackPrefix)))
 	if replaced := slices.DeleteFunc(now, func(id string) bool { return slices.Contains(original, id) }); len(replaced) != 1 {
 		t.Errorf("repair began with %q, not with one pod", replaced)
 	}
-	checkUntouched := watchPods(t, n, "app=web", 3, scene.FallbackPrefix)
+	checkUntouched := watchPods(t, n, "app=web", 3, fixture.FallbackPrefix)
 	n.DropFallback()
 
 	for range 2 {
@@ -214,7 +214,7 @@ func TestRepairStopsWhenItDoesNotHelp(t *testing.T) {
 	t.Log("It resumes once a new pod shows that the CNI works.")
 	agent = n.StartAgent(flags...)
 	n.Start(n.Pod("proof"))
-	n.AwaitPods("app=web", 3, scene.RunningOn(scene.CalicoPrefix))
+	n.AwaitPods("app=web", 3, fixture.RunningOn(fixture.CalicoPrefix))
 	agent.AwaitMetric(halted, 0)
 	agent.Stop()
 }

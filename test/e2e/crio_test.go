@@ -14,7 +14,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/swab-gc/swab/internal/node/cri/critest"
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const (
@@ -39,7 +39,7 @@ func serveCRIOIfAsked() {
 	select {}
 }
 
-func startCRIO(n *scene.Node, state critest.State) {
+func startCRIO(n *fixture.Node, state critest.State) {
 	state.Name = "cri-o"
 	encoded, err := json.Marshal(state)
 	n.Must(err)
@@ -49,7 +49,7 @@ func startCRIO(n *scene.Node, state critest.State) {
 }
 
 // nameSocket edits the kubelet's configuration. An empty path leaves the socket unnamed.
-func nameSocket(n *scene.Node, path string) {
+func nameSocket(n *fixture.Node, path string) {
 	n.Sh(`sed -i "s|^containerRuntimeEndpoint:.*|containerRuntimeEndpoint: $2|" "$1"`, kubeletConfig, path)
 }
 
@@ -60,10 +60,10 @@ func TestCRIOShapes(t *testing.T) {
 	state := critest.State{Info: map[string]string{}, StopErrors: map[string]string{}}
 	plan, pins := &cgroupPlan{}, map[string]string{}
 	addPod := func(name, uid, network string, containerState runtimeapi.ContainerState) (sandbox, containerCgroup string) {
-		s := critest.Sandbox(scene.NewID(), uid, name, time.Now().Add(-time.Hour))
-		c := critest.Container(scene.NewID(), s, containerState)
+		s := critest.Sandbox(fixture.NewID(), uid, name, time.Now().Add(-time.Hour))
+		c := critest.Container(fixture.NewID(), s, containerState)
 		state.Sandboxes, state.Containers = append(state.Sandboxes, s), append(state.Containers, c)
-		pins[s.Id] = scene.NewUID()
+		pins[s.Id] = fixture.NewUID()
 		pin := "/var/run/netns/" + pins[s.Id]
 		n.Sh(`mkdir -p /run/netns; touch "$1"; unshare $2 mount --bind /proc/self/ns/net "$1"`, pin, network)
 		state.Info[s.Id] = fmt.Sprintf(`{"runtimeSpec": {"linux": {"namespaces": [{"type": "network", "path": %q}]}}}`, pin)
@@ -78,14 +78,14 @@ func TestCRIOShapes(t *testing.T) {
 		return s.Id, paths[0]
 	}
 	const running, exited = runtimeapi.ContainerState_CONTAINER_RUNNING, runtimeapi.ContainerState_CONTAINER_EXITED
-	live := scene.UID(n.Create(n.Pod("live")))
+	live := fixture.UID(n.Create(n.Pod("live")))
 	_, liveCgroup := addPod("live", live, "--net", running)
-	orphan, _ := addPod("orphan", scene.NewUID(), "--net", exited)
-	orphanOnHost, _ := addPod("orphan-on-host", scene.NewUID(), "", exited)
+	orphan, _ := addPod("orphan", fixture.NewUID(), "--net", exited)
+	orphanOnHost, _ := addPod("orphan-on-host", fixture.NewUID(), "", exited)
 	// Under Kata or gVisor no process of the node shows that a container runs.
-	inVM, _ := addPod("in-vm", scene.NewUID(), "--net", running)
-	lingering, lingeringCgroup := addPod("lingering", scene.NewUID(), "--net", exited)
-	unstoppable, _ := addPod("unstoppable", scene.NewUID(), "--net", exited)
+	inVM, _ := addPod("in-vm", fixture.NewUID(), "--net", running)
+	lingering, lingeringCgroup := addPod("lingering", fixture.NewUID(), "--net", exited)
+	unstoppable, _ := addPod("unstoppable", fixture.NewUID(), "--net", exited)
 	state.StopErrors[unstoppable] = "failed to destroy network for pod sandbox"
 	plan.container("garbage ContainerGone", "pids/"+burstableSlice(live)+"/crio-ID.scope", "system.slice/crio-conmon-ID.scope")
 	plan.plant(n)
@@ -111,10 +111,10 @@ func TestCRIOShapes(t *testing.T) {
 func TestKeepsPinsWhenTheRuntimeCannotSayWhichItUses(t *testing.T) {
 	n := startNode(t)
 	n.Must(n.StopKubelet(t.Context()))
-	silent := critest.Sandbox(scene.NewID(), scene.UID(n.Create(n.Pod("live"))), "live", time.Now())
+	silent := critest.Sandbox(fixture.NewID(), fixture.UID(n.Create(n.Pod("live"))), "live", time.Now())
 	startCRIO(n, critest.State{Sandboxes: []*runtimeapi.PodSandbox{silent}})
 	nameSocket(n, crioSocket)
-	pin := scene.NewUID()
+	pin := fixture.NewUID()
 	n.Sh(`ip netns add "$1"`, pin)
 	r := n.Sweep(anyAge)
 	expect(t, r, "netns", findings{pin: "unknown PinsUnknown"})

@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // elsewhere hides all that swab needs of the node, and keeps the credentials where only the caller sees them.
@@ -19,7 +19,7 @@ const elsewhere = `mount -t tmpfs tmpfs /root; cp "$1" /root/config; cd /root; s
 for dir in /var/lib/kubelet /etc/kubernetes /run /sys/fs/cgroup; do mount -t tmpfs tmpfs $dir; done
 hostname elsewhere; exec "$@"`
 
-func kubectl(t *testing.T, n *scene.Node, args ...string) {
+func kubectl(t *testing.T, n *fixture.Node, args ...string) {
 	t.Helper()
 	out, err := n.Lab.Command(t.Context(), "kubectl", args...).CombinedOutput()
 	if err != nil {
@@ -27,9 +27,9 @@ func kubectl(t *testing.T, n *scene.Node, args ...string) {
 	}
 }
 
-func grant(t *testing.T, n *scene.Node, subject, verbs, resource string) {
+func grant(t *testing.T, n *fixture.Node, subject, verbs, resource string) {
 	t.Helper()
-	name := "swab-" + scene.NewID()[:6]
+	name := "swab-" + fixture.NewID()[:6]
 	kubectl(t, n, "create", "clusterrole", name, "--verb="+verbs, "--resource="+resource)
 	kubectl(t, n, "create", "clusterrolebinding", name, "--clusterrole="+name, subject)
 }
@@ -41,26 +41,26 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 		pod.Spec.HostPID = true
 		pod.Spec.Containers[0].Command = []string{"sh", "-c", `printf '#!/bin/sh\nsleep 1d; :\n' >/kubelet; chmod +x /kubelet; exec /kubelet --kubeconfig=/x`}
 	})
-	live := scene.UID(n.Start(impostor)["impostor"])
-	sweepsALeak := func(t *testing.T, sweep func(*scene.Node) scene.Report) {
+	live := fixture.UID(n.Start(impostor)["impostor"])
+	sweepsALeak := func(t *testing.T, sweep func(*fixture.Node) fixture.Report) {
 		t.Helper()
-		n, id := n.For(t), scene.NewID()
-		n.PlantCgroups(scene.PodCgroup(live) + "/" + id)
+		n, id := n.For(t), fixture.NewID()
+		n.PlantCgroups(fixture.PodCgroup(live) + "/" + id)
 		r := sweep(n)
 		expect(t, r, "cgroup", findings{id: "garbage ContainerGone removed"})
 		expectExit(t, r, 0)
 	}
 	fromAnywhere := func(kubelet string) {
 		t.Run(kubelet+"/with no flags", func(t *testing.T) {
-			sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Sweep() })
+			sweepsALeak(t, func(n *fixture.Node) fixture.Report { return n.Sweep() })
 		})
 		t.Run(kubelet+"/with every flag", func(t *testing.T) {
-			sweepsALeak(t, func(n *scene.Node) scene.Report {
+			sweepsALeak(t, func(n *fixture.Node) fixture.Report {
 				return n.Sweep("--node-name=node1", "--kubelet-root=/var/lib/kubelet/", "--runtime-endpoint=unix:///var"+lab.RuntimeSocket, "--kubeconfig="+n.Lab.Kubeconfig)
 			})
 		})
 		t.Run(kubelet+"/from namespaces of its own", func(t *testing.T) {
-			sweepsALeak(t, func(n *scene.Node) scene.Report {
+			sweepsALeak(t, func(n *fixture.Node) fixture.Report {
 				return n.Parse(n.Exec("unshare", "--mount", "--uts", "--net", "--cgroup", "sh", "-ec", elsewhere, "sh", n.Lab.Kubeconfig,
 					n.Binary, "node", "sweep", "-o", "json", "--kubeconfig=config"))
 			})
@@ -80,7 +80,7 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 	})
 	t.Run("from a pod, under its ServiceAccount", func(t *testing.T) {
 		// This is the pod that "kubectl debug node --profile=sysadmin" makes.
-		sweepsALeak(t, func(n *scene.Node) scene.Report {
+		sweepsALeak(t, func(n *fixture.Node) fixture.Report {
 			r := n.Parse(sweepFromPod(t, n, "debug"))
 			expectText(t, r.Stderr, "the kubelet's credentials are used")
 			return r
@@ -88,23 +88,23 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 		grant(t, n, "--serviceaccount=default:default", "get", "nodes")
 		expectBlind(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "list on pods")
 		grant(t, n, "--serviceaccount=default:default", "list", "pods")
-		sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Parse(sweepFromPod(t, n, "allowed")) })
+		sweepsALeak(t, func(n *fixture.Node) fixture.Report { return n.Parse(sweepFromPod(t, n, "allowed")) })
 	})
 	fromAnywhere("kubelet running")
 	n.Must(n.StopKubelet(t.Context()))
 	fromAnywhere("kubelet stopped")
 	t.Run("after a reboot that the kubelet has not reported", func(t *testing.T) {
 		n.For(t).Must(n.Reboot(t.Context()))
-		sweepsALeak(t, func(n *scene.Node) scene.Report { return n.Sweep() })
+		sweepsALeak(t, func(n *fixture.Node) fixture.Report { return n.Sweep() })
 	})
 }
 
 // sweepFromPod runs swab in a privileged pod that has no mount of the node but the binary.
-func sweepFromPod(t *testing.T, n *scene.Node, name string) scene.Outcome {
+func sweepFromPod(t *testing.T, n *fixture.Node, name string) fixture.Outcome {
 	t.Helper()
-	pod := n.Create(n.Pod(name, runOnce(), n.RunsSwab(scene.Static(t), "node", "sweep", "-o", "json")))
+	pod := n.Create(n.Pod(name, runOnce(), n.RunsSwab(fixture.Static(t), "node", "sweep", "-o", "json")))
 	ended := n.AwaitPhase(name, corev1.PodSucceeded, corev1.PodFailed)
-	outcome := scene.Outcome{Code: int(ended.Status.ContainerStatuses[0].State.Terminated.ExitCode)}
+	outcome := fixture.Outcome{Code: int(ended.Status.ContainerStatuses[0].State.Terminated.ExitCode)}
 	for line := range strings.Lines(n.Read(fmt.Sprintf("/var/log/pods/default_%s_%s/main/0.log", name, pod.UID))) {
 		if fields := strings.SplitN(line, " ", 4); fields[1] == "stdout" {
 			outcome.Stdout += fields[3]

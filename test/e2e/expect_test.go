@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const anyAge = "--min-age=0"
@@ -21,7 +21,7 @@ const anyAge = "--min-age=0"
 type findings map[string]string
 
 // expect compares all findings of one kind, so that one too many fails as well.
-func expect(t *testing.T, r scene.Report, kind string, want findings) {
+func expect(t *testing.T, r fixture.Report, kind string, want findings) {
 	t.Helper()
 	got := findings{}
 	for _, f := range r.Findings {
@@ -34,7 +34,7 @@ func expect(t *testing.T, r scene.Report, kind string, want findings) {
 	}
 }
 
-func expectExit(t *testing.T, r scene.Report, want int) {
+func expectExit(t *testing.T, r fixture.Report, want int) {
 	t.Helper()
 	if r.Code != want {
 		t.Errorf("exit %d, want %d\n%s%s", r.Code, want, r.Stdout, r.Stderr)
@@ -87,7 +87,7 @@ func (f findings) kept() findings {
 
 // watchLivePods gives a check that pods still run the same containers. It needs the kubelet, and proves
 // through a new pod that the kubelet has looked at the node since.
-func watchLivePods(t *testing.T, n *scene.Node, names ...string) (check func()) {
+func watchLivePods(t *testing.T, n *fixture.Node, names ...string) (check func()) {
 	t.Helper()
 	describe := func() (states []string) {
 		for _, name := range names {
@@ -103,7 +103,7 @@ func watchLivePods(t *testing.T, n *scene.Node, names ...string) (check func()) 
 	expectText(t, strings.Join(before, "\n"), "running true")
 	return func() {
 		t.Helper()
-		n.Start(n.Pod("probe-" + scene.NewID()[:6]))
+		n.Start(n.Pod("probe-" + fixture.NewID()[:6]))
 		if diff := cmp.Diff(before, describe()); diff != "" {
 			t.Errorf("live pods were disturbed:\n%s", diff)
 		}
@@ -112,12 +112,12 @@ func watchLivePods(t *testing.T, n *scene.Node, names ...string) (check func()) 
 
 // fileVerdicts is files to plant, and what a scan should make of them.
 type fileVerdicts struct {
-	n     *scene.Node
+	n     *fixture.Node
 	want  findings
 	paths map[string]string
 }
 
-func newFileVerdicts(n *scene.Node) *fileVerdicts {
+func newFileVerdicts(n *fixture.Node) *fileVerdicts {
 	return &fileVerdicts{n: n, paths: map[string]string{}}
 }
 
@@ -126,7 +126,7 @@ func (v *fileVerdicts) note(name, path, verdict string) {
 }
 
 // sweep checks a scan, a sweep, and that exactly the garbage has gone.
-func (v *fileVerdicts) sweep(t *testing.T, kind string, code int, flags ...string) scene.Report {
+func (v *fileVerdicts) sweep(t *testing.T, kind string, code int, flags ...string) fixture.Report {
 	t.Helper()
 	flags = append(flags, "--only="+kind)
 	expect(t, v.n.Scan(flags...), kind, v.want)

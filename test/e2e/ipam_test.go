@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func TestAPodStartsOnceStrandedAddressesAreFreed(t *testing.T) {
@@ -50,24 +50,24 @@ func TestReservations(t *testing.T) {
 
 	v := newFileVerdicts(n)
 	wired := func(name, verdict string) {
-		v.note("lab/"+pod[name].Status.PodIP, scene.IPAMDir+"/lab/"+pod[name].Status.PodIP, verdict)
+		v.note("lab/"+pod[name].Status.PodIP, fixture.IPAMDir+"/lab/"+pod[name].Status.PodIP, verdict)
 	}
 	wired("live", "")
 	wired("finishing", "garbage SandboxStopped")
 	wired("restarted", "garbage SandboxStopped")
 	wired("unlisted", "keep StillReported")
 	plant := func(name, content, verdict string) {
-		n.Write(scene.IPAMDir+"/"+name, content)
-		v.note(name, scene.IPAMDir+"/"+name, verdict)
+		n.Write(fixture.IPAMDir+"/"+name, content)
+		v.note(name, fixture.IPAMDir+"/"+name, verdict)
 	}
-	gone := func() string { return scene.NewID() + "\r\neth0" }
+	gone := func() string { return fixture.NewID() + "\r\neth0" }
 	plant("net/10.9.0.1", gone(), "garbage SandboxGone")
-	plant("net/10.9.0.2", scene.NewID(), "garbage SandboxGone")
+	plant("net/10.9.0.2", fixture.NewID(), "garbage SandboxGone")
 	plant("net/10.9.0.3", "", "garbage Damaged")
 	plant("net/fd00::4", gone(), "garbage SandboxGone")
 	plant("net/10.9.0.5", "nomad-task\r\neth0", "keep NotKubernetes")
-	podman := scene.NewID()
-	n.Write(scene.CacheDir+"/net-"+podman+"-eth0", fmt.Sprintf(`{"kind":"cniCacheV1","containerId":%q}`, podman))
+	podman := fixture.NewID()
+	n.Write(fixture.CacheDir+"/net-"+podman+"-eth0", fmt.Sprintf(`{"kind":"cniCacheV1","containerId":%q}`, podman))
 	plant("net/10.9.0.6", podman+"\r\neth0", "keep NotKubernetes")
 	plant("net/10.9.0.7", strings.Repeat("a", 1<<20), "unknown Unreadable")
 	plant("net/10.9.0.8", "\x1b[2J{}", "unknown Unreadable")
@@ -77,12 +77,12 @@ func TestReservations(t *testing.T) {
 	plant("net/10.9.0.11", gone(), "keep InUse")
 	n.Sh(`ip addr add 10.9.0.9/32 dev lo; ip netns add other; ip -n other link set lo up; ip -n other addr add fd00::a/128 dev lo`)
 	n.Hold("unshare", "--net", "sh", "-ec", "ip addr add 10.9.0.11/32 dev lo; exec sleep 1d")
-	n.Sh(`mkfifo "$1"`, scene.IPAMDir+"/net/10.9.0.12")
-	v.note("net/10.9.0.12", scene.IPAMDir+"/net/10.9.0.12", "unknown Unreadable")
+	n.Sh(`mkfifo "$1"`, fixture.IPAMDir+"/net/10.9.0.12")
+	v.note("net/10.9.0.12", fixture.IPAMDir+"/net/10.9.0.12", "unknown Unreadable")
 	n.Write("/etc/cni/net.d/90-moved.conf", `{"name": "moved", "type": "ptp", "ipam": {"type": "host-local", "dataDir": "/opt/ipam"}}`)
 	n.Write("/opt/ipam/moved/10.9.1.1", gone())
 	v.note("moved/10.9.1.1", "/opt/ipam/moved/10.9.1.1", "garbage SandboxGone")
-	n.Backdate(scene.IPAMDir, "/opt/ipam")
+	n.Backdate(fixture.IPAMDir, "/opt/ipam")
 	plant("net/10.9.0.13", gone(), "keep TooYoung")
 	v.sweep(t, "ipam", 1)
 

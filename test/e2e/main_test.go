@@ -6,21 +6,21 @@ package e2e
 import (
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 func TestMain(m *testing.M) {
 	serveCRIOIfAsked()
-	scene.Main(m.Run)
+	fixture.Main(m.Run)
 }
 
 // startNode gives a test a cluster of its own, and the first node of that.
-func startNode(t *testing.T, options ...lab.Options) *scene.Node {
+func startNode(t *testing.T, options ...lab.Options) *fixture.Node {
 	t.Helper()
 	labtest.RequireNodes(t)
 	t.Parallel()
-	binary := scene.Checked(t)
-	return scene.On(t, labtest.Start(t, append(options, lab.Options{Nodes: 1})[0]), binary)
+	binary := fixture.Checked(t)
+	return fixture.On(t, labtest.Start(t, append(options, lab.Options{Nodes: 1})[0]), binary)
 }

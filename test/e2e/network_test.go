@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func TestCacheEntriesAndPins(t *testing.T) {
@@ -20,29 +20,29 @@ func TestCacheEntriesAndPins(t *testing.T) {
 		n := n.For(t)
 		v := newFileVerdicts(n)
 		plant := func(path, content, verdict string) {
-			id := scene.NewID()
+			id := fixture.NewID()
 			path = strings.ReplaceAll(path, "ID", id)
 			n.Write(path, strings.ReplaceAll(content, "ID\"", id+"\""))
 			v.note(path[strings.LastIndex(path, "/")+1:], path, verdict)
 		}
-		entry := strings.Replace(scene.CacheEntry("ID"), "K8S_POD_UID", "IGNORED", 1)
-		plant(scene.CacheDir+"/a-dashed-name-ID-eth0", entry, "garbage SandboxGone")
-		plant(scene.CacheDir+"/lab-ID-eth0", "", "garbage Damaged")
-		plant(scene.CacheDir+"/lab-ID-eth0", entry[:60], "garbage Damaged")
-		plant(scene.CacheDir+"/lab-ID-eth0", strings.Repeat(" ", 2<<20), "garbage Damaged")
-		plant(scene.CacheDir+"/\x1b[2J\n", "", "garbage Damaged")
+		entry := strings.Replace(fixture.CacheEntry("ID"), "K8S_POD_UID", "IGNORED", 1)
+		plant(fixture.CacheDir+"/a-dashed-name-ID-eth0", entry, "garbage SandboxGone")
+		plant(fixture.CacheDir+"/lab-ID-eth0", "", "garbage Damaged")
+		plant(fixture.CacheDir+"/lab-ID-eth0", entry[:60], "garbage Damaged")
+		plant(fixture.CacheDir+"/lab-ID-eth0", strings.Repeat(" ", 2<<20), "garbage Damaged")
+		plant(fixture.CacheDir+"/\x1b[2J\n", "", "garbage Damaged")
 		plant("/var/lib/cni/multus/ID", `[{"Name": "delegate"}]`, "garbage SandboxGone")
 		plant("/var/lib/cni/multus/results/macvlan-ID-net1", entry, "garbage SandboxGone")
 		plant("/var/lib/cni/cache/results/lab-ID-eth0", entry, "garbage SandboxGone")
-		plant(scene.CacheDir+"/second-"+live+"-net1", "", "")
-		plant(scene.CacheDir+"/misnamed", scene.CacheEntry(live), "")
-		plant(scene.CacheDir+"/podman-ID-eth0", `{"kind":"cniCacheV1","containerId":"ID"}`, "keep NotKubernetes")
-		plant(scene.CacheDir+"/lab-ID-eth0", strings.Replace(entry, "{", fmt.Sprintf(`{"netns":%q,`, networkPin(n, live)), 1), "keep InUse")
-		plant(scene.CacheDir+"/notes.txt", "somebody's", "keep NotKubernetes")
+		plant(fixture.CacheDir+"/second-"+live+"-net1", "", "")
+		plant(fixture.CacheDir+"/misnamed", fixture.CacheEntry(live), "")
+		plant(fixture.CacheDir+"/podman-ID-eth0", `{"kind":"cniCacheV1","containerId":"ID"}`, "keep NotKubernetes")
+		plant(fixture.CacheDir+"/lab-ID-eth0", strings.Replace(entry, "{", fmt.Sprintf(`{"netns":%q,`, networkPin(n, live)), 1), "keep InUse")
+		plant(fixture.CacheDir+"/notes.txt", "somebody's", "keep NotKubernetes")
 		plant("/var/lib/cni/multus/daemon.json", "", "")
-		v.note("", scene.CacheDir+"/lab-"+live+"-eth0", "")
+		v.note("", fixture.CacheDir+"/lab-"+live+"-eth0", "")
 		n.Backdate("/var/lib/cni")
-		plant(scene.CacheDir+"/lab-ID-eth0", entry, "keep TooYoung")
+		plant(fixture.CacheDir+"/lab-ID-eth0", entry, "keep TooYoung")
 
 		if table := n.Exec(n.Binary, "node", "scan").Stdout; strings.Contains(table, "\x1b") || !strings.Contains(table, `\x1b[2J\n`) {
 			t.Errorf("the table does not spell out a name's control characters: %q", table)
@@ -61,7 +61,7 @@ func TestCacheEntriesAndPins(t *testing.T) {
 			v.note(name, "/run/netns/"+name, verdict)
 			return "/run/netns/" + name
 		}
-		newName := func() string { return "cni-" + scene.NewUID() }
+		newName := func() string { return "cni-" + fixture.NewUID() }
 		plant(newName(), "garbage SandboxGone")
 		n.Sh(`mount --bind "$1" "$1"`, plant(newName(), "garbage SandboxGone"))
 		n.Sh(`umount "$1"`, plant(newName(), "garbage SandboxGone"))
@@ -75,8 +75,8 @@ func TestCacheEntriesAndPins(t *testing.T) {
 		n.Sh(`umount "$1"`, hidden)
 		n.Hold("unshare", "--mount", "--net", "sh", "-ec", `mount --bind /proc/self/ns/net "$0"; exec sleep 1d`, hidden)
 		delete(v.paths, hidden)
-		plant("qrouter-"+scene.NewUID(), "")
-		plant(scene.NewUID(), "keep NotKubernetes")
+		plant("qrouter-"+fixture.NewUID(), "")
+		plant(fixture.NewUID(), "keep NotKubernetes")
 		v.note("", networkPin(n, live), "")
 		// No process is in this one, so only the runtime's word protects it.
 		pauseless := n.Sandbox(pod["lost-its-pause"])
@@ -96,8 +96,8 @@ func TestCacheEntriesAndPins(t *testing.T) {
 	})
 	t.Run("an address goes with the pin that held it", func(t *testing.T) {
 		n := n.For(t)
-		n.Sh(`ip netns add "$1"; ip -n "$1" addr add 10.9.0.1/32 dev lo`, "cni-"+scene.NewUID())
-		n.Write(scene.IPAMDir+"/net/10.9.0.1", scene.NewID())
+		n.Sh(`ip netns add "$1"; ip -n "$1" addr add 10.9.0.1/32 dev lo`, "cni-"+fixture.NewUID())
+		n.Write(fixture.IPAMDir+"/net/10.9.0.1", fixture.NewID())
 		expect(t, n.Sweep(anyAge, "--only=ipam"), "ipam", findings{"net/10.9.0.1": "keep InUse"})
 		expect(t, n.Sweep(anyAge, "--only=ipam,netns"), "ipam", findings{"net/10.9.0.1": "garbage SandboxGone removed"})
 	})

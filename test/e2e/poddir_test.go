@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const (
@@ -52,11 +52,11 @@ func TestPodDirectories(t *testing.T) {
 	n.Must(n.StopKubelet(t.Context()))
 	n.ForceDelete(pod["real"], pod["real-unmounted"], pod["orphan"])
 	n.Sh(`crictl rmp -f "$@"`, n.Sandbox(pod["real"]), n.Sandbox(pod["real-unmounted"]))
-	n.Sh(`grep "$1" /proc/mounts | cut -d' ' -f2 | xargs umount`, scene.UID(pod["real-unmounted"]))
+	n.Sh(`grep "$1" /proc/mounts | cut -d' ' -f2 | xargs umount`, fixture.UID(pod["real-unmounted"]))
 
 	v := newFileVerdicts(n)
 	for name, verdict := range map[string]string{"live": "", "orphan": "", "real": "stuck Mounted", "real-unmounted": "garbage PodGone"} {
-		v.note(scene.UID(pod[name]), scene.PodsDir+"/"+scene.UID(pod[name]), verdict)
+		v.note(fixture.UID(pod[name]), fixture.PodsDir+"/"+fixture.UID(pod[name]), verdict)
 	}
 	plant := func(verdict string, files ...string) string {
 		uid, dir := n.PlantPodDir(files...)
@@ -80,22 +80,22 @@ func TestPodDirectories(t *testing.T) {
 	// The Node lists two volumes as in use. The second is a live pod's by now.
 	n.Write(plant("keep StillReported", csiData)+csiData, `{"driverName": "d", "volumeHandle": "1"}`)
 	n.Write(plant("garbage PodGone", csiData)+"volumes/kubernetes.io~csi/moved/vol_data.json", `{"driverName": "d", "volumeHandle": "2"}`)
-	n.Sh(`mkdir -p "$1/$2/volumes/kubernetes.io~csi/moved"`, scene.PodsDir, scene.UID(pod["live"]))
+	n.Sh(`mkdir -p "$1/$2/volumes/kubernetes.io~csi/moved"`, fixture.PodsDir, fixture.UID(pod["live"]))
 	kubectl(t, n, "patch", "node", n.Name, "--subresource=status", "-p", `{"status": {"volumesInUse": ["kubernetes.io/csi/d^1", "kubernetes.io/csi/d^2"]}}`)
 	// A path too long for the kernel to show, in some other process, blinds nothing.
 	n.Hold("bash", "-ec", `cd /opt; for _ in $(seq 20); do mkdir "$0"; cd "$0"; done; exec sleep 1d`, strings.Repeat("d", 250))
 	n.Sh(`ln -s /opt/data "${1%/}"`, plant("stuck DataLeft", csiData)+csiMount)
 	n.Hold("sh", "-c", `cd "$0"; exec sleep 1d`, plant("keep InUse", scratch)+scratch)
-	running := strings.TrimSuffix(strings.TrimPrefix(plant("stuck ProcessesLeft", scratch), scene.PodsDir+"/"), "/")
-	n.PlantCgroups(scene.PodCgroup(running))
-	n.Occupy(scene.PodCgroup(running))
+	running := strings.TrimSuffix(strings.TrimPrefix(plant("stuck ProcessesLeft", scratch), fixture.PodsDir+"/"), "/")
+	n.PlantCgroups(fixture.PodCgroup(running))
+	n.Occupy(fixture.PodCgroup(running))
 	n.Sh(`printf 'metadata:\n  uid: %s\n  half: [saved' "$(basename "$1")" >/etc/kubernetes/manifests/static.yaml`, plant("keep StaticPod", scratch+"file"))
-	hash, link := scene.NewID()[:32], scene.NewUID()
-	n.Sh(`mkdir "$1/$2"; ln -s /opt/data "$1/$3"`, scene.PodsDir, hash, link)
-	v.note(hash, scene.PodsDir+"/"+hash, "keep StaticPod")
-	v.note(link, scene.PodsDir+"/"+link, "keep NotKubernetes")
+	hash, link := fixture.NewID()[:32], fixture.NewUID()
+	n.Sh(`mkdir "$1/$2"; ln -s /opt/data "$1/$3"`, fixture.PodsDir, hash, link)
+	v.note(hash, fixture.PodsDir+"/"+hash, "keep StaticPod")
+	v.note(link, fixture.PodsDir+"/"+link, "keep NotKubernetes")
 	young := plant("keep TooYoung", scratch+"file")
-	n.Backdate(scene.PodsDir)
+	n.Backdate(fixture.PodsDir)
 	n.Sh(`touch "$1"`, young+scratch+"file")
 	// A FUSE server that never answers hangs every caller, as a dead NFS server does.
 	n.Hold("sh", "-ec", `[ -e /dev/fuse ] || mknod /dev/fuse c 10 229; exec 9<>/dev/fuse
@@ -107,7 +107,7 @@ mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$0"; exec sle
 	before := precious()
 	r := v.sweep(t, "pod-dir", 3)
 	expectText(t, r.Stdout, unmounted+csiMount+"written-while-unmounted may be somebody's data", "in the mount namespace /proc/"+other)
-	if bytes := r.Find("pod-dir", scene.UID(pod["real-unmounted"])).Bytes; bytes < 4096 {
+	if bytes := r.Find("pod-dir", fixture.UID(pod["real-unmounted"])).Bytes; bytes < 4096 {
 		t.Errorf("a pod's directory freed %d bytes", bytes)
 	}
 	// In a private copy of the mounts, and with none of them left there.
@@ -126,7 +126,7 @@ mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$0"; exec sle
 		expectText(t, r.Find("pod-dir", uid).Reason, "Mounted")
 		n.Sh(`cmp /opt/data/file "$1/file"; test -e "$2"`, dir+"/"+csiMount, dir+"/"+csiData)
 	})
-	n.Sh(`grep -E 'fuse|kubernetes.io~csi|pv/main|deep/er|pods/[^/]* ' /proc/mounts | cut -d' ' -f2 | grep kubelet | xargs umount -cil; rm "$1/$2"`, scene.PodsDir, link)
+	n.Sh(`grep -E 'fuse|kubernetes.io~csi|pv/main|deep/er|pods/[^/]* ' /proc/mounts | cut -d' ' -f2 | grep kubelet | xargs umount -cil; rm "$1/$2"`, fixture.PodsDir, link)
 	n.Must(n.StartKubelet(t.Context()))
 	checkLivePods()
 }
@@ -152,7 +152,7 @@ func TestASymlinkedKubeletRootAndLogs(t *testing.T) {
 		inPods(dir("live"), "")
 		inPods(dir("shipping"), "keep InUse")
 		n.Hold("sh", "-c", `exec 9<"$0"; exec sleep 1d`, "/var/log/pods/"+dir("shipping")+"/main/0.log")
-		static, dangling := "kube-system_etcd_"+scene.NewID()[:32], "old_default_main-"+scene.NewID()+".log"
+		static, dangling := "kube-system_etcd_"+fixture.NewID()[:32], "old_default_main-"+fixture.NewID()+".log"
 		n.Sh(`cd /var/log; mkdir "pods/$1" pods/archive; ln -s /nowhere "containers/$2"; ln -s /nowhere containers/other; rm pods/default_live_*/main/0.log`, static, dangling)
 		inPods(static, "keep StaticPod")
 		inPods("archive", "keep NotKubernetes")
@@ -178,6 +178,6 @@ func TestASymlinkedKubeletRootAndLogs(t *testing.T) {
 		mounted, dir := n.PlantPodDir(csiData, csiMount)
 		n.Sh(`mount -t tmpfs none "$1"`, dir+"/"+csiMount)
 		const removed = "garbage PodGone removed"
-		expect(t, n.Sweep(anyAge, "--only=pod-dir"), "pod-dir", findings{mounted: "stuck Mounted", scene.UID(pod["gone"]): removed, scene.UID(pod["shipping"]): removed})
+		expect(t, n.Sweep(anyAge, "--only=pod-dir"), "pod-dir", findings{mounted: "stuck Mounted", fixture.UID(pod["gone"]): removed, fixture.UID(pod["shipping"]): removed})
 	})
 }

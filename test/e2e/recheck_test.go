@@ -8,25 +8,25 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func TestThingsThatChangeDuringAPass(t *testing.T) {
 	n := startNode(t)
 	n.Must(n.StopKubelet(t.Context()))
-	plantPod := func(n *scene.Node) (name, path string) {
-		uid := scene.NewUID()
-		n.PlantCgroups(scene.PodCgroup(uid))
-		return "pod" + uid, scene.PodCgroup(uid)
+	plantPod := func(n *fixture.Node) (name, path string) {
+		uid := fixture.NewUID()
+		n.PlantCgroups(fixture.PodCgroup(uid))
+		return "pod" + uid, fixture.PodCgroup(uid)
 	}
-	run := func(name string, test func(*testing.T, *scene.Node)) {
+	run := func(name string, test func(*testing.T, *fixture.Node)) {
 		t.Run(name, func(t *testing.T) { test(t, n.For(t)) })
 		expectExit(t, n.Sweep(anyAge), 0)
 	}
 
-	run("does not judge what is born after the API server answered", func(t *testing.T, n *scene.Node) {
+	run("does not judge what is born after the API server answered", func(t *testing.T, n *fixture.Node) {
 		flag := faultyAPI(t, n, func(_ int, w http.ResponseWriter, r *http.Request, pass http.Handler) {
-			scene.AnswerLate(w, r, pass, func() {
+			fixture.AnswerLate(w, r, pass, func() {
 				n.PlantSandbox("newborn")
 				plantPod(n)
 			})
@@ -35,7 +35,7 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 			t.Errorf("exit %d: %s", r.Code, r.Stdout)
 		}
 	})
-	run("does not remove a cgroup that a process has entered", func(t *testing.T, n *scene.Node) {
+	run("does not remove a cgroup that a process has entered", func(t *testing.T, n *fixture.Node) {
 		name, path := plantPod(n)
 		var pid atomic.Value
 		r := n.Sweep(anyAge, beforeRecheck(t, n, func() { pid.Store(n.Occupy(path)) }))
@@ -45,14 +45,14 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 		}
 		n.Kill(fmt.Sprint(pid.Load()))
 	})
-	run("does not remove a sandbox that a process has entered", func(t *testing.T, n *scene.Node) {
+	run("does not remove a sandbox that a process has entered", func(t *testing.T, n *fixture.Node) {
 		id, _ := n.PlantSandbox("entered")
 		var pid atomic.Value
 		r := n.Sweep(anyAge, beforeRecheck(t, n, func() { pid.Store(enterNetwork(n, networkPin(n, id))) }))
 		expect(t, r, "sandbox", findings{id: "stuck ProcessesLeft"})
 		n.Kill(fmt.Sprint(pid.Load()))
 	})
-	run("does not remove from a node that has just opted out", func(t *testing.T, n *scene.Node) {
+	run("does not remove from a node that has just opted out", func(t *testing.T, n *fixture.Node) {
 		id, _ := n.PlantSandbox("reprieved")
 		flag := faultyAPI(t, n, func(_ int, w http.ResponseWriter, r *http.Request, pass http.Handler) {
 			markNode(t, n, `"true"`)
@@ -61,7 +61,7 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 		expect(t, n.Sweep(anyAge, flag), "sandbox", findings{id: "keep OptedOut"})
 		markNode(t, n, "null")
 	})
-	run("does not remove when the second look fails", func(t *testing.T, n *scene.Node) {
+	run("does not remove when the second look fails", func(t *testing.T, n *fixture.Node) {
 		id, uid := n.PlantSandbox("doubted")
 		r := n.Sweep(anyAge, faultyAPI(t, n, func(nth int, w http.ResponseWriter, r *http.Request, pass http.Handler) {
 			if nth == 1 {
@@ -76,7 +76,7 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 			t.Error("the sandbox was removed")
 		}
 	})
-	run("what someone else removed first is no failure", func(t *testing.T, n *scene.Node) {
+	run("what someone else removed first is no failure", func(t *testing.T, n *fixture.Node) {
 		id, _ := n.PlantSandbox("raced")
 		r := n.Sweep(anyAge, "--only=sandbox", beforeRecheck(t, n, func() { n.Sh(`crictl rmp -f "$1"`, id) }))
 		expect(t, r, "sandbox", findings{id: "garbage PodGone gone"})

@@ -13,30 +13,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/node/cri/critest"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // refusal is a way to blind swab.
 type refusal struct {
 	name string
 	// arrange causes the fault until the test ends, and gives the flags, or a command to run swab under.
-	arrange func(t *testing.T, n *scene.Node) (wrapper, flags []string)
+	arrange func(t *testing.T, n *fixture.Node) (wrapper, flags []string)
 	// The source, a part of the cause and a part of the remedy.
 	source, cause, remedy string
 }
 
-func withFlags(flags ...string) func(*testing.T, *scene.Node) ([]string, []string) {
-	return func(*testing.T, *scene.Node) ([]string, []string) { return nil, flags }
+func withFlags(flags ...string) func(*testing.T, *fixture.Node) ([]string, []string) {
+	return func(*testing.T, *fixture.Node) ([]string, []string) { return nil, flags }
 }
 
-func under(wrapper ...string) func(*testing.T, *scene.Node) ([]string, []string) {
-	return func(*testing.T, *scene.Node) ([]string, []string) { return wrapper, nil }
+func under(wrapper ...string) func(*testing.T, *fixture.Node) ([]string, []string) {
+	return func(*testing.T, *fixture.Node) ([]string, []string) { return wrapper, nil }
 }
 
-func podListIs(status int, body string) func(*testing.T, *scene.Node) ([]string, []string) {
-	return func(t *testing.T, n *scene.Node) ([]string, []string) {
+func podListIs(status int, body string) func(*testing.T, *fixture.Node) ([]string, []string) {
+	return func(t *testing.T, n *fixture.Node) ([]string, []string) {
 		return nil, []string{faultyAPI(t, n, func(_ int, w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)
@@ -56,29 +56,29 @@ var refusals = []refusal{
 	{"a list that is not found", podListIs(404, ""), "API server", "could not find", "API server is up"},
 	{"an empty reply", podListIs(200, "{}"), "API server", "incomplete", "proxy"},
 	{"one page of a list", podListIs(200, `{"metadata": {"resourceVersion": "5", "continue": "more"}}`), "API server", "incomplete", "proxy"},
-	{"a hung list", func(t *testing.T, n *scene.Node) ([]string, []string) {
+	{"a hung list", func(t *testing.T, n *fixture.Node) ([]string, []string) {
 		hang := func(_ int, _ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
 		return nil, []string{faultyAPI(t, n, hang), "--timeout=24s"}
 	}, "API server", "no answer in time", "API server is up"},
-	{"no permission", func(t *testing.T, n *scene.Node) ([]string, []string) {
+	{"no permission", func(t *testing.T, n *fixture.Node) ([]string, []string) {
 		path, err := n.Lab.KubeconfigFor(t.Context(), "nobody")
 		n.Must(err)
 		return nil, []string{"--kubeconfig=" + path}
 	}, "API server", "forbidden", "grant get on nodes"},
-	{"a hung runtime", func(t *testing.T, n *scene.Node) ([]string, []string) {
+	{"a hung runtime", func(t *testing.T, n *fixture.Node) ([]string, []string) {
 		n.Must(n.FreezeRuntime())
 		t.Cleanup(func() { n.Must(n.ThawRuntime()) })
 		return nil, []string{"--timeout=18s"}
 	}, "runtime", "no answer within", "restart the container runtime"},
 }
 
-func (r refusal) check(t *testing.T, n *scene.Node) {
+func (r refusal) check(t *testing.T, n *fixture.Node) {
 	t.Helper()
 	wrapper, flags := r.arrange(t, n)
 	expectBlind(t, n.Parse(n.Exec(slices.Concat(wrapper, []string{n.Binary, "node", "sweep", "-o", "json", anyAge}, flags)...)), r.source, r.cause, r.remedy)
 }
 
-func expectBlind(t *testing.T, r scene.Report, source, cause, remedy string) {
+func expectBlind(t *testing.T, r fixture.Report, source, cause, remedy string) {
 	t.Helper()
 	if r.Code != 1 || len(r.Findings) > 0 || len(r.Unseen) != 1 || r.Unseen[0].Source != source {
 		t.Fatalf("want exit 1, no findings and only %q unseen; got exit %d\n%s%s", source, r.Code, r.Stdout, r.Stderr)
@@ -94,12 +94,12 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 	n.Must(os.Chmod(n.Lab.Dir, 0o755))
 	live := n.Start(n.Pod("live"))["live"]
 	checkLivePods := watchLivePods(t, n, "live")
-	leakID := scene.NewID()
-	leak := scene.PodCgroup(scene.UID(live)) + "/" + leakID
+	leakID := fixture.NewID()
+	leak := fixture.PodCgroup(fixture.UID(live)) + "/" + leakID
 	n.PlantCgroups(leak)
 	startCRIO(n, critest.State{})
 	var orphan string
-	run := func(name string, test func(*testing.T, *scene.Node)) {
+	run := func(name string, test func(*testing.T, *fixture.Node)) {
 		t.Run(name, func(t *testing.T) { test(t, n.For(t)) })
 		if n.CgroupCopies(leak) != len(n.Hierarchies()) || !strings.Contains(n.Sh("crictl pods -q --state ready"), orphan) {
 			t.Fatalf("%s: something was removed", name)
@@ -109,19 +109,19 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 		for _, r := range refusals {
 			run(kubelet+"/"+r.name, r.check)
 		}
-		run(kubelet+"/the runtime is down", func(t *testing.T, n *scene.Node) {
+		run(kubelet+"/the runtime is down", func(t *testing.T, n *fixture.Node) {
 			n.Must(n.StopRuntime(t.Context()))
 			r := n.Sweep(anyAge)
 			n.Must(n.StartRuntime(t.Context()))
 			expectBlind(t, r, "runtime", "containerd.sock", "start or restart")
 		})
-		run(kubelet+"/the API server is not ready", func(t *testing.T, n *scene.Node) {
+		run(kubelet+"/the API server is not ready", func(t *testing.T, n *fixture.Node) {
 			n.Must(n.Lab.StopEtcd())
 			r := n.Sweep(anyAge)
 			n.Must(n.Lab.StartEtcd(t.Context()))
 			expectBlind(t, r, "API server", "is not ready: etcd", "/readyz")
 		})
-		run(kubelet+"/the API server is down", func(t *testing.T, n *scene.Node) {
+		run(kubelet+"/the API server is down", func(t *testing.T, n *fixture.Node) {
 			n.Must(n.Lab.StopAPIServer())
 			r := n.Sweep(anyAge)
 			n.Must(n.Lab.StartAPIServer(t.Context()))
@@ -133,7 +133,7 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 	orphan, _ = n.PlantSandbox("orphan")
 	refuseAll("kubelet stopped")
 
-	run("no certificate states the node's name", func(t *testing.T, n *scene.Node) {
+	run("no certificate states the node's name", func(t *testing.T, n *fixture.Node) {
 		// While the kubelet's unit names a kubeconfig that is missing, swab refuses all other credentials too.
 		const files = "/etc/kubernetes/kubelet.conf /etc/systemd/system/kubelet.service.d"
 		n.Sh(`for f in $1; do [ ! -e $f ] || mv $f $f.off; done`, files)
@@ -144,17 +144,17 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 		expectBlind(t, n.Sweep(anyAge, admin, "--node-name=node9"), "node", `has no node "node9"`, "--node-name")
 		expectExit(t, n.Scan(anyAge, admin), 3)
 	})
-	run("the credentials are for a cluster that the machine has left", func(t *testing.T, n *scene.Node) {
+	run("the credentials are for a cluster that the machine has left", func(t *testing.T, n *fixture.Node) {
 		former := labtest.Start(t, lab.Options{NoControllers: true})
 		node, err := n.Lab.Client.CoreV1().Nodes().Get(t.Context(), n.Name, metav1.GetOptions{})
 		n.Must(err)
 		node.ObjectMeta = metav1.ObjectMeta{Name: n.Name}
 		_, err = former.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 		n.Must(err)
-		kubeconfig := scene.Relay(t, n.Lab, former.Config, func(w http.ResponseWriter, r *http.Request, pass http.Handler) { pass.ServeHTTP(w, r) })
+		kubeconfig := fixture.Relay(t, n.Lab, former.Config, func(w http.ResponseWriter, r *http.Request, pass http.Handler) { pass.ServeHTTP(w, r) })
 		expectBlind(t, n.Sweep(anyAge, "--kubeconfig="+kubeconfig), "node", "may be for another cluster", "the kubelet's own credentials")
 	})
-	run("no configuration states the socket", func(t *testing.T, n *scene.Node) {
+	run("no configuration states the socket", func(t *testing.T, n *fixture.Node) {
 		nameSocket(n, "")
 		defer nameSocket(n, "unix://"+lab.RuntimeSocket)
 		expectBlind(t, n.Sweep(anyAge), "runtime", "both", "--runtime-endpoint")

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const sandboxesAndCgroups = "--only=sandbox,cgroup"
@@ -23,7 +23,7 @@ func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 		n.Pod("debugged"), n.Pod("opted-out", optOut))
 	pod["static"] = n.StartStatic(n.Pod("static"))
 	pod["unmirrored"] = n.StartStatic(n.Pod("unmirrored"))
-	pod["own-uid"] = n.StartStatic(n.Pod("own-uid", func(p *corev1.Pod) { p.UID = types.UID(scene.NewUID()) }))
+	pod["own-uid"] = n.StartStatic(n.Pod("own-uid", func(p *corev1.Pod) { p.UID = types.UID(fixture.NewUID()) }))
 	id := map[string]string{}
 	for name := range pod {
 		id[name] = n.Sandbox(pod[name])
@@ -43,11 +43,11 @@ func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 	n.ForceDelete(pod["running"])
 	n.Create(n.Pod("namesake"))
 	// A process can only join a leaf.
-	strayCgroup := scene.PodCgroup(scene.UID(pod["stray"])) + "/escaped"
+	strayCgroup := fixture.PodCgroup(fixture.UID(pod["stray"])) + "/escaped"
 	n.PlantCgroups(strayCgroup)
 	stray, debugger := n.Occupy(strayCgroup), enterNetwork(n, networkPin(n, id["debugged"]))
-	heldID := scene.NewID()
-	n.PlantCgroups(scene.PodCgroup(scene.UID(pod["running"])) + "/" + heldID)
+	heldID := fixture.NewID()
+	n.PlantCgroups(fixture.PodCgroup(fixture.UID(pod["running"])) + "/" + heldID)
 	id["by-hand"], _ = n.PlantSandbox("by-hand", func(c *runtimeapi.PodSandboxConfig) { c.Labels, c.Annotations = nil, nil })
 
 	want := findings{
@@ -107,8 +107,8 @@ func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 		expectExit(t, r, 3)
 		cgroups := findings{heldID: "keep HeldByOrphan"}
 		for _, name := range []string{"exited", "exited-host", "namesake"} {
-			cgroups["pod"+scene.UID(pod[name])] = "garbage PodGone removed"
-			if left, copies := n.Sandboxes(scene.UID(pod[name])), n.CgroupCopies(scene.PodCgroup(scene.UID(pod[name]))); len(left) > 0 || copies > 0 {
+			cgroups["pod"+fixture.UID(pod[name])] = "garbage PodGone removed"
+			if left, copies := n.Sandboxes(fixture.UID(pod[name])), n.CgroupCopies(fixture.PodCgroup(fixture.UID(pod[name]))); len(left) > 0 || copies > 0 {
 				t.Errorf("pod %s still has the sandboxes %v and %d cgroups", name, left, copies)
 			}
 		}
@@ -157,7 +157,7 @@ func TestSandboxesWithTheKubeletRunning(t *testing.T) {
 		}
 		return nil
 	})
-	if left := n.Sandboxes(scene.UID(pod["restarted"])); len(left) != 1 || left[0] == old {
+	if left := n.Sandboxes(fixture.UID(pod["restarted"])); len(left) != 1 || left[0] == old {
 		t.Errorf("the restarted pod has the sandboxes %v, and %s was superseded", left, old)
 	}
 	n.Sandbox(pod["finished"])

@@ -9,7 +9,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // failingDEL wraps the bridge plugin, so that teardown fails or hangs for the sandboxes named in /run/fail and /run/hang.
@@ -62,8 +62,8 @@ func TestMoreSandboxesThanTheRuntimeCanList(t *testing.T) {
 	n := startNode(t)
 	live := n.Start(n.Pod("live"))["live"]
 	n.Must(n.StopKubelet(t.Context()))
-	leaked := scene.NewID()
-	n.PlantCgroups(scene.PodCgroup(scene.UID(live)) + "/" + leaked)
+	leaked := fixture.NewID()
+	n.PlantCgroups(fixture.PodCgroup(fixture.UID(live)) + "/" + leaked)
 	orphans := findings{}
 	for i := range 9 { // 18 MiB, and containerd sends 16 at most
 		id, uid := n.PlantSandbox(fmt.Sprint("orphan", i), func(c *runtimeapi.PodSandboxConfig) {

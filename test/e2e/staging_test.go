@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // twoContainers is for a pod that is to be superseded. Once a minute the kubelet collects a dead container whose
@@ -22,7 +22,7 @@ func twoContainers(pod *corev1.Pod) {
 }
 
 // supersede makes the kubelet give a pod a second sandbox, and gives the first. That still holds a dead container.
-func supersede(n *scene.Node, pod *corev1.Pod) string {
+func supersede(n *fixture.Node, pod *corev1.Pod) string {
 	old := n.Sandbox(pod)
 	n.Sh(`crictl stopp "$1"`, old)
 	n.Await("a second sandbox", func() error {
@@ -36,20 +36,20 @@ func supersede(n *scene.Node, pod *corev1.Pod) string {
 	return old
 }
 
-func removeContainersOf(n *scene.Node, sandbox string) {
+func removeContainersOf(n *fixture.Node, sandbox string) {
 	n.Sh(`crictl rm $(crictl ps -aq --pod "$1")`, sandbox)
 }
 
-func networkPin(n *scene.Node, sandbox string) string {
+func networkPin(n *fixture.Node, sandbox string) string {
 	return strings.TrimSpace(n.Sh(`crictl inspectp "$1" | grep -o '/var/run/netns/cni-[0-9a-f-]*' | head -n 1`, sandbox))
 }
 
 // enterNetwork starts a process in a network namespace, as someone debugging a pod would.
-func enterNetwork(n *scene.Node, pin string) string {
+func enterNetwork(n *fixture.Node, pin string) string {
 	return n.Hold("nsenter", "--net="+pin, "sleep", "1d")
 }
 
-func markNode(t *testing.T, n *scene.Node, value string) {
+func markNode(t *testing.T, n *fixture.Node, value string) {
 	t.Helper()
 	patch := []byte(`{"metadata": {"labels": {"swab.dev/keep": ` + value + `}}}`)
 	_, err := n.Lab.Client.CoreV1().Nodes().Patch(t.Context(), n.Name, types.MergePatchType, patch, metav1.PatchOptions{})

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // startSystemd gives the command that talks to the node's systemd. A node that has none gets a real user
 // manager, which leaves the machine alone, in the system manager's place in /run.
-func startSystemd(t *testing.T, n *scene.Node) (systemctl []string) {
+func startSystemd(t *testing.T, n *fixture.Node) (systemctl []string) {
 	if lab.Virtual() {
 		return []string{"systemctl"}
 	}
@@ -31,15 +31,15 @@ func startSystemd(t *testing.T, n *scene.Node) (systemctl []string) {
 
 func TestStopsTheUnitThatHoldsALeakedCgroup(t *testing.T) {
 	n := startNode(t)
-	live := scene.UID(n.Start(n.Pod("live"))["live"])
+	live := fixture.UID(n.Start(n.Pod("live"))["live"])
 	// With the systemd driver, a kubelet would stop the leaked slice itself.
 	n.Must(n.StopKubelet(t.Context()))
 	command := startSystemd(t, n)
 	systemctl := func(args ...string) (string, error) {
 		return n.Run(t.Context(), "env", slices.Concat(command, args)...)
 	}
-	leaked, unheld := scene.NewUID(), scene.NewUID()
-	leakedUnit, liveUnit := path.Base(burstableSlice(leaked)), path.Base(scene.PodSlice("besteffort", live))
+	leaked, unheld := fixture.NewUID(), fixture.NewUID()
+	leakedUnit, liveUnit := path.Base(burstableSlice(leaked)), path.Base(fixture.PodSlice("besteffort", live))
 	n.Await("systemd", func() error {
 		_, err := systemctl("start", leakedUnit, liveUnit)
 		return err

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/tools"
 	"github.com/swab-gc/swab/test/reference"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 func TestScopesOfTheSystemManager(t *testing.T) {
@@ -21,18 +21,18 @@ func TestScopesOfTheSystemManager(t *testing.T) {
 		"cgroup2fs\nsystemd\n0::/system.slice/kubelet.service\n")
 	pod := n.Start(n.Pod("live"))["live"]
 	checkLivePods := watchLivePods(t, n, "live")
-	slice := scene.PodCgroup(scene.UID(pod))
+	slice := fixture.PodCgroup(fixture.UID(pod))
 	liveScope := "cri-containerd-" + n.Sandbox(pod) + ".scope"
 
 	t.Log("A scope that the runtime has forgotten is not stopped while a process is in it.")
-	busy := scene.NewID()
+	busy := fixture.NewID()
 	busyScope := "cri-containerd-" + busy + ".scope"
 	pid := n.Hold("systemd-run", "--quiet", "--scope", "--slice="+path.Base(slice), "--unit="+busyScope, "sleep", "1d")
 
 	t.Log("The stray tree of kubernetes/kubernetes#106957 goes, though it repeats the names of real units.")
-	dead, gone := scene.NewID(), scene.NewUID()
+	dead, gone := fixture.NewID(), fixture.NewUID()
 	mirror := "pids/" + slice + "/" + liveScope
-	n.PlantCgroups(mirror, "pids/"+slice+"/crio-"+dead+".scope", "pids/"+scene.PodCgroup(gone)+"/crio-"+scene.NewID()+".scope")
+	n.PlantCgroups(mirror, "pids/"+slice+"/crio-"+dead+".scope", "pids/"+fixture.PodCgroup(gone)+"/crio-"+fixture.NewID()+".scope")
 
 	r := n.Sweep(anyAge)
 	expect(t, r, "cgroup", findings{busy: "stuck ProcessesLeft", dead: "garbage ContainerGone removed", "pod" + gone: "garbage PodGone removed"})

@@ -9,13 +9,13 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/swab-gc/swab/test/lab/internal/leash"
+	"github.com/swab-gc/swab/test/lab/internal/subprocess"
 )
 
 // A component is one program of the control plane.
 type component struct {
 	mu      sync.Mutex
-	process *leash.Process
+	process *subprocess.Process
 	log     string
 }
 
@@ -37,7 +37,7 @@ func (l *Lab) launch(c *component, name string, flags ...string) error {
 	if name == "etcd" {
 		env = append(env, "ETCD_UNSUPPORTED_ARCH="+runtime.GOARCH) // 3.4 refuses arm64 without it.
 	}
-	c.process, err = leash.Start(l.hub.Enter(append([]string{l.path("bin", name)}, flags...)...), env, log)
+	c.process, err = subprocess.Start(l.hub.Enter(append([]string{l.path("bin", name)}, flags...)...), env, log)
 	return err
 }
 

@@ -7,8 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/swab-gc/swab/test/lab/internal/leash"
 	"github.com/swab-gc/swab/test/lab/internal/network"
+	"github.com/swab-gc/swab/test/lab/internal/subprocess"
 )
 
 type ports struct{ api, etcd, etcdPeer, manager, scheduler int }
@@ -43,7 +43,7 @@ func (l *Lab) Command(ctx context.Context, name string, args ...string) *exec.Cm
 		"KUBECACHEDIR="+l.path("kube-cache"),
 		"PATH="+l.path("bin")+string(filepath.ListSeparator)+os.Getenv("PATH"),
 		"NO_PROXY=*", "no_proxy=*")
-	leash.Tie(cmd)
+	subprocess.Tie(cmd)
 	return cmd
 }
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/swab-gc/swab/test/lab/internal/leash"
 	"github.com/swab-gc/swab/test/lab/internal/machine"
 	"github.com/swab-gc/swab/test/lab/internal/network"
+	"github.com/swab-gc/swab/test/lab/internal/subprocess"
 )
 
 const nodesDir = "nodes"
@@ -56,7 +56,7 @@ func (l *Lab) newNode(number int) *Node {
 // program's process group. A program that a signal ended exits with 128 plus its number.
 func (n *Node) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := n.hardware.command(ctx, append([]string{name}, args...), n.env())
-	leash.Tie(cmd)
+	subprocess.Tie(cmd)
 	return cmd
 }
 

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/swab-gc/swab/internal/kube/backoff"
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
@@ -33,7 +33,7 @@ const (
 func (s *soak) churn(ctx context.Context, churner int, r *rand.Rand) {
 	apps, batch := s.Client.AppsV1().Deployments(metav1.NamespaceDefault), s.Client.BatchV1().Jobs(metav1.NamespaceDefault)
 	for round := 0; ctx.Err() == nil; round++ {
-		name, changes := fmt.Sprintf("%s%d-%d", churnPrefix, churner, round), []scene.PodChange{}
+		name, changes := fmt.Sprintf("%s%d-%d", churnPrefix, churner, round), []fixture.PodChange{}
 		switch r.IntN(8) {
 		case 0:
 			name, changes = name+"-"+check.Scratch, append(changes, withScratch)
@@ -50,7 +50,7 @@ func (s *soak) churn(ctx context.Context, churner int, r *rand.Rand) {
 			live(ctx, apps, deployment(name, 2, append(changes, steady)...), policy, func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas == 2 })
 		default:
 			job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{
-				Completions: new(int32(2)), Parallelism: new(int32(2)), Template: scene.Template(name, append(changes, runs(fmt.Sprint("sleep ", r.IntN(2))))...),
+				Completions: new(int32(2)), Parallelism: new(int32(2)), Template: fixture.Template(name, append(changes, runs(fmt.Sprint("sleep ", r.IntN(2))))...),
 			}}
 			job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 			live(ctx, batch, job, policy, func(j *batchv1.Job) bool { return j.Status.Succeeded == 2 })

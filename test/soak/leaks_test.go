@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
@@ -22,20 +22,20 @@ const csiVolume = "volumes/kubernetes.io~csi/pv/"
 
 // plantLeaks leaves the files young, so that they must come of age.
 func (n *node) plantLeaks(r *rand.Rand) {
-	id, uid, pin := scene.NewID(), scene.NewUID(), "cni-"+scene.NewUID()
+	id, uid, pin := fixture.NewID(), fixture.NewUID(), "cni-"+fixture.NewUID()
 	// A running kubelet does not look at the other driver's names.
-	cgroup := scene.PodSlice("burstable", uid)
+	cgroup := fixture.PodSlice("burstable", uid)
 	n.PlantCgroups(cgroup + "/crio-" + id + ".scope")
-	cache, logs := scene.CacheDir+"/lab-"+id+"-eth0", "/var/log/pods/default_gone_"+uid
-	n.Write(cache, scene.CacheEntry(id))
+	cache, logs := fixture.CacheDir+"/lab-"+id+"-eth0", "/var/log/pods/default_gone_"+uid
+	n.Write(cache, fixture.CacheEntry(id))
 	n.Write(logs+"/main/0.log", "line\n")
 	n.Write("/var/lib/kubelet/new/"+csiVolume+"vol_data.json", "{}")
-	n.Sh(`mv /var/lib/kubelet/new "$1"; ip netns add "$2"`, scene.PodsDir+"/"+uid, pin)
+	n.Sh(`mv /var/lib/kubelet/new "$1"; ip netns add "$2"`, fixture.PodsDir+"/"+uid, pin)
 	// The address is in the pods' own range, and stays a pod's if one has it.
-	reservation := fmt.Sprint(scene.IPAMDir, "/lab/", strings.TrimSuffix(n.PodCIDR, "0/24"), 2+r.IntN(60))
+	reservation := fmt.Sprint(fixture.IPAMDir, "/lab/", strings.TrimSuffix(n.PodCIDR, "0/24"), 2+r.IntN(60))
 	n.Sh(`mkdir -p "${1%/*}"; (set -C; printf '%s\r\neth0' "$2" >"$1") 2>/dev/null || true`, reservation, id)
 	n.leaks = append(n.leaks, leak{"cgroup", n.Hierarchies()[0] + "/" + cgroup, ""}, leak{"cni-cache", cache, ""}, leak{"pod-log", logs, ""},
-		leak{"pod-dir", scene.PodsDir + "/" + uid, ""}, leak{"netns", "/run/netns/" + pin, ""}, leak{"ipam", reservation, id})
+		leak{"pod-dir", fixture.PodsDir + "/" + uid, ""}, leak{"netns", "/run/netns/" + pin, ""}, leak{"ipam", reservation, id})
 }
 
 func (s *soak) plantSandbox(n *node) {
@@ -60,7 +60,7 @@ func (n *node) plantDecoys() {
 	n.decoys = []string{writtenUID, mountedUID}
 	n.precious = []string{
 		volumeDir + "/file", "/mnt/decoy/file", written + "/" + csiVolume + "mount/file",
-		scene.IPAMDir + "/other/10.9.0.1", scene.CacheDir + "/notes.txt",
+		fixture.IPAMDir + "/other/10.9.0.1", fixture.CacheDir + "/notes.txt",
 	}
 	for _, path := range n.precious {
 		n.Write(path, string(check.Content(path)))

@@ -8,7 +8,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
@@ -22,7 +22,7 @@ const (
 var slowBridge string
 
 type node struct {
-	*scene.Node
+	*fixture.Node
 	agent   *daemon
 	referee *check.Node
 	// leaks must be gone in the end, and the files of precious unchanged.
@@ -32,13 +32,13 @@ type node struct {
 	decoys []string
 }
 
-func (s *soak) prepare(on *scene.Node) *node {
+func (s *soak) prepare(on *fixture.Node) *node {
 	n := &node{Node: on}
 	n.Must(n.StopKubelet(s.t.Context()))
 	n.Sh(`echo "runtimeRequestTimeout: $1" >>/var/lib/kubelet/config.yaml; mv /opt/cni/bin/bridge /opt/cni/bin/bridge.real`, runtimeRequestTimeout.String())
 	n.Write("/opt/cni/bin/bridge", slowBridge)
 	// In a small range, an address that was freed by mistake is soon handed out again.
-	n.Sh(`sed -i 's|/24|/26|' "$1"`, scene.CNIConfig)
+	n.Sh(`sed -i 's|/24|/26|' "$1"`, fixture.CNIConfig)
 	n.plantDecoys()
 	n.Must(n.StartKubelet(s.t.Context()))
 

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
@@ -86,9 +86,9 @@ func (n *node) plantedLeft() error {
 func (n *node) unplantedLeft(ctx context.Context) error {
 	left := n.Sh(`known=$(crictl pods -q)
 for id in $(grep -ohsE '[0-9a-f]{64}' "$1"/lab/10.* "$2"/lab-*); do case $known in *$id*) ;; *) echo "sandbox $id" ;; esac; done
-for pin in /run/netns/*; do [ -n "$(ip netns pids "${pin##*/}")" ] || echo "$pin"; done`, scene.IPAMDir, scene.CacheDir)
+for pin in /run/netns/*; do [ -n "$(ip netns pids "${pin##*/}")" ] || echo "$pin"; done`, fixture.IPAMDir, fixture.CacheDir)
 	known, err := n.Lab.Command(ctx, "kubectl", "get", "pods", "-o", "jsonpath={..uid}").Output()
-	for uid := range strings.FieldsSeq(n.Sh(`ls "$1" | grep -e -`, scene.PodsDir)) {
+	for uid := range strings.FieldsSeq(n.Sh(`ls "$1" | grep -e -`, fixture.PodsDir)) {
 		if !strings.Contains(string(known), uid) && !slices.Contains(n.decoys, uid) {
 			left += "pod " + uid + "\n"
 		}

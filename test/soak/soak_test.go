@@ -16,9 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/kube/backoff"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
@@ -34,7 +34,7 @@ const (
 	longestStretch      = 5
 )
 
-func TestMain(m *testing.M) { scene.Main(m.Run) }
+func TestMain(m *testing.M) { fixture.Main(m.Run) }
 
 type soak struct {
 	t *testing.T
@@ -73,13 +73,13 @@ func TestSoak(t *testing.T) {
 
 func setUp(t *testing.T) *soak {
 	labtest.RequireNodes(t)
-	s := &soak{t: t, binary: scene.Static(t), record: check.NewRecord()}
+	s := &soak{t: t, binary: fixture.Static(t), record: check.NewRecord()}
 	s.pods = &check.Pods{Record: s.record, Guarded: guarded, MinAvailable: guardedMinimum}
 	s.Lab = labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{
 		"--controllers=*,-garbage-collector-controller,-pod-garbage-collector-controller", "--kube-api-qps=200", "--kube-api-burst=400",
 	}})
 	s.api = newFaultyAPI(t, s.Lab)
-	first := scene.On(t, s.Lab, s.binary)
+	first := fixture.On(t, s.Lab, s.binary)
 	s.nodes = []*node{s.prepare(first), s.prepare(first.Peer(2))}
 	s.controller = s.supervise("controller", s.Command, s.binary, "controller", "--enable-garbage-collector",
 		"--enable-pod-gc", "--delete-succeeded-after=10s", "--pod-gc-interval=2s", "--drain-on=cordon", "--leader-elect=false")

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
@@ -28,7 +28,7 @@ func steady(pod *corev1.PodTemplateSpec) {
 	pod.Spec.Containers[0].Name, pod.Spec.TerminationGracePeriodSeconds = check.Steady, new(int64(2))
 }
 
-func runs(script string) scene.PodChange {
+func runs(script string) fixture.PodChange {
 	return func(pod *corev1.PodTemplateSpec) {
 		pod.Spec.Containers[0].Command, pod.Spec.TerminationGracePeriodSeconds = []string{"sh", "-c", script}, new(int64(1))
 	}
@@ -49,16 +49,16 @@ func withScratch(pod *corev1.PodTemplateSpec) {
 	}}
 }
 
-func deployment(name string, replicas int32, changes ...scene.PodChange) *appsv1.Deployment {
+func deployment(name string, replicas int32, changes ...fixture.PodChange) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Selector: scene.App(name), Template: scene.Template(name, changes...)},
+		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Selector: fixture.App(name), Template: fixture.Template(name, changes...)},
 	}
 }
 
 func (s *soak) startResidents() {
-	w := scene.Workloads{T: s.t, Lab: s.Lab, Namespace: metav1.NamespaceDefault}
-	w.Replicas(guarded, guardedReplicas, steady, scene.Priority("10"))
+	w := fixture.Workloads{T: s.t, Lab: s.Lab, Namespace: metav1.NamespaceDefault}
+	w.Replicas(guarded, guardedReplicas, steady, fixture.Priority("10"))
 	w.Replicas(expendable, 2, steady, withScratch)
 	w.Replicas("crashing", 1, runs("sleep 2; exit 1"))
 	w.Daemons("host-network", steady, onHostNetwork)
@@ -66,7 +66,7 @@ func (s *soak) startResidents() {
 	for _, n := range s.nodes {
 		n.StartStatic(n.Pod(check.Permanent, func(pod *corev1.Pod) { pod.Spec.Containers[0].Name = check.Steady }))
 	}
-	w.Budget(guarded, scene.MinAvailable(guarded, guardedMinimum), guardedReplicas)
+	w.Budget(guarded, fixture.MinAvailable(guarded, guardedMinimum), guardedReplicas)
 	w.Running("app=stateful", len(s.nodes))
 }
 
@@ -86,12 +86,12 @@ func (s *soak) startStatefulSet() {
 		}, metav1.CreateOptions{})
 		s.must(err)
 	}
-	template := scene.Template("stateful", steady)
+	template := fixture.Template("stateful", steady)
 	template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	_, err := s.Client.AppsV1().StatefulSets(metav1.NamespaceDefault).Create(s.t.Context(), &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "stateful"},
 		Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(len(s.nodes))), Selector: scene.App("stateful"), Template: template, PodManagementPolicy: appsv1.ParallelPodManagement,
+			Replicas: new(int32(len(s.nodes))), Selector: fixture.App("stateful"), Template: template, PodManagementPolicy: appsv1.ParallelPodManagement,
 			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{
 				ObjectMeta: metav1.ObjectMeta{Name: "data"},
 				Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size}},

@@ -42,7 +42,7 @@ func StayInContainer(ctx context.Context) (stayed bool, code int, err error) {
 	if err != nil {
 		return true, 0, err
 	}
-	child.Cancel = leash.Close
+	child.Cancel = subprocess.Close
 	if err := child.Start(); err != nil {
 		return true, 0, err
 	}

@@ -8,7 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const family = 40
@@ -91,10 +91,10 @@ func (s cascades) awaitHalfway() {
 	s.expectPresent(s.owners[orphan])
 }
 
-func (c cluster) startController(flags ...string) *scene.Run {
+func (c cluster) startController(flags ...string) *fixture.Run {
 	c.t.Helper()
 	args := []string{"controller", "--enable-garbage-collector", "--metrics-bind-address=0", "--health-probe-bind-address=0"}
-	return scene.NewRun(c.t, c.Command(c.t.Context(), scene.Checked(c.t), append(args, flags...)...)).Start()
+	return fixture.NewRun(c.t, c.Command(c.t.Context(), fixture.Checked(c.t), append(args, flags...)...)).Start()
 }
 
 func leaderKilled(c cluster) {

@@ -6,7 +6,7 @@ package collect
 import (
 	"testing"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
-func TestMain(m *testing.M) { scene.Main(m.Run) }
+func TestMain(m *testing.M) { fixture.Main(m.Run) }

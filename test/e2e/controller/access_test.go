@@ -11,7 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // shippedRules gives the RBAC rules that the chart grants for a flag.
@@ -46,13 +46,13 @@ func (c cluster) byDefaultAs(flags []string, features ...string) []string {
 // grant adds to what the subtest's user may do.
 func (c cluster) grant(rules []rbacv1.PolicyRule) {
 	c.t.Helper()
-	scene.Grant(c.t, c.Lab, c.ns, rules...)
+	fixture.Grant(c.t, c.Lab, c.ns, rules...)
 }
 
-// through gives the flag that sends swab through a scene.Proxy.
+// through gives the flag that sends swab through a fixture.Proxy.
 func (c cluster) through(fault func(http.ResponseWriter, *http.Request) (answered bool)) string {
 	c.t.Helper()
-	return "--kubeconfig=" + scene.Proxy(c.t, c.Lab, fault)
+	return "--kubeconfig=" + fixture.Proxy(c.t, c.Lab, fault)
 }
 
 // frozenWatch answers a watch of the resource with silence, as a watch that lags does.

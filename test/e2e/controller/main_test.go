@@ -6,12 +6,12 @@ package controller
 import (
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
-func TestMain(m *testing.M) { scene.Main(m.Run) }
+func TestMain(m *testing.M) { fixture.Main(m.Run) }
 
 // cluster is a lab as one test sees it. Its methods end the test on any error.
 type cluster struct {
@@ -25,7 +25,7 @@ type cluster struct {
 func startCluster(t *testing.T, options lab.Options) cluster {
 	t.Helper()
 	t.Parallel()
-	binary := scene.Checked(t)
+	binary := fixture.Checked(t)
 	return cluster{Lab: labtest.Start(t, options), t: t, binary: binary}
 }
 

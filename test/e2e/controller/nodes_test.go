@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const (
@@ -79,7 +79,7 @@ func (c cluster) awaitRunning(count int) {
 		c.must(err)
 		ready := 0
 		for _, pod := range list.Items {
-			if scene.Serving(&pod) {
+			if fixture.Serving(&pod) {
 				ready++
 			}
 		}

@@ -10,13 +10,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // process is a running swab controller.
 type process struct {
 	cluster
-	*scene.Run
+	*fixture.Run
 }
 
 // controller sets up the listeners and the log through variables.
@@ -24,14 +24,14 @@ func (c cluster) controller(flags ...string) *process {
 	c.t.Helper()
 	command := c.Command(c.t.Context(), c.binary, append([]string{"controller"}, flags...)...)
 	command.Env = append(command.Env, "SWAB_LOG_FORMAT=json", "SWAB_METRICS_BIND_ADDRESS=127.0.0.1:0", "SWAB_HEALTH_PROBE_BIND_ADDRESS=127.0.0.1:0")
-	return &process{c, scene.NewRun(c.t, command).Start()}
+	return &process{c, fixture.NewRun(c.t, command).Start()}
 }
 
 func (p *process) get(path string) (status int, body string) {
 	p.t.Helper()
 	p.AwaitText(`"path":"/readyz"`)
 	serving := p.Log("serving")
-	address := serving[slices.IndexFunc(serving, func(line scene.LogLine) bool { return line.Path == path })].Address
+	address := serving[slices.IndexFunc(serving, func(line fixture.LogLine) bool { return line.Path == path })].Address
 	request, err := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+address+path, nil)
 	p.must(err)
 	response, err := (&http.Transport{DialContext: p.Config.Dial, DisableKeepAlives: true}).RoundTrip(request)

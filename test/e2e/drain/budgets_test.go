@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func (w *world) patchBudget(name, spec string) {
@@ -23,8 +23,8 @@ func (w *world) patchBudget(name, spec string) {
 func TestASingleReplicaUnderMinAvailable(t *testing.T) {
 	w := newWorld(t)
 	w.pod("db")
-	w.pod("logs", scene.Priority("-1"))
-	w.Budget("keep-db", scene.MinAvailable("db", 1), 1)
+	w.pod("logs", fixture.Priority("-1"))
+	w.Budget("keep-db", fixture.MinAvailable("db", 1), 1)
 	w.drain("--dry-run").exits(3).reports("db", "stuck BudgetNeverAllows", "keep-db", "never")
 	w.drain("--dry-run", "--force-after=1h").exits(0).reports("db", "garbage BudgetBypassed", "keep-db")
 	w.wantNode(w.node, false, false)
@@ -41,7 +41,7 @@ func TestASingleReplicaUnderMinAvailable(t *testing.T) {
 func TestTimeOutNamesEachPodLeft(t *testing.T) {
 	w := newWorld(t)
 	w.pod("db")
-	w.Budget("keep-db", scene.MinAvailable("db", 1), 1)
+	w.Budget("keep-db", fixture.MinAvailable("db", 1), 1)
 	// On a busy machine a short time can run out before the drain has got as far as the pod.
 	for seconds := 2; ; seconds *= 2 {
 		p := w.swab("drain", w.node, "--timeout", fmt.Sprint(seconds))
@@ -56,9 +56,9 @@ func TestTwoBudgetsOnAPod(t *testing.T) {
 	w := newWorld(t)
 	w.pod("db")
 	w.pod("web")
-	w.Budget("first", scene.MinAvailable("db", 0), 1)
+	w.Budget("first", fixture.MinAvailable("db", 0), 1)
 	// An empty selector matches every pod.
-	everything := scene.MinAvailable("", 0)
+	everything := fixture.MinAvailable("", 0)
 	everything.Selector = &metav1.LabelSelector{}
 	w.Budget("second", everything, 2)
 	w.drain("--dry-run").exits(3).reports("db", "stuck MultipleBudgets", "first", "second").reports("web", "garbage InOrder")
@@ -73,7 +73,7 @@ func TestAllReplicasCrashLooping(t *testing.T) {
 	w := newWorld(t)
 	w.pod("a", app("web"), unready)
 	w.pod("b", app("web"), unready)
-	w.Budget("web", scene.MinAvailable("web", 1), 0)
+	w.Budget("web", fixture.MinAvailable("web", 1), 0)
 	w.eventually("the budget to count both", func() bool { return w.budgetStatus("web").ExpectedPods == 2 })
 	w.drain("--dry-run").exits(3).reports("a", "stuck BudgetUnhealthy", "AlwaysAllow")
 	p := w.drain().says("pod " + w.Namespace + "/b: it is not ready")
@@ -84,9 +84,9 @@ func TestAllReplicasCrashLooping(t *testing.T) {
 
 func TestABudgetThatCannotBeComputed(t *testing.T) {
 	w := newWorld(t)
-	w.Daemons("logs", w.here, scene.Priority("1"))
+	w.Daemons("logs", w.here, fixture.Priority("1"))
 	pod := w.Running("app=logs", 1)[0]
-	w.Budget("logs", scene.MaxUnavailable("logs", 1), 0)
+	w.Budget("logs", fixture.MaxUnavailable("logs", 1), 0)
 	w.drain("--dry-run").exits(3).reports(pod.Name, "stuck BudgetBroken", "cannot be computed")
 }
 
@@ -96,8 +96,8 @@ func TestAPlanCountsASharedBudgetItself(t *testing.T) {
 		w.pod(name, app("web"))
 		w.pod("bare-"+name, app("bare"), bare)
 	}
-	w.Budget("web", scene.MinAvailable("web", 2), 3)
-	w.Budget("bare", scene.MinAvailable("bare", 2), 3)
+	w.Budget("web", fixture.MinAvailable("web", 2), 3)
+	w.Budget("bare", fixture.MinAvailable("bare", 2), 3)
 	for _, mode := range []string{"--dry-run=client", "--dry-run=server"} {
 		w.drain(mode, "--pod-selector=app=web").exits(0).
 			reports("a", "garbage InOrder").reports("b", "garbage BudgetWait").reports("c", "garbage BudgetWait")
@@ -118,7 +118,7 @@ func TestBlockedPodsNeitherStarveOthersNorPoll(t *testing.T) {
 		w.create(fmt.Sprintf("db%02d", i), app("db"))
 	}
 	w.pod("web")
-	w.Budget("db", scene.MinAvailable("db", blocked), blocked)
+	w.Budget("db", fixture.MinAvailable("db", blocked), blocked)
 	p := w.drain().says("/web: gone").says(fmt.Sprintf("pod %s/db%d: budget", w.Namespace, blocked-1))
 	if evictions, reads := w.requests("create", "pods/db00/eviction"), w.requests("get", "pods/db00"); evictions > 2 || reads > evictions {
 		t.Errorf("a blocked pod cost %d evictions and %d reads", evictions, reads)
@@ -131,7 +131,7 @@ func TestAnUnreadyPodThatUsesUpTheBudgetGoesEarly(t *testing.T) {
 	for name, queued := range map[string]bool{"in a later wave": false, "on a queued node": true} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			where, more := scene.Priority("-5"), []string(nil)
+			where, more := fixture.Priority("-5"), []string(nil)
 			if queued {
 				more = []string{w.addNode("b", corev1.ConditionTrue)}
 				where = on(more[0])
@@ -139,7 +139,7 @@ func TestAnUnreadyPodThatUsesUpTheBudgetGoesEarly(t *testing.T) {
 			w.pod("well", app("web"))
 			w.pod("sick", app("web"), unready, where)
 			w.pod("bystander", unready, where)
-			w.Budget("web", scene.MinAvailable("web", 1), 1)
+			w.Budget("web", fixture.MinAvailable("web", 1), 1)
 			w.eventually("the budget to count both", func() bool { return w.budgetStatus("web").ExpectedPods == 2 })
 			w.drain(append(more, "--dry-run")...).exits(0).reports("well", "garbage BudgetWait").reports("sick", "garbage GoesEarly")
 
@@ -154,9 +154,9 @@ func TestAnUnreadyPodThatUsesUpTheBudgetGoesEarly(t *testing.T) {
 
 func TestOnlyExactlyTrueBypassesABudget(t *testing.T) {
 	w := newWorld(t)
-	w.pod("exact", app("db"), scene.Annotated("node-detacher.variant.run/disable-eviction", "true"))
-	w.pod("loose", app("db"), scene.Annotated("swab.dev/disable-eviction", "True"))
-	w.Budget("db", scene.MinAvailable("db", 2), 2)
+	w.pod("exact", app("db"), fixture.Annotated("node-detacher.variant.run/disable-eviction", "true"))
+	w.pod("loose", app("db"), fixture.Annotated("swab.dev/disable-eviction", "True"))
+	w.Budget("db", fixture.MinAvailable("db", 2), 2)
 	w.drain().says(`warning: pod ` + w.Namespace + `/loose: swab.dev/disable-eviction is "True"`).
 		says("/exact: gone").says("pod " + w.Namespace + "/loose: budget").interrupt().exits(3)
 	w.wantUntouched("loose")
@@ -166,7 +166,7 @@ func TestOnlyExactlyTrueBypassesABudget(t *testing.T) {
 func TestDrainWithFewPermissions(t *testing.T) {
 	w := newWorld(t)
 	w.pod("db")
-	w.Budget("db", scene.MinAvailable("db", 1), 1)
+	w.Budget("db", fixture.MinAvailable("db", 1), 1)
 	w.drain(w.as("reader")).exits(1).says("cordoning")
 	w.drain(w.as("cordoner", allow("nodes", "patch"))).exits(3).reports("db", "stuck RequestDenied", "pods/eviction")
 

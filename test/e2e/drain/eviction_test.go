@@ -21,7 +21,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/eviction"
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func (w *world) evictor() kube.Evictor { return kube.NewEvictor(w.client.CoreV1().RESTClient()) }
@@ -46,11 +46,11 @@ func TestEvictionTellsBudgetsApart(t *testing.T) {
 	w := newWorld(t)
 	held, twice, broken := w.pod("held", slow), w.pod("twice"), w.pod("broken")
 	done := w.pod("done", app("held"), completed)
-	w.Budget("held", scene.MinAvailable("held", 1), 1)
-	w.Budget("one", scene.MinAvailable("twice", 0), 1)
-	w.Budget("two", scene.MinAvailable("twice", 0), 1)
+	w.Budget("held", fixture.MinAvailable("held", 1), 1)
+	w.Budget("one", fixture.MinAvailable("twice", 0), 1)
+	w.Budget("two", fixture.MinAvailable("twice", 0), 1)
 	// The controller cannot count a ConfigMap's replicas, so this status never catches up.
-	w.Budget("broken", scene.MaxUnavailable("broken", 1), 0)
+	w.Budget("broken", fixture.MaxUnavailable("broken", 1), 0)
 	var sent atomic.Int32
 	counted := kube.NewEvictor(w.clientThrough(func(_ http.ResponseWriter, r *http.Request) bool {
 		if isEviction(r) {
@@ -84,7 +84,7 @@ func TestEvictionSparesANamesakeAndItsBudget(t *testing.T) {
 	}
 	w.wantOutcome(w.evictor().Delete(w.ctx, old, kube.EvictOptions{}), eviction.Gone)
 	w.pod("db")
-	w.Budget("db", scene.MinAvailable("db", 0), 1)
+	w.Budget("db", fixture.MinAvailable("db", 0), 1)
 
 	w.wantOutcome(w.evictor().Delete(w.ctx, old, kube.EvictOptions{}), eviction.Replaced)
 	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{}), eviction.Replaced)

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // fault may answer a request itself, and reports whether it did.
@@ -19,12 +19,12 @@ type fault = func(w http.ResponseWriter, r *http.Request) (answered bool)
 // through gives the flag that sends swab through a fault.
 func (w *world) through(f fault) string {
 	w.Helper()
-	return "--kubeconfig=" + scene.Proxy(w.T, w.Lab, f)
+	return "--kubeconfig=" + fixture.Proxy(w.T, w.Lab, f)
 }
 
 func (w *world) clientThrough(f fault) kubernetes.Interface {
 	w.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", scene.Proxy(w.T, w.Lab, f))
+	config, err := clientcmd.BuildConfigFromFlags("", fixture.Proxy(w.T, w.Lab, f))
 	w.must(err)
 	config.Dial, config.Proxy = w.Lab.Config.Dial, w.Lab.Config.Proxy
 	client, err := kubernetes.NewForConfig(config)
@@ -46,6 +46,6 @@ func allow(resource string, verbs ...string) rbacv1.PolicyRule {
 func (w *world) as(user string, rules ...rbacv1.PolicyRule) string {
 	w.Helper()
 	user = w.Namespace + "-" + user
-	scene.Grant(w.T, w.Lab, user, append(rules, allow("nodes", "get", "list"), allow("pods", "get", "list"))...)
+	fixture.Grant(w.T, w.Lab, user, append(rules, allow("nodes", "get", "list"), allow("pods", "get", "list"))...)
 	return "--as=" + user
 }

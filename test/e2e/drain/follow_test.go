@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/swab-gc/swab/internal/drain"
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // follow starts a controller's drain, and gives a function that waits for its result.
@@ -25,8 +25,8 @@ func (w *world) follow(ctx context.Context, options drain.Options) func() drain.
 
 func TestFollowWithZeroOptions(t *testing.T) {
 	w := newWorld(t)
-	w.pod("typo", scene.Priority("high"), slow)
-	w.pod("kept", scene.Annotated("swab.dev/keep", "true"))
+	w.pod("typo", fixture.Priority("high"), slow)
+	w.pod("kept", fixture.Annotated("swab.dev/keep", "true"))
 	var warnings []drain.Warning
 	wait := w.follow(w.ctx, drain.Options{Hooks: drain.Hooks{OnWarning: func(warning drain.Warning) { warnings = append(warnings, warning) }}})
 	w.awaitTerminating("typo")
@@ -43,9 +43,9 @@ func TestFollowWithZeroOptions(t *testing.T) {
 
 func TestFollowAsksForASlotAndSaysWhenItIsBlocked(t *testing.T) {
 	w := newWorld(t)
-	w.pod("web", scene.Priority("1"))
+	w.pod("web", fixture.Priority("1"))
 	w.pod("other")
-	w.Daemons("logs", w.here, scene.Priority("-1"))
+	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	logs := w.Running("app=logs", 1)[0].Name
 	var asked atomic.Int32
 	var slot, blocked atomic.Bool

@@ -12,15 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // What a pod can ask of the stand-in kubelet.
 var (
 	// slow stays terminating until the test removes it.
-	slow      = scene.Annotated("test/slow", "true")
-	unready   = scene.Annotated("test/unready", "true")
-	completed = scene.Annotated("test/completed", "true")
+	slow      = fixture.Annotated("test/slow", "true")
+	unready   = fixture.Annotated("test/unready", "true")
+	completed = fixture.Annotated("test/completed", "true")
 )
 
 // worldKey is the label and taint that keep each test's scheduled pods to its own nodes.

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 var shared *lab.Lab
@@ -31,7 +31,7 @@ var startShared = sync.OnceValue(func() (err error) {
 })
 
 func TestMain(m *testing.M) {
-	scene.Main(func() int {
+	fixture.Main(func() int {
 		code := m.Run()
 		if shared != nil {
 			if err := shared.Close(); err != nil {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/drain"
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func TestAMisspeltNodeIsAnError(t *testing.T) {
@@ -48,7 +48,7 @@ func TestSeveralNodesAreCordonedFirstAndDrainedInTurn(t *testing.T) {
 func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
 	w := newWorld(t)
 	w.pod("web", slow)
-	w.Daemons("logs", w.here, scene.Priority("-1"))
+	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	logs := w.Running("app=logs", 1)[0].Name
 	w.drain().says("/web: is stopping").Kill()
 	w.wantNode(w.node, true, true)
@@ -72,7 +72,7 @@ func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
 func TestAnAdminUncordonsMeanwhile(t *testing.T) {
 	w := newWorld(t)
 	w.pod("web", slow)
-	w.Daemons("logs", w.here, scene.Priority("-1"))
+	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	logs := w.Running("app=logs", 1)[0].Name
 	p := w.drain().says("/web: is stopping")
 	w.cordon(w.node, false)
@@ -92,7 +92,7 @@ func TestTheNodeIsDeletedMeanwhile(t *testing.T) {
 func TestUndrainLeavesWhatIsNotOurs(t *testing.T) {
 	w := newWorld(t)
 	undrain := func() *process { return w.swab("undrain", w.node, "-o", "json").exits(0) }
-	w.Daemons("logs", w.here, scene.Priority("-1"))
+	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	w.Running("app=logs", 1)
 	w.cordon(w.node, true)
 	w.drain().exits(0)

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // stopRecords is where containers note, by the node's uptime, when they were told to stop and when they did.
@@ -49,7 +49,7 @@ func (w *world) watchFewestReady(name string) func() int {
 			delete(ready, pod.Name)
 			if event.Type == watch.Deleted {
 				delete(original, pod.Name)
-			} else if scene.Serving(pod) {
+			} else if fixture.Serving(pod) {
 				ready[pod.Name] = true
 			}
 			fewest = min(fewest, len(ready))
@@ -71,7 +71,7 @@ func TestOrderAndBudgetOnRealNodes(t *testing.T) {
 	labtest.RequireNodes(t)
 	t.Parallel()
 	w := newNamespace(t)
-	n, spare := scene.On(t, w.Lab, scene.Checked(t)), w.Lab.Nodes[1].Name
+	n, spare := fixture.On(t, w.Lab, fixture.Checked(t)), w.Lab.Nodes[1].Name
 	w.node = n.Name
 	n.Sh("mkdir " + stopRecords)
 	w.cordon(spare, true)
@@ -79,21 +79,21 @@ func TestOrderAndBudgetOnRealNodes(t *testing.T) {
 		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: w.node}
 	}
 	order := []string{"ingress", "queue", "web", "dns", "storage", "logs"}
-	w.Replicas("ingress", 1, recordsItsStop, onlyHere, scene.Priority("100"))
-	w.Replicas("queue", 2, recordsItsStop, onlyHere, scene.Priority("9"))
+	w.Replicas("ingress", 1, recordsItsStop, onlyHere, fixture.Priority("100"))
+	w.Replicas("queue", 2, recordsItsStop, onlyHere, fixture.Priority("9"))
 	w.Replicas("web", 3, recordsItsStop)
 	w.Replicas("dns", 1, recordsItsStop, onlyHere, func(pod *corev1.PodTemplateSpec) { pod.Spec.PriorityClassName = "system-cluster-critical" })
-	w.Replicas("storage", 1, recordsItsStop, onlyHere, scene.Priority("-2"))
-	w.Daemons("logs", recordsItsStop, onlyHere, scene.Priority("-10"))
+	w.Replicas("storage", 1, recordsItsStop, onlyHere, fixture.Priority("-2"))
+	w.Daemons("logs", recordsItsStop, onlyHere, fixture.Priority("-10"))
 	w.Daemons("network", onlyHere)
 	w.ok(w.Lab.Nodes[1].Run(w.ctx, "mkdir", stopRecords))
 	static := n.StartStatic(n.Pod("etcd", func(pod *corev1.Pod) { pod.Annotations = map[string]string{"swab.dev/deletion-priority": "5"} }))
 	pods := w.Running("app!=network", 9)
 	network := w.Running("app=network", 1)[0].Name
 	w.eventually("the containers to set their traps", func() bool { return len(strings.Fields(n.Sh("ls "+stopRecords))) == len(pods) })
-	w.Budget("web", scene.MaxUnavailable("web", 1), 3)
+	w.Budget("web", fixture.MaxUnavailable("web", 1), 3)
 	w.cordon(spare, false)
-	asKubelet := func(node string, code int) scene.Report {
+	asKubelet := func(node string, code int) fixture.Report {
 		outcome := n.Exec(n.Binary, "drained", node, "-o", "json", "--kubeconfig=/etc/kubernetes/kubelet.conf")
 		if outcome.Code != code {
 			t.Fatalf("drained, as the kubelet: %+v, want exit %d", outcome, code)

@@ -13,13 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func TestAWaveEndsWhenItsPodsAreGone(t *testing.T) {
 	w := newWorld(t)
-	w.pod("client", slow, scene.Priority(" +5 "))
-	w.pod("peer", slow, scene.Annotated("node-detacher.variant.run/deletion-priority", "5"))
+	w.pod("client", slow, fixture.Priority(" +5 "))
+	w.pod("peer", slow, fixture.Annotated("node-detacher.variant.run/deletion-priority", "5"))
 	w.pod("agent", slow)
 	p := w.drain().says("/client: is stopping").says("/peer: is stopping")
 	w.remove("client")
@@ -47,7 +47,7 @@ func TestRefusalsComeTogetherAndBeforeTheCordon(t *testing.T) {
 	w.pod("web")
 	w.pod("bare", bare)
 	w.pod("done", bare, completed)
-	w.pod("typo", scene.Priority("1O"))
+	w.pod("typo", fixture.Priority("1O"))
 	w.pod("cache", func(pod *corev1.PodTemplateSpec) { pod.Spec.Volumes = []corev1.Volume{{Name: "scratch"}} })
 	w.drain().exits(3).says("changed nothing").reports("bare", "stuck NoController", "--force").
 		reports("cache", "stuck LocalData", "--delete-emptydir-data").reports("typo", "stuck BadAnnotation", `"1O"`)
@@ -60,10 +60,10 @@ func TestRefusalsComeTogetherAndBeforeTheCordon(t *testing.T) {
 
 func TestOnlyAnnotatedOutlivesTheOthers(t *testing.T) {
 	w := newWorld(t)
-	w.pod("ingress", scene.Priority("10"))
+	w.pod("ingress", fixture.Priority("10"))
 	w.pod("client", bare)
-	w.pod("zero", scene.Priority("0"))
-	w.pod("logs", scene.Priority("-10"))
+	w.pod("zero", fixture.Priority("0"))
+	w.pod("logs", fixture.Priority("-10"))
 	p := w.drain("--only-annotated").says("/ingress: gone").says("/client: it has no deletion priority")
 	w.drained("--only-annotated").exits(3)
 	w.wantUntouched("client", "zero", "logs")
@@ -79,7 +79,7 @@ func TestOnlyAnnotatedOutlivesTheOthers(t *testing.T) {
 func TestAStatefulSetPodReturnsUnderItsName(t *testing.T) {
 	w := newWorld(t)
 	w.ok(w.client.AppsV1().StatefulSets(w.Namespace).Create(w.ctx, &appsv1.StatefulSet{
-		ObjectMeta: named("db"), Spec: appsv1.StatefulSetSpec{Selector: scene.App("db"), Template: scene.Template("db", w.here)},
+		ObjectMeta: named("db"), Spec: appsv1.StatefulSetSpec{Selector: fixture.App("db"), Template: fixture.Template("db", w.here)},
 	}, metav1.CreateOptions{}))
 	old := w.Running("app=db", 1)[0]
 	spare := w.addNode("spare", corev1.ConditionTrue)
@@ -96,7 +96,7 @@ func TestAPodIsReplacedBetweenRetries(t *testing.T) {
 	w := newWorld(t)
 	w.pod("db-0", app("db"))
 	w.pod("slow", slow)
-	w.Budget("db", scene.MinAvailable("db", 1), 1)
+	w.Budget("db", fixture.MinAvailable("db", 1), 1)
 	p := w.drain().says("pod " + w.Namespace + "/db-0: budget").says("/slow: is stopping")
 	w.remove("db-0")
 	w.pod("db-0", app("db"))
@@ -107,9 +107,9 @@ func TestAPodIsReplacedBetweenRetries(t *testing.T) {
 }
 
 func TestAPodThatComesBackIsEvictedOnce(t *testing.T) {
-	for name, change := range map[string]func(*world) scene.PodChange{
-		"it tolerates every taint": func(*world) scene.PodChange { return tolerant },
-		"it names the node":        func(w *world) scene.PodChange { return on(w.node) },
+	for name, change := range map[string]func(*world) fixture.PodChange{
+		"it tolerates every taint": func(*world) fixture.PodChange { return tolerant },
+		"it names the node":        func(w *world) fixture.PodChange { return on(w.node) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -128,7 +128,7 @@ func TestAPodThatComesBackIsEvictedOnce(t *testing.T) {
 
 func TestADaemonSetPodThatComesBackIsEvictedOnce(t *testing.T) {
 	w := newWorld(t)
-	w.Daemons("logs", w.here, tolerant, scene.Priority("-1"))
+	w.Daemons("logs", w.here, tolerant, fixture.Priority("-1"))
 	old := w.Running("app=logs", 1)[0].Name
 	w.drain("--dry-run").exits(0).reports(old, "garbage WillReturn")
 	w.drain().exits(0).reports(old, removed)
@@ -188,7 +188,7 @@ func TestAFinalizerIsNamedAndNeverStripped(t *testing.T) {
 func TestTheDrainerSparesItsOwnPod(t *testing.T) {
 	w := newWorld(t)
 	w.pod("drainer", bare)
-	w.pod("web", scene.Annotated("swab.dev/keep", "true"))
+	w.pod("web", fixture.Annotated("swab.dev/keep", "true"))
 	p := w.prepare("drain", w.node, "-o", "json")
 	p.Command.Env = append(p.Command.Env, "POD_NAMESPACE="+w.Namespace, "POD_NAME=drainer")
 	p.start().exits(0).reports("drainer", "keep OwnPod").reports("web", removed)

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // process is a run of swab. Its checks can be chained.
 type process struct {
-	*scene.Run
+	*fixture.Run
 	w *world
 }
 
@@ -22,7 +22,7 @@ type finding struct{ Kind, Name, Node, UID, Wave, Action, Verdict, Reason, Messa
 
 func (w *world) prepare(args ...string) *process {
 	w.Helper()
-	return &process{scene.NewRun(w.T, w.Lab.Command(w.ctx, scene.Checked(w.T), args...)), w}
+	return &process{fixture.NewRun(w.T, w.Lab.Command(w.ctx, fixture.Checked(w.T), args...)), w}
 }
 
 func (p *process) start() *process {

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // onTerminal starts a drain whose stderr is a terminal of 60 columns.
@@ -39,9 +39,9 @@ func (w *world) onTerminal(env ...string) *process {
 
 func TestATerminalShowsLiveProgress(t *testing.T) {
 	w := newWorld(t)
-	w.pod("web", scene.Priority("7"))
+	w.pod("web", fixture.Priority("7"))
 	w.pod("db")
-	w.Budget("db", scene.MinAvailable("db", 1), 1)
+	w.Budget("db", fixture.MinAvailable("db", 1), 1)
 	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 	p := w.onTerminal().says(" 1/1").says("\x1b[31m" + w.Namespace + "/db: budget").interrupt().exits(3)

@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // attach stands in for a CSI driver: it makes a claim, its volume, and an attachment to the node that stays until detach.
-func (w *world) attach(claim string) scene.PodChange {
+func (w *world) attach(claim string) fixture.PodChange {
 	w.Helper()
 	volume, core := w.Namespace+"-"+claim, w.client.CoreV1()
 	size, modes := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
@@ -45,7 +45,7 @@ func TestVolumesDetachBeforeTheirDriverGoes(t *testing.T) {
 	w := newWorld(t)
 	w.pod("db", w.attach("data"))
 	w.pod("stays", w.attach("kept"))
-	w.Daemons("driver", w.here, scene.Priority("-1"))
+	w.Daemons("driver", w.here, fixture.Priority("-1"))
 	driver := w.Running("app=driver", 1)[0].Name
 	p := w.drain("--pod-selector=app!=stays", "--volume-timeout=1h").says("volume " + w.Namespace + "-data: is still attached").says(driver + ": waits for volumes")
 	w.wantUntouched(driver)

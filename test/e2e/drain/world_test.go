@@ -18,14 +18,14 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 // world is one test's namespace, and the node that it drains.
 type world struct {
 	*testing.T
-	scene.Workloads
+	fixture.Workloads
 	ctx    context.Context
 	client kubernetes.Interface
 	pods   corev1client.PodInterface
@@ -39,7 +39,7 @@ var worlds atomic.Int32
 func newNamespace(t *testing.T) *world {
 	t.Helper()
 	l, name := cluster(t), fmt.Sprintf("w%d", worlds.Add(1))
-	w := &world{T: t, Workloads: scene.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
+	w := &world{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
 	core := w.client.CoreV1()
 	w.ok(core.Namespaces().Create(w.ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}))
 	if _, err := core.ServiceAccounts(name).Create(w.ctx, &corev1.ServiceAccount{ObjectMeta: named("default")}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
@@ -86,11 +86,11 @@ func (w *world) eventually(what string, check func() bool) {
 
 var errNotYet = errors.New("it did not happen")
 
-func on(node string) scene.PodChange {
+func on(node string) fixture.PodChange {
 	return func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = node }
 }
 
-func app(name string) scene.PodChange {
+func app(name string) fixture.PodChange {
 	return func(pod *corev1.PodTemplateSpec) { pod.Labels["app"] = name }
 }
 
@@ -101,19 +101,19 @@ func tolerant(pod *corev1.PodTemplateSpec) {
 }
 
 // pod makes a pod on the node, and waits until it has started.
-func (w *world) pod(name string, changes ...scene.PodChange) *corev1.Pod {
+func (w *world) pod(name string, changes ...fixture.PodChange) *corev1.Pod {
 	w.Helper()
 	pod := w.create(name, changes...)
 	w.eventually("pod "+name+" to start", func() bool { return w.get(name).Status.Phase != corev1.PodPending })
 	return pod
 }
 
-func (w *world) create(name string, changes ...scene.PodChange) *corev1.Pod {
+func (w *world) create(name string, changes ...fixture.PodChange) *corev1.Pod {
 	w.Helper()
 	owned := func(pod *corev1.PodTemplateSpec) {
 		pod.Name, pod.OwnerReferences = name, []metav1.OwnerReference{w.owner}
 	}
-	template := scene.Template(name, append([]scene.PodChange{owned, on(w.node)}, changes...)...)
+	template := fixture.Template(name, append([]fixture.PodChange{owned, on(w.node)}, changes...)...)
 	// A controller's pod that names its node would be expected to come back, so this one is bound as a scheduler would.
 	node := template.Spec.NodeName
 	template.Spec.NodeName, template.Spec.SchedulerName = "", "the-test"

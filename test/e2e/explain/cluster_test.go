@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const pinned = "metadata: {finalizers: [example.com/cleanup]}"
@@ -29,7 +29,7 @@ type object = *unstructured.Unstructured
 
 // cluster is the lab as one subtest sees it, with a namespace of the subtest's name.
 type cluster struct {
-	*scene.Node
+	*fixture.Node
 	t       *testing.T
 	dynamic dynamic.Interface
 	ns      string
@@ -110,8 +110,8 @@ func (c cluster) awaitGone(o object) {
 	})
 }
 
-func (c cluster) exec(name string, args ...string) scene.Outcome {
-	return scene.Exec(c.t, c.Lab.Command(c.t.Context(), name, args...))
+func (c cluster) exec(name string, args ...string) fixture.Outcome {
+	return fixture.Exec(c.t, c.Lab.Command(c.t.Context(), name, args...))
 }
 
 func (c cluster) succeed(name string, args ...string) {
@@ -123,7 +123,7 @@ func (c cluster) succeed(name string, args ...string) {
 
 func (c cluster) kubectl(args ...string) { c.succeed("kubectl", append(args, "-n="+c.ns)...) }
 
-func (c cluster) swab(line string) scene.Outcome { return c.exec(c.Binary, strings.Fields(line)...) }
+func (c cluster) swab(line string) fixture.Outcome { return c.exec(c.Binary, strings.Fields(line)...) }
 
 func (c cluster) document(line string, into any) {
 	c.Must(json.Unmarshal([]byte(c.swab(line+" -o json").Stdout), into))
@@ -137,7 +137,7 @@ var (
 // expect waits until a command prints just this, but for UIDs and ages, and gives the commands in it.
 func (c cluster) expect(line string, code int, want string) (commands []string) {
 	c.t.Helper()
-	var got scene.Outcome
+	var got fixture.Outcome
 	logged := ""
 	labtest.Eventually(c.t, "swab "+line, func() error {
 		got = c.swab(line)

@@ -9,19 +9,19 @@ import (
 
 	"k8s.io/client-go/dynamic"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
-	"github.com/swab-gc/swab/test/scene"
 )
 
-func TestMain(m *testing.M) { scene.Main(m.Run) }
+func TestMain(m *testing.M) { fixture.Main(m.Run) }
 
 // TestExplain shares one lab. Pods run on node2, and node1 loses its kubelet.
 func TestExplain(t *testing.T) {
 	labtest.RequireNodes(t)
-	binary := scene.Checked(t)
+	binary := fixture.Checked(t)
 	l := labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{"--kube-api-qps=500", "--kube-api-burst=1000"}})
-	c := cluster{Node: scene.On(t, l, binary), t: t, dynamic: dynamic.NewForConfigOrDie(l.Config)}
+	c := cluster{Node: fixture.On(t, l, binary), t: t, dynamic: dynamic.NewForConfigOrDie(l.Config)}
 	c.kubectl("apply", "-f", "../../../deploy/crds")
 	c.run("healthy", healthy)
 	var group sync.WaitGroup

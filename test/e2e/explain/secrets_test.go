@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func secretsStayUnread(c cluster) {
@@ -15,7 +15,7 @@ func secretsStayUnread(c cluster) {
 	c.delete(c.create("v1 Secret", "key", `stringData: {password: `+password+`}, metadata: {finalizers: [example.com/cleanup],
 		annotations: {kubectl.kubernetes.io/last-applied-configuration: `+password+`}}`, c.create("v1 ConfigMap", "owner", "")), background)
 	var reads atomic.Int32
-	kubeconfig := scene.Proxy(c.t, c.Lab, func(_ http.ResponseWriter, r *http.Request) bool {
+	kubeconfig := fixture.Proxy(c.t, c.Lab, func(_ http.ResponseWriter, r *http.Request) bool {
 		if strings.Contains(r.URL.Path+"/", "/secrets/secrets/") {
 			reads.Add(1)
 			if first, _, _ := strings.Cut(r.Header.Get("Accept"), ","); !strings.Contains(first, "as=PartialObjectMetadata") {

@@ -10,7 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 const background = metav1.DeletePropagationBackground
@@ -36,7 +36,7 @@ Next: Start it again.
     kubectl scale deployment.apps/shop-operator --replicas=1 -n ops
   Risk: it resumes all its work, and someone may have stopped it on purpose.`+lastResort("widget.example.com/a", "shop"))[0])
 	// The test plays the operator, once its pod runs.
-	scene.Workloads{T: c.t, Lab: c.Lab, Namespace: "ops"}.Running("app=shop-operator", 1)
+	fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: "ops"}.Running("app=shop-operator", 1)
 	c.kubectl("patch", "widget/a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 	c.kubectl("wait", "namespace/shop", "--for=delete", "--timeout=3m")
 }
@@ -141,7 +141,7 @@ Next: Delete the pod.
 func silentKubelet(c cluster) {
 	pod := c.create("v1 Pod", "web", podSpec("node1", ""))
 	c.create("v1 Pod", "forced", podSpec("node1", ""))
-	scene.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 2)
+	fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 2)
 	c.Await("the kubelet's Lease", func() error {
 		_, err := c.Lab.Client.CoordinationV1().Leases("kube-node-lease").Get(c.t.Context(), "node1", metav1.GetOptions{})
 		return err

@@ -13,38 +13,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 // A leak is known by its name in a report, and by a path that lasts as long as it does.
 type leak struct{ kind, name, path string }
 
 // plantLeaks stops the kubelet, which would clear some kinds by itself.
-func (c cluster) plantLeaks(n *scene.Node, address string) []leak {
+func (c cluster) plantLeaks(n *fixture.Node, address string) []leak {
 	must(c.t, n.StopKubelet(c.t.Context()))
 	sandbox, _ := n.PlantSandbox("orphan")
-	container, cached := scene.NewID(), scene.NewID()
-	cgroup := scene.PodCgroup(scene.UID(c.agentOn(n)))
+	container, cached := fixture.NewID(), fixture.NewID()
+	cgroup := fixture.PodCgroup(fixture.UID(c.agentOn(n)))
 	cgroup = strings.ReplaceAll(cgroup, "besteffort", "burstable") + "/" + container
 	n.PlantCgroups(cgroup)
 	uid, dir := n.PlantPodDir("volumes/kubernetes.io~csi/pv/vol_data.json")
-	pin, logs := "cni-"+scene.NewUID(), "default_gone_"+scene.NewUID()
+	pin, logs := "cni-"+fixture.NewUID(), "default_gone_"+fixture.NewUID()
 	n.Sh(`ip netns add "$1"`, pin)
-	n.Write(scene.IPAMDir+"/net/"+address, scene.NewID())
-	n.Write(scene.CacheDir+"/lab-"+cached+"-eth0", scene.CacheEntry(cached))
+	n.Write(fixture.IPAMDir+"/net/"+address, fixture.NewID())
+	n.Write(fixture.CacheDir+"/lab-"+cached+"-eth0", fixture.CacheEntry(cached))
 	n.Write("/var/log/pods/"+logs+"/main/0.log", "line\n")
 	return []leak{
 		{"sandbox", sandbox, "/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + sandbox},
 		{"cgroup", container, n.Hierarchies()[0] + "/" + cgroup},
-		{"ipam", address, scene.IPAMDir + "/net/" + address},
-		{"cni-cache", cached, scene.CacheDir + "/lab-" + cached + "-eth0"},
+		{"ipam", address, fixture.IPAMDir + "/net/" + address},
+		{"cni-cache", cached, fixture.CacheDir + "/lab-" + cached + "-eth0"},
 		{"netns", pin, "/run/netns/" + pin},
 		{"pod-dir", uid, dir},
 		{"pod-log", logs, "/var/log/pods/" + logs},
 	}
 }
 
-func (c cluster) agentOn(n *scene.Node) (agent *corev1.Pod) {
+func (c cluster) agentOn(n *fixture.Node) (agent *corev1.Pod) {
 	c.t.Helper()
 	n.Await("an agent on "+n.Name, func() error {
 		pods, err := c.lab.Client.CoreV1().Pods(namespace).List(c.t.Context(), metav1.ListOptions{
@@ -59,7 +59,7 @@ func (c cluster) agentOn(n *scene.Node) (agent *corev1.Pod) {
 	return agent
 }
 
-func awaitGone(n *scene.Node, leaks []leak) {
+func awaitGone(n *fixture.Node, leaks []leak) {
 	n.Await("the leaks on "+n.Name+" to go", func() error {
 		if i := slices.IndexFunc(leaks, func(l leak) bool { return n.Exists(l.path) }); i >= 0 {
 			return fmt.Errorf("%s is left, and the agent's log is:\n%s", leaks[i].path, agentLog(n))
@@ -69,7 +69,7 @@ func awaitGone(n *scene.Node, leaks []leak) {
 }
 
 // agentLog works while the kubelet is stopped.
-func agentLog(n *scene.Node) string {
+func agentLog(n *fixture.Node) string {
 	return n.Sh("cat /var/log/pods/" + namespace + "_swab-agent-*/agent/*.log || true")
 }
 
@@ -79,7 +79,7 @@ func (c cluster) miswireAPod() {
 		kubectl rollout status daemonset/calico-node --watch=false; kubectl delete pods -l k8s-app=calico-node`)
 	c.first.UseFallback()
 	c.first.Deploy("web", 1)
-	c.first.AwaitPods("app=web", 1, scene.RunningOn(scene.FallbackPrefix))
+	c.first.AwaitPods("app=web", 1, fixture.RunningOn(fixture.FallbackPrefix))
 	c.first.DropFallback()
 	c.first.SetCNIReady(true)
 }
@@ -88,7 +88,7 @@ func (c cluster) reportsAndThenRemoves() {
 	c.t.Log("It reports leaks of every kind on both nodes, and a miswired pod, and touches none.")
 	c.upgrade("agent.interval=2s,agent.minAge=15s,agent.extraArgs={--startup-delay=0},agent.updateStrategy.rollingUpdate.maxUnavailable=100%")
 	c.miswireAPod()
-	nodes := []*scene.Node{c.first, c.second}
+	nodes := []*fixture.Node{c.first, c.second}
 	leaks := [][]leak{c.plantLeaks(c.first, "10.9.0.1"), c.plantLeaks(c.second, "10.9.0.1")}
 	for i, n := range nodes {
 		garbage := "kubectl get nodereport " + n.Name + ` -o jsonpath='{range .status.findings[?(@.verdict=="garbage")]}{.kind} {.name}{"\n"}{end}'`
@@ -119,11 +119,11 @@ func (c cluster) reportsAndThenRemoves() {
 	c.awaitRollout()
 	awaitGone(c.first, append(leaks[0], c.plantLeaks(c.first, "10.9.0.2")...))
 	must(c.t, c.first.StartKubelet(c.t.Context()))
-	c.first.AwaitPods("app=web", 1, scene.RunningOn(scene.FallbackPrefix))
+	c.first.AwaitPods("app=web", 1, fixture.RunningOn(fixture.FallbackPrefix))
 
 	c.t.Log("CNI repair has a value of its own.")
 	c.upgrade("agent.cniRepair.mode=evict,agent.minAge=10m")
-	c.first.AwaitPods("app=web", 1, scene.RunningOn(scene.CalicoPrefix))
+	c.first.AwaitPods("app=web", 1, fixture.RunningOn(fixture.CalicoPrefix))
 
 	c.run(c.readme.take(c.t, "bin/swab why"), "[NotDeleted]")
 	c.run(c.readme.take(c.t, "bin/swab drain"), "swab-agent-", "DaemonSetPod")
@@ -131,7 +131,7 @@ func (c cluster) reportsAndThenRemoves() {
 }
 
 // mountPoints leaves out the ids that each new pod has of its own.
-func mountPoints(n *scene.Node) []string {
+func mountPoints(n *fixture.Node) []string {
 	table := regexp.MustCompile(`[0-9a-f-]{36,}|access-\w+`).ReplaceAllString(n.Sh("cut -d' ' -f2,3 /proc/1/mounts"), "ID")
 	return slices.Sorted(strings.Lines(table))
 }
@@ -150,7 +150,7 @@ func (c cluster) restartsLeaveNoMounts() {
 		agent := c.agentOn(n)
 		c.await("kubectl logs -n "+namespace+" "+agent.Name, "started")
 	}
-	mounters := func() string { return n.Sh(`grep -ls "$1" /proc/[0-9]*/mountinfo || true`, scene.UID(holder)) }
+	mounters := func() string { return n.Sh(`grep -ls "$1" /proc/[0-9]*/mountinfo || true`, fixture.UID(holder)) }
 	if mounters() == "" {
 		c.t.Error("the volume is not mounted")
 	}

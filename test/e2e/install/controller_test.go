@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/test/scene"
+	"github.com/swab-gc/swab/test/fixture"
 )
 
 func (c cluster) runsTheController() {
@@ -15,8 +15,8 @@ func (c cluster) runsTheController() {
 	n.Start(n.Pod("finished", func(pod *corev1.Pod) {
 		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, []string{"true"}
 	}))
-	workloads := scene.Workloads{T: c.t, Lab: c.lab, Namespace: metav1.NamespaceDefault}
-	workloads.Daemons("logs", scene.Priority("10"))
+	workloads := fixture.Workloads{T: c.t, Lab: c.lab, Namespace: metav1.NamespaceDefault}
+	workloads.Daemons("logs", fixture.Priority("10"))
 	workloads.Running("app=logs", 2)
 	c.run("kubectl taint node node2 example.com/leaving:PreferNoSchedule")
 

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/reference"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const namespace = "swab-system"
@@ -22,7 +22,7 @@ const namespace = "swab-system"
 type cluster struct {
 	shell
 	readme        readme
-	first, second *scene.Node
+	first, second *fixture.Node
 }
 
 func TestInstall(t *testing.T) {
@@ -36,7 +36,7 @@ func TestInstall(t *testing.T) {
 	archive := buildImage(outside, commands)
 
 	l := labtest.Start(t, lab.Options{Nodes: 2})
-	first := scene.On(t, l, filepath.Join(reference.Root(), "bin/swab"))
+	first := fixture.On(t, l, filepath.Join(reference.Root(), "bin/swab"))
 	c := cluster{shell{t, l, outside.env}, commands, first, first.Peer(2)}
 	for _, node := range l.Nodes {
 		must(t, node.LoadImage(t.Context(), archive))
@@ -65,7 +65,7 @@ func buildImage(s shell, commands readme) (archive string) {
 
 func (c cluster) installsOnABrokenNetwork() {
 	c.t.Log("The agent starts on a node that has no CNI, and listens on the node's loopback alone.")
-	c.second.Sh(`mv "$1" "$1.off"`, scene.CNIConfig)
+	c.second.Sh(`mv "$1" "$1.off"`, fixture.CNIConfig)
 	c.run("kubectl wait node/node2 --for=condition=Ready=false --timeout=3m")
 	c.run(c.readme.take(c.t, "helm install"), "only reports", "swab.dev/mode=remove", "agent.only={ipam,cgroup}")
 	c.awaitRollout()
@@ -73,7 +73,7 @@ func (c cluster) installsOnABrokenNetwork() {
 	if !strings.Contains(listening, "127.0.0.1:9742") || !strings.Contains(listening, "127.0.0.1:9743") {
 		c.t.Errorf("the node listens on:\n%s", listening)
 	}
-	c.second.Sh(`mv "$1.off" "$1"`, scene.CNIConfig)
+	c.second.Sh(`mv "$1.off" "$1"`, fixture.CNIConfig)
 	c.run("kubectl wait node/node2 --for=condition=Ready --timeout=3m")
 }
 
@@ -112,7 +112,7 @@ func (c cluster) uninstalls() {
 	if taints := c.run("kubectl get nodes -o jsonpath='{..taints[*].key}'"); taints != "node.kubernetes.io/unschedulable" {
 		c.t.Errorf("the taints are %q", taints)
 	}
-	for _, n := range []*scene.Node{c.first, c.second} {
+	for _, n := range []*fixture.Node{c.first, c.second} {
 		if processes := n.Sh("busybox ps"); strings.Contains(processes, " /swab ") {
 			c.t.Errorf("%s still runs:\n%s", n.Name, processes)
 		}

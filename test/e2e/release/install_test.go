@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/lab/tools"
 	"github.com/swab-gc/swab/test/reference"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 func TestOutsideTheCheckout(t *testing.T) {
@@ -58,11 +58,11 @@ func TestOutsideTheCheckout(t *testing.T) {
 		for _, dir := range []string{"unpacked", "installed"} {
 			binary := filepath.Join(user.dir, dir, "swab")
 			expectStatic(t, binary)
-			n := scene.On(t, l, binary)
+			n := fixture.On(t, l, binary)
 			if version := n.Sh("swab version"); !strings.HasPrefix(version, "swab version "+tag+" ") {
 				t.Errorf("the %s binary says %q", dir, version)
 			}
-			leak := scene.PodCgroup(scene.NewUID())
+			leak := fixture.PodCgroup(fixture.NewUID())
 			n.PlantCgroups(leak)
 			if r := n.Sweep(); r.Code != 0 || r.Total("cgroup").Removed != 1 || n.CgroupCopies(leak) > 0 {
 				t.Errorf("the %s binary left %d copies of a leaked cgroup: %+v", dir, n.CgroupCopies(leak), r.Outcome)

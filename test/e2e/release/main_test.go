@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/reference"
-	"github.com/swab-gc/swab/test/scene"
 )
 
 const module = "github.com/swab-gc/swab"
@@ -47,7 +47,7 @@ func (s shell) run(script string, args ...string) string {
 // in which Go takes swab from there.
 func publish(t *testing.T) (outside shell, tag string) {
 	t.Helper()
-	repository, tag := t.TempDir(), "v0.0.0-test.t"+scene.NewID()[:12]
+	repository, tag := t.TempDir(), "v0.0.0-test.t"+fixture.NewID()[:12]
 	outside = shell{t: t, dir: t.TempDir(), env: []string{
 		"GOPRIVATE=" + module, "GOWORK=off", "GOFLAGS=-modcacherw", "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL=/dev/null",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,

@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"github.com/swab-gc/swab/test/lab/internal/leash"
+	"github.com/swab-gc/swab/test/lab/internal/subprocess"
 )
 
 const qemu = "qemu-system-x86_64"
@@ -73,7 +73,7 @@ func (s Spec) Format(ctx context.Context, root string) error {
 // Machine is one boot of a machine.
 type Machine struct {
 	spec     Spec
-	qemu     *leash.Process
+	qemu     *subprocess.Process
 	listener net.Listener
 	power    context.Context
 	cutPower context.CancelFunc
@@ -90,7 +90,7 @@ func Boot(ctx context.Context, spec Spec) (*Machine, error) {
 	if m.listener, err = new(net.ListenConfig).Listen(ctx, "unix", spec.socket()); err != nil {
 		return nil, err
 	}
-	if m.qemu, err = leash.Start(spec.Enter(spec.argv()...), []string{"PATH=" + os.Getenv("PATH")}, console); err != nil {
+	if m.qemu, err = subprocess.Start(spec.Enter(spec.argv()...), []string{"PATH=" + os.Getenv("PATH")}, console); err != nil {
 		return nil, errors.Join(err, m.listener.Close())
 	}
 	m.power, m.cutPower = context.WithCancel(context.Background())

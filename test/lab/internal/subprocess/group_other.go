@@ -1,6 +1,6 @@
 //go:build !unix
 
-package leash
+package subprocess
 
 import (
 	"errors"

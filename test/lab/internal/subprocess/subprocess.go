@@ -1,5 +1,5 @@
-// Package leash runs programs that end when this process does, even by kill -9.
-package leash
+// Package subprocess runs programs that end when this process does, even by kill -9.
+package subprocess
 
 import (
 	"context"
