@@ -67,7 +67,7 @@ func (c *Collector) patch(ctx context.Context, o *owners.Object, reason owners.R
 func (c *Collector) write(ctx context.Context, o *owners.Object, verb string, reason owners.Reason, request func(context.Context) error) error {
 	result, err := resultDryRun, error(nil)
 	if !c.options.DryRun {
-		requestCtx, cancel := context.WithTimeout(ctx, owners.RequestTimeout)
+		requestCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 		defer cancel()
 		switch err = request(requestCtx); {
 		case err == nil:

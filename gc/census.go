@@ -17,7 +17,7 @@ const scopesAtOnce, typesAtOnce = 4, 5
 // Comparing resource versions would be cheaper, but the watch of a quiet type shows no progress for a minute or more.
 func (c *Collector) census(ctx context.Context, namespace string, wanted map[types.UID]*owners.Object) (map[types.UID]*owners.Object, error) {
 	catalog := c.catalog()
-	if unseen := catalog.BlindSpot(c.ignored); unseen != nil {
+	if unseen := catalog.FailedAPI(c.ignored); unseen != nil {
 		return nil, unseen
 	}
 	if unseen := catalog.Unconfirmed; unseen != nil && !c.ignored.Has(unseen.Resource) {
@@ -53,11 +53,7 @@ func (c *Collector) visitAll(ctx context.Context, catalog *owners.Catalog, names
 			continue
 		}
 		group.Go(func() error {
-			_, err := c.api.List(ctx, t, namespace, func(page []metav1.PartialObjectMetadata) {
-				for i := range page {
-					visit(t, &page[i].ObjectMeta)
-				}
-			})
+			err := c.api.List(ctx, t, namespace, func(meta *metav1.ObjectMeta) { visit(t, meta) })
 			if err != nil {
 				return &owners.Unseen{Resource: t.GroupResource(), Err: err}
 			}

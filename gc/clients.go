@@ -2,8 +2,6 @@ package gc
 
 import (
 	"cmp"
-	"errors"
-	"math"
 	"net"
 	"time"
 
@@ -12,14 +10,15 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
-	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners/metaclient"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // clients share one rate limit.
 type clients struct {
-	*owners.Reader
+	*metaclient.Client
 	metadata metadata.Interface
 	writes   metadata.Interface
 	core     corev1.CoreV1Interface
@@ -32,37 +31,25 @@ func connect(original *rest.Config, options Options) (*clients, error) {
 	config.UserAgent = cmp.Or(config.UserAgent, "swab-gc")
 	// Watching every type means watching the deprecated ones, and a time-out would cut each watch short.
 	config.WarningHandler, config.WarningHandlerWithContext, config.Timeout = rest.NoWarnings{}, nil, 0
-	config.QPS, config.RateLimiter = -1, nil
-	if options.QPS > 0 {
-		burst := cmp.Or(options.Burst, int(min(math.Ceil(float64(options.QPS)), math.MaxInt32)))
-		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(options.QPS, burst)
-	}
+	limiter := kube.RateLimit(options.QPS, options.Burst)
 	// Connections of its own, so that the collector can end them and their goroutines.
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
 	dialer := connrotation.NewDialer(config.Dial)
 	config.Dial = dialer.DialContext
-	client, err := rest.HTTPClientFor(config)
+	reads, err := kube.New(config, limiter)
 	if err != nil {
 		return nil, err
 	}
-	c := &clients{close: dialer.CloseAll}
-	var errs [5]error
-	c.Reader, errs[0] = owners.NewReader(config, client)
-	c.metadata, errs[1] = metadata.NewForConfigAndClient(config, client)
-	c.core, errs[2] = corev1.NewForConfigAndClient(config, client)
-	c.leases, errs[3] = coordinationv1.NewForConfigAndClient(config, client)
-	c.writes, errs[4] = connectWrites(config)
-	return c, errors.Join(errs[:]...)
-}
-
-// connectWrites gives each worker a connection. An API server spends less on a small request over HTTP/1.1
-// than on a stream of HTTP/2, and a cascade then spreads over the servers behind a load balancer.
-func connectWrites(shared *rest.Config) (metadata.Interface, error) {
-	config := rest.CopyConfig(shared)
+	// Each worker gets a connection. An API server spends less on a small request over HTTP/1.1
+	// than on a stream of HTTP/2, and a cascade then spreads over the servers behind a load balancer.
 	config.NextProtos = []string{"http/1.1"}
-	return metadata.NewForConfig(config)
+	writes, err := kube.New(config, limiter)
+	if err != nil {
+		return nil, err
+	}
+	return &clients{metaclient.New(reads), reads.Metadata, writes.Metadata, reads.CoreV1(), reads.CoordinationV1(), dialer.CloseAll}, nil
 }
 
 func (c *clients) resourceOf(o *owners.Object) metadata.ResourceInterface {

@@ -52,7 +52,7 @@ func (c *Collector) empty(ctx context.Context, contents []*owners.Object, comple
 
 // finishPod does what the kubelet does once a pod has stopped, unless there is a kubelet to do it.
 func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
-	readCtx, cancel := context.WithTimeout(ctx, owners.RequestTimeout)
+	readCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	pod, err := c.api.core.Pods(o.Namespace).Get(readCtx, o.Name, metav1.GetOptions{})
 	if err != nil {

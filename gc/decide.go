@@ -77,7 +77,7 @@ func (c *Collector) find(ctx context.Context, a owners.Address, reported bool) e
 	read := c.api.Find(ctx, catalog, a)
 	if served == nil && read == (owners.Read{}) && c.options.CollectUnservedReferences {
 		// The owner may live under another kind, and only a complete graph shows that it does not.
-		if unseen := cmp.Or(catalog.BlindSpot(c.ignored), c.brokenType(func(*owners.Type) bool { return true })); unseen != nil {
+		if unseen := cmp.Or(catalog.FailedAPI(c.ignored), c.brokenType(func(*owners.Type) bool { return true })); unseen != nil {
 			read.Err = unseen
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
@@ -66,13 +67,11 @@ func (c *Collector) list(ctx context.Context, w *typeWatch) (string, error) {
 	c.mu.Lock()
 	missing := c.objectsOf(w.Type)
 	c.mu.Unlock()
-	version, err := c.api.List(ctx, w.Type, metav1.NamespaceAll, func(page []metav1.PartialObjectMetadata) {
+	version, err := kube.SourceOf[*metav1.PartialObjectMetadata](c.api.metadata.Resource(w.GroupVersionResource)).Each(ctx, func(o *metav1.PartialObjectMetadata) {
 		stall.Reset(stallTime)
 		c.apply(ctx, func() {
-			for i := range page {
-				delete(missing, page[i].UID)
-				c.put(owners.ObjectOf(w.Type, &page[i].ObjectMeta))
-			}
+			delete(missing, o.UID)
+			c.put(owners.ObjectOf(w.Type, &o.ObjectMeta))
 		})
 	})
 	if err != nil {
@@ -90,7 +89,7 @@ func (c *Collector) list(ctx context.Context, w *typeWatch) (string, error) {
 // watch returns the version to go on from.
 func (c *Collector) watch(ctx context.Context, w *typeWatch, version string) (string, error) {
 	seconds := int64(wait.Jitter(watchTime, 1).Seconds())
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+owners.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+kube.RequestTimeout)
 	defer cancel()
 	stream, err := c.api.metadata.Resource(w.GroupVersionResource).Watch(ctx, metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: &seconds})
 	if err != nil {

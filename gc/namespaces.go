@@ -56,7 +56,7 @@ func (c *Collector) finishNamespace(ctx context.Context, namespace *owners.Objec
 	catalog := c.catalog()
 	contents, listErr := c.contentsOf(ctx, catalog, namespace.Name)
 	// Read after the contents: if it is still the deleted namespace, they are not those of a new one with its name.
-	getCtx, cancel := context.WithTimeout(ctx, owners.RequestTimeout)
+	getCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	live, err := c.api.core.Namespaces().Get(getCtx, namespace.Name, metav1.GetOptions{})
 	if kube.Absent(err, namespace.Name) || err == nil && (live.UID != namespace.UID || !slices.Contains(live.Spec.Finalizers, corev1.FinalizerKubernetes)) {
@@ -68,7 +68,7 @@ func (c *Collector) finishNamespace(ctx context.Context, namespace *owners.Objec
 	if err := errors.Join(c.empty(ctx, contents, listErr == nil), listErr); err != nil {
 		return err
 	}
-	if unseen := catalog.BlindSpot(c.ignored); unseen != nil {
+	if unseen := catalog.FailedAPI(c.ignored); unseen != nil {
 		return unseen
 	}
 	if len(contents) > 0 && !c.options.DryRun {
@@ -90,11 +90,7 @@ func (c *Collector) contentsOf(ctx context.Context, catalog *owners.Catalog, nam
 		if !t.Namespaced || !t.Can("list", "delete") || c.ignored.Has(t.GroupResource()) || t.Group == "events.k8s.io" {
 			continue
 		}
-		_, err := c.api.List(ctx, t, namespace, func(page []metav1.PartialObjectMetadata) {
-			for i := range page {
-				contents = append(contents, owners.ObjectOf(t, &page[i].ObjectMeta))
-			}
-		})
+		err := c.api.List(ctx, t, namespace, func(meta *metav1.ObjectMeta) { contents = append(contents, owners.ObjectOf(t, meta)) })
 		if err != nil {
 			errs = append(errs, &owners.Unseen{Resource: t.GroupResource(), Err: err})
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
@@ -67,7 +68,7 @@ func (c *Collector) work(ctx context.Context, j job) {
 			c.reportFailure(ctx, o, verdict, err)
 		}
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
-			c.lanes.run(kindOf(o), j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, owners.RequestTimeout)) })
+			c.lanes.run(kindOf(o), j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, kube.RequestTimeout)) })
 		}
 		c.objects.AddRateLimited(j.uid)
 	}

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/test/lab"
 )
 
@@ -107,7 +107,7 @@ func (s *collectStage) bareList(atLeast int) run {
 	quiet.WarningHandler = rest.NoWarnings{}
 	client, counts, started := metadata.NewForConfigOrDie(&quiet), make([]int, len(resources)), time.Now()
 	s.inParallel(len(resources), func(ctx context.Context, i int) error {
-		for options := (metav1.ListOptions{Limit: owners.PageSize}); ; {
+		for options := (metav1.ListOptions{Limit: kube.PageSize}); ; {
 			page, err := client.Resource(resources[i]).List(ctx, options)
 			if err != nil {
 				return err

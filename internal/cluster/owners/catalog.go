@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -100,8 +101,8 @@ func (c *Catalog) successors(kind schema.GroupVersionKind) []*Type {
 // These are read-only by definition, and the APIs that are most often down.
 var metricsGroups = []string{"metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"}
 
-// BlindSpot returns a failed API that may hold collectable objects, or nil if there is none.
-func (c *Catalog) BlindSpot(ignored Ignored) *Unseen {
+// FailedAPI returns a failed API that may hold collectable objects, or nil if there is none.
+func (c *Catalog) FailedAPI(ignored Ignored) *Unseen {
 	for _, api := range slices.SortedFunc(maps.Keys(c.Failed), compareAPIs) {
 		group := schema.GroupResource{Group: api.Group, Resource: "*"}
 		last, seen := c.listed[api]
@@ -112,4 +113,43 @@ func (c *Catalog) BlindSpot(ignored Ignored) *Unseen {
 		}
 	}
 	return nil
+}
+
+// Read is the outcome of looking for an owner live. The zero value says that it does not exist.
+type Read struct {
+	// Owner has the UID that was looked for.
+	Owner *Object
+	// Namesake has the name, and another UID.
+	Namesake *Object
+	Err      error
+}
+
+// Find looks for an owner with get, which gives nil if a type has no object at the address. If the owner's
+// API is not served, it looks at the same kind in the versions and groups that are.
+func (c *Catalog) Find(a Address, get func(*Type) (*metav1.ObjectMeta, error)) Read {
+	candidates := []*Type{c.Serving(a.Kind)}
+	if candidates[0] == nil {
+		for api, err := range c.Failed {
+			if api.Group == a.Kind.Group {
+				return Read{Err: &Unseen{Resource: schema.GroupResource{Group: api.Group, Resource: "*"}, Err: fmt.Errorf("discovery failed: %w", err)}}
+			}
+		}
+		candidates = c.successors(a.Kind)
+	}
+	var read Read
+	for _, t := range candidates {
+		if t.Namespaced && a.Namespace == "" {
+			continue
+		}
+		switch meta, err := get(t); {
+		case err != nil:
+			read.Err = &Unseen{Resource: t.GroupResource(), Err: err}
+		case meta == nil:
+		case meta.UID == a.UID:
+			return Read{Owner: ObjectOf(t, meta)}
+		default:
+			read.Namesake = ObjectOf(t, meta)
+		}
+	}
+	return read
 }

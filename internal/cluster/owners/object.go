@@ -1,5 +1,5 @@
-// Package owners holds the graph of owner references and the rules that judge it. A Reader observes
-// the cluster, and a Judge is a pure function of what was observed. Nothing here writes.
+// Package owners holds the graph of owner references and the rules that judge it. A Judge is a pure
+// function of what package metaclient has read. Nothing here talks to a server.
 package owners
 
 import (

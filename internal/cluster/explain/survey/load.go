@@ -59,7 +59,7 @@ func (v *View) List(ctx context.Context, t *owners.Type, namespace string) error
 
 // Blind reports whether an object in a namespace, or for "" anywhere, could be out of sight.
 func (v *View) Blind(ctx context.Context, namespace string) bool {
-	return v.Catalog.BlindSpot(nil) != nil ||
+	return v.Catalog.FailedAPI(nil) != nil ||
 		slices.ContainsFunc(v.Collected(namespace), func(t *owners.Type) bool { return v.List(ctx, t, namespace) != nil })
 }
 
@@ -94,12 +94,10 @@ func (v *View) list(ctx context.Context, s scope, visit func(*corev1.Pod)) error
 			v.put(s.Type, &pod.ObjectMeta)
 		})
 	} else {
-		_, err = v.reader.List(ctx, s.Type, s.namespace, func(page []metav1.PartialObjectMetadata) {
+		err = v.reader.List(ctx, s.Type, s.namespace, func(meta *metav1.ObjectMeta) {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			for i := range page {
-				v.put(s.Type, &page[i].ObjectMeta)
-			}
+			v.put(s.Type, meta)
 		})
 	}
 	if err != nil {

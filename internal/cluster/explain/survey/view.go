@@ -5,7 +5,6 @@ package survey
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners/metaclient"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -45,7 +45,7 @@ type View struct {
 	Client kube.Client
 	Now    time.Time
 
-	reader *owners.Reader
+	reader *metaclient.Client
 	// loaded has the namespaces of which every type was asked for.
 	loaded map[string]bool
 	// claimUsers is by namespace, and then by claim.
@@ -73,19 +73,14 @@ func Connect(ctx context.Context, config *rest.Config, shell Shell) (*View, erro
 	config = rest.CopyConfig(config)
 	// The number of workers bounds the load. Listing every type means listing the deprecated ones.
 	config.QPS, config.WarningHandler, config.WarningHandlerWithContext = -1, rest.NoWarnings{}, nil
-	config.Timeout = cmp.Or(config.Timeout, owners.RequestTimeout)
-	client, err := rest.HTTPClientFor(config)
+	config.Timeout = cmp.Or(config.Timeout, kube.RequestTimeout)
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	clients, err := kube.New(config, nil)
 	if err != nil {
 		return nil, err
 	}
 	v := New(shell)
-	var readerErr error
-	v.reader, readerErr = owners.NewReader(config, client)
-	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	v.Client, err = kube.New(config, nil)
-	if err := errors.Join(readerErr, err); err != nil {
-		return nil, err
-	}
+	v.Client, v.reader = clients, metaclient.New(clients)
 	v.Catalog, err = v.reader.Discover(ctx, nil, true)
 	return v, err
 }

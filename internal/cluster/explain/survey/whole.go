@@ -13,6 +13,7 @@ import (
 
 	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // The few types whose metadata is not enough are read here.
@@ -24,7 +25,7 @@ var (
 
 // Paged calls read for each page of a list, which gives the token for the next.
 func Paged(read func(metav1.ListOptions) (next string, err error)) (err error) {
-	for options := (metav1.ListOptions{Limit: owners.PageSize}); ; {
+	for options := (metav1.ListOptions{Limit: kube.PageSize}); ; {
 		if options.Continue, err = read(options); err != nil || options.Continue == "" {
 			return err
 		}

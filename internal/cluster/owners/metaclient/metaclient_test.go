@@ -1,4 +1,4 @@
-package owners_test
+package metaclient_test
 
 import (
 	"fmt"
@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/cluster/owners/metaclient"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 func TestReaderPagesAndDropsTheLastAppliedAnnotation(t *testing.T) {
@@ -30,16 +32,18 @@ func TestReaderPagesAndDropsTheLastAppliedAnnotation(t *testing.T) {
 		fmt.Fprintf(w, `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadataList", "metadata": {"continue": %q}, "items": [%s]}`, next, item)
 	}))
 	defer server.Close()
-	reader, err := owners.NewReader(&rest.Config{Host: server.URL}, server.Client())
+	clients, err := kube.New(&rest.Config{Host: server.URL}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
+	reader, widgets := metaclient.New(clients), &owners.Type{Namespaced: true}
+	widgets.Version, widgets.Resource = "v1", "widgets"
 	one, err := reader.Get(t.Context(), widgets, "shop", "a")
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := []map[string]string{one.Annotations}
-	if _, err := reader.List(t.Context(), widgets, "", func(page []metav1.PartialObjectMetadata) { got = append(got, page[0].Annotations) }); err != nil {
+	if err := reader.List(t.Context(), widgets, "", func(meta *metav1.ObjectMeta) { got = append(got, meta.Annotations) }); err != nil {
 		t.Fatal(err)
 	}
 	want := map[string]string{"team": "shop"}
