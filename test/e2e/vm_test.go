@@ -11,6 +11,7 @@ import (
 
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/lab/tools"
 	"github.com/swab-gc/swab/test/reference"
 )
@@ -42,6 +43,7 @@ func TestScopesOfTheSystemManager(t *testing.T) {
 
 // The demo is compiled out here, where that takes seconds. Its lab, control plane and all, runs in the virtual node.
 func TestTheDemoOnCgroupV2(t *testing.T) {
+	labtest.RequireNodes(t)
 	box, err := tools.Open(t.Output())
 	if err != nil {
 		t.Fatal(err)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestWithoutRoot(t *testing.T) {
+	labtest.SkipIfShort(t, "a lab's control plane")
 	t.Parallel()
 	// Not t.TempDir, whose parent only this user can enter.
 	assets, err := os.MkdirTemp("", "swab-assets-")

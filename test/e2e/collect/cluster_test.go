@@ -68,7 +68,8 @@ func (c cluster) must(err error) {
 
 func (c cluster) eventually(what string, holds func() bool) {
 	c.t.Helper()
-	labtest.Eventually(c.t, what, func() error {
+	// After a refusal or an outage, the collector's retries and watches back off for half a minute or more.
+	labtest.EventuallyWithin(c.t, labtest.LongTimeout, what, func() error {
 		if !holds() {
 			return fmt.Errorf("not so in namespace %s", c.namespace)
 		}

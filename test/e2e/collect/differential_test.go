@@ -104,7 +104,8 @@ func (c cluster) randomGraph(random *rand.Rand, name string, kinds []kind) []obj
 // awaitRest waits for a state that leaves a collector nothing to do: no object is terminating, and every owner exists.
 func (c cluster) awaitRest(kinds []kind) (state survivors) {
 	var previous survivors
-	labtest.Eventually(c.t, "the collector to finish", func() (err error) {
+	// The built-in collector looks for new types every 30 s.
+	labtest.EventuallyWithin(c.t, labtest.LongTimeout, "the collector to finish", func() (err error) {
 		// The lists are not made at one instant, so two sets of them must agree.
 		previous = state
 		if state, err = c.restingState(kinds); err == nil && !cmp.Equal(previous, state) {

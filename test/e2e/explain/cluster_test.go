@@ -102,7 +102,8 @@ func (c cluster) get(o object) object {
 
 func (c cluster) awaitGone(o object) {
 	c.t.Helper()
-	labtest.Eventually(c.t, o.GetName()+" to go", func() error {
+	// The built-in controllers back off from an object that was stuck.
+	labtest.EventuallyWithin(c.t, labtest.LongTimeout, o.GetName()+" to go", func() error {
 		if c.get(o) != nil {
 			return errors.New("it is still there")
 		}
@@ -139,7 +140,8 @@ func (c cluster) expect(line string, code int, want string) (commands []string) 
 	c.t.Helper()
 	var got fixture.Outcome
 	logged := ""
-	labtest.Eventually(c.t, "swab "+line, func() error {
+	// The answer may depend on the built-in collector, which looks for new types every 30 s.
+	labtest.EventuallyWithin(c.t, labtest.LongTimeout, "swab "+line, func() error {
 		got = c.swab(line)
 		text := "\n" + ages.ReplaceAllString(uids.ReplaceAllString(got.Stdout, "UID"), "…")
 		if text == want+"\n" && got.Code == code {

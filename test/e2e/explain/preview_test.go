@@ -81,7 +81,8 @@ func randomGraphs(c cluster) {
 func (c cluster) awaitStates(all [][]object, want map[string]string) {
 	for range 2 {
 		c.catchUp()
-		labtest.Eventually(c.t, "the collector to do as previewed", func() error {
+		// The built-in collector stalls for 30 s at a time on a type that another test has removed.
+		labtest.EventuallyWithin(c.t, labtest.LongTimeout, "the collector to do as previewed", func() error {
 			got := map[string]string{}
 			for _, graph := range all {
 				for _, o := range graph {

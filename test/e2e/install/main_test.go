@@ -47,6 +47,7 @@ type shell struct {
 // newShell has helm and the named programs on its PATH.
 func newShell(t *testing.T, programs ...string) shell {
 	t.Helper()
+	labtest.SkipIfShort(t, "helm and other fetched programs")
 	box, err := tools.Open(t.Output())
 	must(t, err)
 	bin, home := t.TempDir(), t.TempDir()

@@ -18,6 +18,7 @@ import (
 )
 
 func TestOutsideTheCheckout(t *testing.T) {
+	labtest.SkipIfShort(t, "git, builds of swab and a lab")
 	outside, tag := publish(t)
 
 	t.Run("a module of its own passes an envtest suite", func(t *testing.T) {
