@@ -38,11 +38,11 @@ func StayInContainer(ctx context.Context) (stayed bool, code int, err error) {
 	child := exec.CommandContext(ctx, "/proc/self/exe")
 	child.Args, child.Env = os.Args, append(os.Environ(), childVariable+"="+podUID)
 	child.Stdout, child.Stderr = os.Stdout, os.Stderr
-	leash, err := child.StdinPipe()
+	stdin, err := child.StdinPipe()
 	if err != nil {
 		return true, 0, err
 	}
-	child.Cancel = subprocess.Close
+	child.Cancel = stdin.Close
 	if err := child.Start(); err != nil {
 		return true, 0, err
 	}
