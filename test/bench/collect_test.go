@@ -21,7 +21,7 @@ import (
 // BenchmarkCollectRate deletes an owner and times its dependents, under each collector in turn and with bare DELETEs.
 func BenchmarkCollectRate(b *testing.B) {
 	const dependents, fewDependents, rounds = 3_000, 400, 7
-	s := newCollectStage(b, lab.Options{Audit: true})
+	s := startCluster(b, lab.Options{Audit: true})
 
 	s.startBuiltIn()
 	byDefault, _ := s.collected(fewDependents, "kube-controller-manager")
@@ -39,7 +39,7 @@ func BenchmarkCollectRate(b *testing.B) {
 		stop()
 
 		bare = append(bare, s.bareDeletes(dependents, s.maps))
-		overBareHTTP1 = append(overBareHTTP1, rate/s.bareDeletes(dependents, s.connect("http/1.1").ConfigMaps(stageNamespace)))
+		overBareHTTP1 = append(overBareHTTP1, rate/s.bareDeletes(dependents, s.connect("http/1.1").ConfigMaps(benchNamespace)))
 		overLifted, overBare = append(overLifted, rate/lifted[round]), append(overBare, rate/bare[round])
 	}
 	b.Logf("objects a second in each round: swab %.0f, limit lifted %.0f, bare %.0f", swab, lifted, bare)
@@ -52,12 +52,12 @@ func BenchmarkCollectRate(b *testing.B) {
 	b.Logf("the built-in collector makes %.2f requests for each, and by default takes %.0f a second", middle(liftedRequests), byDefault)
 	b.Logf("%.0f objects a second: %.2f of bare DELETEs, and %.2f of those over HTTP/1.1", middle(swab), middle(overBare), middle(overBareHTTP1))
 	target(b, "requests/object-swab", slices.Max(swabRequests), 1.05)
-	s.reach("x-kcm-lifted", middle(overLifted), 1.3)
-	s.reach("x-bare", middle(overBare), 0.9)
+	s.targetAtLeast("x-kcm-lifted", middle(overLifted), 1.3)
+	s.targetAtLeast("x-bare", middle(overBare), 0.9)
 }
 
-// reach reports a figure, and fails the benchmark if it is below its target.
-func (s *collectStage) reach(unit string, got, least float64) {
+// targetAtLeast reports a figure, and fails the benchmark if it is below its target.
+func (s *cluster) targetAtLeast(unit string, got, least float64) {
 	s.b.Helper()
 	s.b.ReportMetric(got, unit)
 	if got < least {
@@ -65,8 +65,8 @@ func (s *collectStage) reach(unit string, got, least float64) {
 	}
 }
 
-// fan makes an owner with dependents, and gives the function that deletes the owner.
-func (s *collectStage) fan(dependents int) (deleteOwner func()) {
+// createDependents makes an owner with dependents, and gives the function that deletes the owner.
+func (s *cluster) createDependents(dependents int) (deleteOwner func()) {
 	owner, err := s.create(s.b.Context(), "owner", nil)
 	s.must(err)
 	s.inParallel(dependents, func(ctx context.Context, i int) error {
@@ -78,7 +78,7 @@ func (s *collectStage) fan(dependents int) (deleteOwner func()) {
 
 // cascade times the deletions that begin sets off, and counts every request that their client makes meanwhile.
 // The end is taken from the audit log, because polling for it would load the server that is being timed.
-func (s *collectStage) cascade(dependents int, userAgent string, begin func()) (perSecond, requestsEach float64) {
+func (s *cluster) cascade(dependents int, userAgent string, begin func()) (perSecond, requestsEach float64) {
 	began := time.Now()
 	begin()
 	s.awaitNone("", time.Second)
@@ -103,15 +103,15 @@ func (s *collectStage) cascade(dependents int, userAgent string, begin func()) (
 	return float64(dependents) / ended.Sub(began).Seconds(), float64(requests) / float64(dependents)
 }
 
-func (s *collectStage) collected(dependents int, userAgent string) (perSecond, requestsEach float64) {
-	deleteOwner := s.fan(dependents)
+func (s *cluster) collected(dependents int, userAgent string) (perSecond, requestsEach float64) {
+	deleteOwner := s.createDependents(dependents)
 	s.awaitCollector()
 	return s.cascade(dependents, userAgent, deleteOwner)
 }
 
-func (s *collectStage) bareDeletes(dependents int, maps corev1client.ConfigMapInterface) (perSecond float64) {
-	deleteOwner := s.fan(dependents)
-	perSecond, _ = s.cascade(dependents, stageUserAgent, func() {
+func (s *cluster) bareDeletes(dependents int, maps corev1client.ConfigMapInterface) (perSecond float64) {
+	deleteOwner := s.createDependents(dependents)
+	perSecond, _ = s.cascade(dependents, benchUserAgent, func() {
 		deleteOwner()
 		s.inParallel(dependents, func(ctx context.Context, i int) error {
 			return maps.Delete(ctx, fmt.Sprint("dependent-", i), metav1.DeleteOptions{})
@@ -123,7 +123,7 @@ func (s *collectStage) bareDeletes(dependents int, maps corev1client.ConfigMapIn
 // BenchmarkCollectMemory starts each collector on 100,000 objects, nine in ten of which have an owner, and leaves both idle.
 func BenchmarkCollectMemory(b *testing.B) {
 	const objects, family, idle = 100_000, 10, 3 * time.Minute
-	s := newCollectStage(b, lab.Options{})
+	s := startCluster(b, lab.Options{})
 	s.inParallel(objects/family, func(ctx context.Context, i int) error {
 		var owner *corev1.ConfigMap
 		for member := range family {

@@ -23,16 +23,16 @@ import (
 	"github.com/swab-gc/swab/test/lab"
 )
 
-// BenchmarkExplain scans 10,000 and then 100,000 objects beside a bare list, and prints a deep chain and a wide fan among them.
+// BenchmarkExplain scans 10,000 and then 100,000 objects beside a bare list, and prints a deep chain and a wide createDependents among them.
 func BenchmarkExplain(b *testing.B) {
 	const small, large, rounds = 10_000, 100_000, 3
-	s := newCollectStage(b, lab.Options{})
+	s := startCluster(b, lab.Options{})
 	create := func(name string, owner *corev1.ConfigMap) *corev1.ConfigMap {
 		created, err := s.create(b.Context(), name, owner)
 		s.must(err)
 		return created
 	}
-	fan := func(name string, width int) {
+	createDependents := func(name string, width int) {
 		owner := create(name, nil)
 		s.inParallel(width-1, func(ctx context.Context, i int) error {
 			_, err := s.create(ctx, fmt.Sprint(name, "-", i), owner)
@@ -47,12 +47,12 @@ func BenchmarkExplain(b *testing.B) {
 		}
 		return median(scans), median(lists), peak
 	}
-	fan("fan", small)
+	createDependents("createDependents", small)
 	few, fewBare, _ := scan(small)
 	// A link needs the UID of the one before, so the chain is made beside the rest.
 	s.inParallel(2, func(ctx context.Context, i int) (err error) {
 		if i == 0 {
-			fan("rest", large-2*small)
+			createDependents("rest", large-2*small)
 			return nil
 		}
 		var link *corev1.ConfigMap
@@ -68,15 +68,15 @@ func BenchmarkExplain(b *testing.B) {
 	target(b, "MiB", peak, 200)
 
 	longest := 0
-	for _, line := range []string{"tree cm/fan --cascade=foreground", "tree cm/link-0 --cascade=foreground", "tree cm/link-9999", "why cm/link-9999"} {
-		r, out := s.timeSwab(append(strings.Fields(line), "-n", "stage")...)
+	for _, line := range []string{"tree cm/createDependents --cascade=foreground", "tree cm/link-0 --cascade=foreground", "tree cm/link-9999", "why cm/link-9999"} {
+		r, out := s.timeSwab(append(strings.Fields(line), "-n", benchNamespace)...)
 		b.Logf("swab %s took %v:\n%s", line, r.Took, out)
 		longest = max(longest, strings.Count(out, "\n"))
 	}
 	target(b, "lines", float64(longest), 24)
 }
 
-func (s *collectStage) timeSwab(args ...string) (r run, out string) {
+func (s *cluster) timeSwab(args ...string) (r run, out string) {
 	self, err := os.Executable()
 	s.must(err)
 	dir := s.b.TempDir()
@@ -94,7 +94,7 @@ func (s *collectStage) timeSwab(args ...string) (r run, out string) {
 }
 
 // bareList reads the metadata of every type and keeps nothing. It runs in this process, and its discovery is not timed.
-func (s *collectStage) bareList(atLeast int) run {
+func (s *cluster) bareList(atLeast int) run {
 	lists, err := discovery.NewDiscoveryClientForConfigOrDie(s.Config).ServerPreferredResources()
 	s.must(err)
 	found, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists))

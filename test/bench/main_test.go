@@ -5,6 +5,7 @@ package bench
 
 import (
 	"testing"
+	"time"
 
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
@@ -20,7 +21,8 @@ func startNode(b *testing.B) *fixture.Node {
 	b.Helper()
 	labtest.RequireNodes(b)
 	binary := fixture.Static(b)
-	n := fixture.On(b, labtest.Start(b, lab.Options{Nodes: 1, Audit: true}), binary)
+	// The first of 110 pods that start together may be the last to run.
+	n := fixture.On(b, labtest.Start(b, lab.Options{Nodes: 1, Audit: true}), binary).Within(3 * time.Minute)
 	n.Install("/proc/self/exe", stopwatch)
 	// The time of a whole benchmark is mostly set-up, and means nothing.
 	b.ReportMetric(0, "ns/op")

@@ -24,8 +24,8 @@ const podsPerNode = 30
 
 // BenchmarkScale runs the controller and swab scan on a tenth of the largest cluster that Kubernetes supports, and on all of it.
 func BenchmarkScale(b *testing.B) {
-	s := newCollectStage(b, lab.Options{NoControllers: true})
-	_, err := s.Client.CoreV1().ServiceAccounts(stageNamespace).Create(b.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
+	s := startCluster(b, lab.Options{NoControllers: true})
+	_, err := s.Client.CoreV1().ServiceAccounts(benchNamespace).Create(b.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
 	s.must(err)
 	made := 0
 	for _, nodes := range []int{500, 5_000} {
@@ -41,7 +41,7 @@ func BenchmarkScale(b *testing.B) {
 }
 
 // addNode makes a Node, a ReplicaSet and its pods. No kubelet gives them a status.
-func (s *collectStage) addNode(ctx context.Context, number int) error {
+func (s *cluster) addNode(ctx context.Context, number int) error {
 	core, node, app := s.core, fmt.Sprint("node-", number), fmt.Sprint("app-", number)
 	if _, err := core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, metav1.CreateOptions{}); err != nil {
 		return err
@@ -50,7 +50,7 @@ func (s *collectStage) addNode(ctx context.Context, number int) error {
 		pod.Spec.AutomountServiceAccountToken = nil
 		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 	})
-	owner, err := s.Client.AppsV1().ReplicaSets(stageNamespace).Create(ctx, &appsv1.ReplicaSet{
+	owner, err := s.Client.AppsV1().ReplicaSets(benchNamespace).Create(ctx, &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: app},
 		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(podsPerNode)), Selector: fixture.App(app), Template: template},
 	}, metav1.CreateOptions{})
@@ -58,13 +58,13 @@ func (s *collectStage) addNode(ctx context.Context, number int) error {
 	pod.Spec.NodeName = node
 	for i := 0; i < podsPerNode && err == nil; i++ {
 		pod.Name, pod.OwnerReferences = fmt.Sprint(app, "-", i), []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
-		_, err = core.Pods(stageNamespace).Create(ctx, pod, metav1.CreateOptions{})
+		_, err = core.Pods(benchNamespace).Create(ctx, pod, metav1.CreateOptions{})
 	}
 	return err
 }
 
 // timeController turns every feature on, and reads the peak of memory once the pod collector has made a pass.
-func (s *collectStage) timeController(objects int) (ready time.Duration, peakMiB float64) {
+func (s *cluster) timeController(objects int) (ready time.Duration, peakMiB float64) {
 	began := time.Now()
 	pid, stop := s.startSwab("--enable-pod-gc", "--delete-succeeded-after=1h", "--drain-on=cordon")
 	defer stop()
@@ -76,7 +76,7 @@ func (s *collectStage) timeController(objects int) (ready time.Duration, peakMiB
 	return ready, s.residentMiB(pid, "swab", "VmHWM")
 }
 
-func (s *collectStage) awaitPage(portAndPath string, wanted func(page string) bool) {
+func (s *cluster) awaitPage(portAndPath string, wanted func(page string) bool) {
 	request, err := http.NewRequestWithContext(s.b.Context(), http.MethodGet, "http://127.0.0.1:"+portAndPath, nil)
 	s.must(err)
 	transport := &http.Transport{DialContext: s.Config.Dial, DisableKeepAlives: true}

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/swab-gc/swab/test/fixture"
@@ -29,34 +31,96 @@ func main() {
 func run(binary string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return perform(ctx, func(s *stage) {
+	return runSteps(ctx, func(d *demo) {
 		say("Building swab and starting a throwaway cluster. The first run fetches its programs.")
 		if binary == "" {
-			binary = fixture.Static(s)
+			binary = fixture.Static(d)
 		}
 		options, noNodes := lab.Options{Nodes: 1, Log: os.Stdout}, lab.CanRunNodes()
 		if noNodes != nil {
 			if os.Getenv("CI") == "true" {
-				s.Fatalf("cannot leave out the node with CI=true: %v", noNodes)
+				d.Fatalf("cannot leave out the node with CI=true: %v", noNodes)
 			}
 			options.Nodes, options.NoControllers = 0, lab.CanRunControllers() != nil
 		}
 		l, err := lab.Start(ctx, options)
-		s.must(err)
+		d.must(err)
 		defer func() {
 			say("Removing the cluster.")
-			s.failure = errors.Join(s.failure, l.Close())
+			d.failure = errors.Join(d.failure, l.Close())
 		}()
 		if noNodes != nil {
 			say("The control plane works. Left out: all that needs a node, because " + noNodes.Error() + ".")
 			return
 		}
-		n := fixture.On(s, l, binary)
-		showSandboxesAndCgroups(s, n)
-		showStrandedAddresses(s, n)
-		showOrphanLoop(s, n)
-		showCNIRepair(s, n)
-		showDrain(s, n)
-		showStuckNamespace(s, n)
+		n := fixture.On(d, l, binary)
+		showSandboxesAndCgroups(d, n)
+		showStrandedAddresses(d, n)
+		showOrphanLoop(d, n)
+		showCNIRepair(d, n)
+		showDrain(d, n)
+		showStuckNamespace(d, n)
 	})
+}
+
+// demo takes the place of testing.T: the first failure ends it.
+type demo struct {
+	ctx     context.Context
+	failure error
+}
+
+func (d *demo) Context() context.Context { return d.ctx }
+
+func (*demo) Helper() {}
+
+func (d *demo) Fatalf(format string, args ...any) {
+	if d.failure = context.Cause(d.ctx); d.failure == nil {
+		d.failure = fmt.Errorf(format, args...)
+	}
+	runtime.Goexit()
+}
+
+func (d *demo) must(err error) {
+	if err != nil {
+		d.Fatalf("%v", err)
+	}
+}
+
+func runSteps(ctx context.Context, steps func(*demo)) error {
+	d, done := &demo{ctx: ctx}, make(chan struct{})
+	go func() {
+		defer close(done)
+		steps(d)
+	}()
+	<-done
+	return d.failure
+}
+
+func say(text string) { fmt.Printf("\n# %s\n", text) }
+
+// onNode shows a command on the node, and insists on its exit code.
+func (d *demo) onNode(n *fixture.Node, code int, line string) {
+	fmt.Printf("%s$ %s\n", n.Name, line)
+	outcome := n.Exec("sh", "-c", line)
+	fmt.Print(outcome.Stderr, outcome.Stdout)
+	if outcome.Code != code {
+		d.Fatalf("%q exited with %d, not %d", line, outcome.Code, code)
+	}
+}
+
+func (d *demo) kubectl(n *fixture.Node, args string) {
+	fmt.Printf("$ kubectl %s\n", args)
+	out, err := n.Lab.Command(d.ctx, "kubectl", strings.Fields(args)...).CombinedOutput()
+	fmt.Printf("%s", out)
+	d.must(err)
+}
+
+// asAdmin shows a command with the administrator's credentials as it runs, and insists on its exit code.
+func (d *demo) asAdmin(n *fixture.Node, code int, line string) {
+	fmt.Printf("$ %s\n", line)
+	command := n.Lab.Command(d.ctx, n.Binary, strings.Fields(line)[1:]...)
+	command.Stdout, command.Stderr = os.Stdout, os.Stdout
+	if err := command.Run(); command.ProcessState.ExitCode() != code {
+		d.Fatalf("%q should exit with %d: %v", line, code, err)
+	}
 }

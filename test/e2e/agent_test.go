@@ -108,7 +108,7 @@ func TestAgent(t *testing.T) {
 		t.Error("a paused agent removed something")
 	}
 
-	survivesBlindness(t, n, agent)
+	survivesAnOutage(t, n, agent)
 	agent.Stop()
 
 	confirmsBeforeRemoving(t, n, leak())
@@ -137,8 +137,8 @@ func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck 
 	}
 }
 
-func survivesBlindness(t *testing.T, n *fixture.Node, agent *fixture.Agent) {
-	t.Log("It skips passes while it is blind, says so in the report, and recovers.")
+func survivesAnOutage(t *testing.T, n *fixture.Node, agent *fixture.Agent) {
+	t.Log("It skips passes while it cannot read the node, says so in the report, and recovers.")
 	n.Must(n.StopRuntime(t.Context()))
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return len(s.Unseen) > 0 && s.Unseen[0].Source == "runtime" })
 	n.Must(n.StartRuntime(t.Context()))
@@ -203,7 +203,7 @@ func TestAgentInAPod(t *testing.T) {
 	}
 	n.Write(fixture.IPAMDir+"/net/10.9.0.1", fixture.NewID())
 	holder := n.Hold("sh", "-c", "exec 9>>/run/swab.lock; flock 9; exec sleep 1d")
-	expectBlind(t, inAgent("--timeout=18s"), "lock", "another process holds it", "the agent's")
+	expectUnseen(t, inAgent("--timeout=18s"), "lock", "another process holds it", "the agent's")
 	n.Kill(holder)
 	expect(t, inAgent(), "ipam", findings{"net/10.9.0.1": "garbage SandboxGone removed"})
 	if after := n.Read("/proc/1/mounts"); after != mounts {

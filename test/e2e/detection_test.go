@@ -86,7 +86,7 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 			return r
 		})
 		grant(t, n, "--serviceaccount=default:default", "get", "nodes")
-		expectBlind(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "list on pods")
+		expectUnseen(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "list on pods")
 		grant(t, n, "--serviceaccount=default:default", "list", "pods")
 		sweepsALeak(t, func(n *fixture.Node) fixture.Report { return n.Parse(sweepFromPod(t, n, "allowed")) })
 	})

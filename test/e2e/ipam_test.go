@@ -89,7 +89,7 @@ func TestReservations(t *testing.T) {
 	const file = "/opt/flagged/net/10.9.2.1"
 	only := []string{anyAge, "--only=ipam", "--ipam-dir=/opt/flagged"}
 	t.Run("a directory that does not exist is not a clean one", func(t *testing.T) {
-		expectBlind(t, n.For(t).Sweep(only...), "ipam", "/opt/flagged", "")
+		expectUnseen(t, n.For(t).Sweep(only...), "ipam", "/opt/flagged", "")
 	})
 	t.Run("does not remove without the plugin's lock", func(t *testing.T) {
 		n := n.For(t)

@@ -82,7 +82,7 @@ func TestPodDirectories(t *testing.T) {
 	n.Write(plant("garbage PodGone", csiData)+"volumes/kubernetes.io~csi/moved/vol_data.json", `{"driverName": "d", "volumeHandle": "2"}`)
 	n.Sh(`mkdir -p "$1/$2/volumes/kubernetes.io~csi/moved"`, fixture.PodsDir, fixture.UID(pod["live"]))
 	kubectl(t, n, "patch", "node", n.Name, "--subresource=status", "-p", `{"status": {"volumesInUse": ["kubernetes.io/csi/d^1", "kubernetes.io/csi/d^2"]}}`)
-	// A path too long for the kernel to show, in some other process, blinds nothing.
+	// A path too long for the kernel to show, in some other process, hides nothing.
 	n.Hold("bash", "-ec", `cd /opt; for _ in $(seq 20); do mkdir "$0"; cd "$0"; done; exec sleep 1d`, strings.Repeat("d", 250))
 	n.Sh(`ln -s /opt/data "${1%/}"`, plant("stuck DataLeft", csiData)+csiMount)
 	n.Hold("sh", "-c", `cd "$0"; exec sleep 1d`, plant("keep InUse", scratch)+scratch)
@@ -101,10 +101,10 @@ func TestPodDirectories(t *testing.T) {
 	n.Hold("sh", "-ec", `[ -e /dev/fuse ] || mknod /dev/fuse c 10 229; exec 9<>/dev/fuse
 mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$0"; exec sleep 1d`, dead)
 
-	precious := func() string {
+	mustStay := func() string {
 		return n.Sh(`cat /proc/1/mounts "/proc/$1/mounts"; sha256sum /opt/data/* "$2"* "/proc/$1/root$3"*`, other, unmounted+csiMount, elsewhere+csiMount)
 	}
-	before := precious()
+	before := mustStay()
 	r := v.sweep(t, "pod-dir", 3)
 	expectText(t, r.Stdout, unmounted+csiMount+"written-while-unmounted may be somebody's data", "in the mount namespace /proc/"+other)
 	if bytes := r.Find("pod-dir", fixture.UID(pod["real-unmounted"])).Bytes; bytes < 4096 {
@@ -114,7 +114,7 @@ mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$0"; exec sle
 	hidden := n.Parse(n.Exec("unshare", "--mount", "sh", "-c", `grep kubelet/pods /proc/mounts | cut -d' ' -f2 | xargs umount -cil; exec "$@"`, "sh",
 		n.Binary, "node", "sweep", "-o", "json", "--only=pod-dir"))
 	expect(t, hidden, "pod-dir", v.want.kept())
-	if diff := cmp.Diff(before, precious()); diff != "" {
+	if diff := cmp.Diff(before, mustStay()); diff != "" {
 		t.Errorf("mounts or data changed:\n%s", diff)
 	}
 

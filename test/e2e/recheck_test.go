@@ -62,7 +62,7 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 		markNode(t, n, "null")
 	})
 	run("does not remove when the second look fails", func(t *testing.T, n *fixture.Node) {
-		id, uid := n.PlantSandbox("doubted")
+		id, uid := n.PlantSandbox("rechecked")
 		r := n.Sweep(anyAge, faultyAPI(t, n, func(nth int, w http.ResponseWriter, r *http.Request, pass http.Handler) {
 			if nth == 1 {
 				pass.ServeHTTP(w, r)

@@ -18,7 +18,7 @@ import (
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
-// refusal is a way to blind swab.
+// refusal is a way to keep swab from reading a source.
 type refusal struct {
 	name string
 	// arrange causes the fault until the test ends, and gives the flags, or a command to run swab under.
@@ -75,10 +75,10 @@ var refusals = []refusal{
 func (r refusal) check(t *testing.T, n *fixture.Node) {
 	t.Helper()
 	wrapper, flags := r.arrange(t, n)
-	expectBlind(t, n.Parse(n.Exec(slices.Concat(wrapper, []string{n.Binary, "node", "sweep", "-o", "json", anyAge}, flags)...)), r.source, r.cause, r.remedy)
+	expectUnseen(t, n.Parse(n.Exec(slices.Concat(wrapper, []string{n.Binary, "node", "sweep", "-o", "json", anyAge}, flags)...)), r.source, r.cause, r.remedy)
 }
 
-func expectBlind(t *testing.T, r fixture.Report, source, cause, remedy string) {
+func expectUnseen(t *testing.T, r fixture.Report, source, cause, remedy string) {
 	t.Helper()
 	if r.Code != 1 || len(r.Findings) > 0 || len(r.Unseen) != 1 || r.Unseen[0].Source != source {
 		t.Fatalf("want exit 1, no findings and only %q unseen; got exit %d\n%s%s", source, r.Code, r.Stdout, r.Stderr)
@@ -113,19 +113,19 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 			n.Must(n.StopRuntime(t.Context()))
 			r := n.Sweep(anyAge)
 			n.Must(n.StartRuntime(t.Context()))
-			expectBlind(t, r, "runtime", "containerd.sock", "start or restart")
+			expectUnseen(t, r, "runtime", "containerd.sock", "start or restart")
 		})
 		run(kubelet+"/the API server is not ready", func(t *testing.T, n *fixture.Node) {
 			n.Must(n.Lab.StopEtcd())
 			r := n.Sweep(anyAge)
 			n.Must(n.Lab.StartEtcd(t.Context()))
-			expectBlind(t, r, "API server", "is not ready: etcd", "/readyz")
+			expectUnseen(t, r, "API server", "is not ready: etcd", "/readyz")
 		})
 		run(kubelet+"/the API server is down", func(t *testing.T, n *fixture.Node) {
 			n.Must(n.Lab.StopAPIServer())
 			r := n.Sweep(anyAge)
 			n.Must(n.Lab.StartAPIServer(t.Context()))
-			expectBlind(t, r, "API server", "connection refused", "API server is up")
+			expectUnseen(t, r, "API server", "connection refused", "API server is up")
 		})
 	}
 	refuseAll("kubelet running")
@@ -139,9 +139,9 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 		n.Sh(`for f in $1; do [ ! -e $f ] || mv $f $f.off; done`, files)
 		defer n.Sh(`for f in $1; do [ ! -e $f.off ] || mv $f.off $f; done`, files)
 		admin := "--kubeconfig=" + n.Lab.Kubeconfig
-		expectBlind(t, n.Sweep(anyAge), "API server", "kubelet's kubeconfig was not found", "--kubeconfig")
-		expectBlind(t, n.Sweep(anyAge, admin, "--node-name=node2"), "node", `node "node2" is another machine`, "--node-name")
-		expectBlind(t, n.Sweep(anyAge, admin, "--node-name=node9"), "node", `has no node "node9"`, "--node-name")
+		expectUnseen(t, n.Sweep(anyAge), "API server", "kubelet's kubeconfig was not found", "--kubeconfig")
+		expectUnseen(t, n.Sweep(anyAge, admin, "--node-name=node2"), "node", `node "node2" is another machine`, "--node-name")
+		expectUnseen(t, n.Sweep(anyAge, admin, "--node-name=node9"), "node", `has no node "node9"`, "--node-name")
 		expectExit(t, n.Scan(anyAge, admin), 3)
 	})
 	run("the credentials are for a cluster that the machine has left", func(t *testing.T, n *fixture.Node) {
@@ -152,13 +152,13 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 		_, err = former.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 		n.Must(err)
 		kubeconfig := fixture.Relay(t, n.Lab, former.Config, func(w http.ResponseWriter, r *http.Request, pass http.Handler) { pass.ServeHTTP(w, r) })
-		expectBlind(t, n.Sweep(anyAge, "--kubeconfig="+kubeconfig), "node", "may be for another cluster", "the kubelet's own credentials")
+		expectUnseen(t, n.Sweep(anyAge, "--kubeconfig="+kubeconfig), "node", "may be for another cluster", "the kubelet's own credentials")
 	})
 	run("no configuration states the socket", func(t *testing.T, n *fixture.Node) {
 		nameSocket(n, "")
 		defer nameSocket(n, "unix://"+lab.RuntimeSocket)
-		expectBlind(t, n.Sweep(anyAge), "runtime", "both", "--runtime-endpoint")
-		expectBlind(t, n.Sweep(anyAge, "--runtime-endpoint="+crioSocket), "runtime", "it is cri-o, and the node runs containerd", "--runtime-endpoint")
+		expectUnseen(t, n.Sweep(anyAge), "runtime", "both", "--runtime-endpoint")
+		expectUnseen(t, n.Sweep(anyAge, "--runtime-endpoint="+crioSocket), "runtime", "it is cri-o, and the node runs containerd", "--runtime-endpoint")
 		n.Sh(`rm "$1"`, crioSocket)
 		expectExit(t, n.Scan(anyAge), 3)
 	})

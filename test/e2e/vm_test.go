@@ -32,23 +32,23 @@ func TestScopesOfTheSystemManager(t *testing.T) {
 
 	t.Log("The stray tree of kubernetes/kubernetes#106957 goes, though it repeats the names of real units.")
 	dead, gone := fixture.NewID(), fixture.NewUID()
-	mirror := "pids/" + slice + "/" + liveScope
-	n.PlantCgroups(mirror, "pids/"+slice+"/crio-"+dead+".scope", "pids/"+fixture.PodCgroup(gone)+"/crio-"+fixture.NewID()+".scope")
+	strayCopy := "pids/" + slice + "/" + liveScope
+	n.PlantCgroups(strayCopy, "pids/"+slice+"/crio-"+dead+".scope", "pids/"+fixture.PodCgroup(gone)+"/crio-"+fixture.NewID()+".scope")
 
 	r := n.Sweep(anyAge)
 	expect(t, r, "cgroup", findings{busy: "stuck ProcessesLeft", dead: "garbage ContainerGone removed", "pod" + gone: "garbage PodGone removed"})
-	n.Sh(`kill -0 "$1"; test -d "/sys/fs/cgroup/$2"; shift 2; for unit; do systemctl is-active "$unit"; done`, pid, mirror, busyScope, liveScope, path.Base(slice))
+	n.Sh(`kill -0 "$1"; test -d "/sys/fs/cgroup/$2"; shift 2; for unit; do systemctl is-active "$unit"; done`, pid, strayCopy, busyScope, liveScope, path.Base(slice))
 	checkLivePods()
 }
 
 // The demo is compiled out here, where that takes seconds. Its lab, control plane and all, runs in the virtual node.
 func TestTheDemoOnCgroupV2(t *testing.T) {
 	labtest.RequireNodes(t)
-	box, err := tools.Open(t.Output())
+	cache, err := tools.Open(t.Output())
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := startNode(t, lab.Options{Nodes: 1, Share: []string{reference.Root(), box.Dir}})
+	n := startNode(t, lab.Options{Nodes: 1, Share: []string{reference.Root(), cache.Dir}})
 	n.Must(n.StopKubelet(t.Context()))
 	n.Must(n.StopRuntime(t.Context()))
 	demo := filepath.Join(n.Lab.Dir, "bin", "demo")
@@ -58,7 +58,7 @@ func TestTheDemoOnCgroupV2(t *testing.T) {
 
 	// The scope has only the controllers that a login session has. Locks do not cross 9p, so in /var/tmp the
 	// demo would take this test's lab for a leftover, and clear it.
-	got := n.Exec("systemd-run", "--quiet", "--scope", "--slice=user.slice", "env", "CI=true", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "SWAB_TOOLS="+box.Dir,
+	got := n.Exec("systemd-run", "--quiet", "--scope", "--slice=user.slice", "env", "CI=true", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "SWAB_TOOLS="+cache.Dir,
 		"SWAB_LAB_ROOT=/srv", "make", "-C", reference.Root(), "demo", fmt.Sprintf("DEMO=%s -swab %s", demo, n.Binary))
 	if got.Code != 0 {
 		t.Fatalf("exit %d:\n%s%s", got.Code, got.Stdout, got.Stderr)

@@ -29,7 +29,7 @@ func (l *Lab) issueCredentials() (err error) {
 	if l.authority, err = pki.NewAuthority(); err != nil {
 		return err
 	}
-	serving, servingErr := l.authority.Server("kubernetes.default.svc", "127.0.0.1", l.hub.IP, network.ServiceIP)
+	serving, servingErr := l.authority.Server("kubernetes.default.svc", "127.0.0.1", l.network.IP, network.ServiceIP)
 	admin, adminErr := l.authority.Client("admin", "system:masters")
 	_, signingKey, keyErr := pki.NewKey()
 	if err := errors.Join(servingErr, adminErr, keyErr); err != nil {
@@ -37,9 +37,9 @@ func (l *Lab) issueCredentials() (err error) {
 	}
 	l.Kubeconfig = l.path("admin.conf")
 	l.Config = &rest.Config{
-		Host:            fmt.Sprintf("https://%s:%d", l.hub.IP, l.ports.api),
+		Host:            fmt.Sprintf("https://%s:%d", l.network.IP, l.ports.api),
 		TLSClientConfig: rest.TLSClientConfig{CAData: l.authority.PEM, CertData: admin, KeyData: admin},
-		Dial:            l.hub.Dial,
+		Dial:            l.network.Dial,
 		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
 		QPS:             -1,
 	}

@@ -33,8 +33,8 @@ type disk struct {
 	root string
 }
 
-// furnish takes the hardware's part of the skeleton, and pairs of variables and values.
-func (d disk) furnish(part string, variables ...string) error {
+// writeFiles takes the hardware's part of the skeleton, and pairs of variables and values.
+func (d disk) writeFiles(part string, variables ...string) error {
 	n := d.node
 	machineID := make([]byte, 16)
 	if _, err := rand.Read(machineID); err != nil {

@@ -16,7 +16,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -55,13 +57,13 @@ type Lab struct {
 	options   Options
 	programs  programs
 	authority *pki.Authority
-	hub       *network.Hub
+	network   *network.Network
 	ports     ports
 	dirLock   *os.File
 
-	// life ends when Close begins, and with it every operation and command.
-	life context.Context
-	end  context.CancelFunc
+	// ctx ends when Close begins, and with it every operation and command.
+	ctx    context.Context
+	cancel context.CancelFunc
 	// busy is read-locked by each operation, so that Close can wait them out.
 	busy     sync.RWMutex
 	teardown func() error
@@ -83,7 +85,7 @@ func Init() {
 func (l *Lab) Close() error { return l.teardown() }
 
 func (l *Lab) close() error {
-	l.end()
+	l.cancel()
 	l.busy.Lock()
 	defer forget(l)
 	defer l.busy.Unlock()
@@ -95,8 +97,8 @@ func (l *Lab) close() error {
 	for _, node := range l.Nodes {
 		errs = append(errs, node.hardware.powerOff())
 	}
-	if l.hub != nil {
-		errs = append(errs, l.hub.Close())
+	if l.network != nil {
+		errs = append(errs, l.network.Close())
 	}
 	if l.dirLock != nil {
 		errs = append(errs, removeDir(l.Dir), l.dirLock.Close())
@@ -110,12 +112,12 @@ var errClosed = errors.New("the lab is closed")
 func (l *Lab) operate(ctx context.Context, do func(context.Context) error) error {
 	l.busy.RLock()
 	defer l.busy.RUnlock()
-	if l.life.Err() != nil {
+	if l.ctx.Err() != nil {
 		return errClosed
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.life, cancel)()
+	defer context.AfterFunc(l.ctx, cancel)()
 	return do(ctx)
 }
 
@@ -123,4 +125,101 @@ func (l *Lab) path(elem ...string) string { return filepath.Join(l.Dir, filepath
 
 func (l *Lab) logf(format string, args ...any) {
 	_, _ = fmt.Fprintf(l.options.Log, "lab: "+format+"\n", args...)
+}
+
+// Start returns a lab that is ready for pods in the default namespace. ctx bounds the start only:
+// the lab runs until Close, or until this process is interrupted or ends.
+func Start(ctx context.Context, options Options) (*Lab, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	if options.Log == nil {
+		options.Log = io.Discard
+	}
+	l := &Lab{options: options}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.teardown = sync.OnceValue(l.close)
+	if err := closeOnInterrupt(l); err != nil {
+		return nil, err
+	}
+	if err := l.operate(ctx, l.start); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+func (o Options) check() error {
+	switch {
+	case o.Nodes < 0 || o.Nodes > network.MaxNodes:
+		return fmt.Errorf("a lab has 0 to %d nodes, not %d", network.MaxNodes, o.Nodes)
+	case o.Nodes == 0:
+		return nil
+	case o.NoControllers:
+		return errors.New("nodes need the controllers: without them a node stays tainted and no pod is admitted")
+	case !initialized:
+		return errors.New("nodes need a call to lab.Init at the start of main or TestMain")
+	}
+	return CanRunNodes()
+}
+
+func (l *Lab) start(ctx context.Context) (err error) {
+	if l.programs, err = findPrograms(ctx, l.options); err != nil {
+		return err
+	}
+	began := time.Now()
+	if _, err := Clean(); err != nil {
+		l.logf("could not clear what an earlier lab left: %v", err)
+	}
+	if l.Dir, l.dirLock, err = makeDir(); err != nil {
+		return err
+	}
+	l.logf("starting in %s", l.Dir)
+	for _, step := range []func(context.Context) error{l.makeNetwork, l.writeFiles, l.startParts} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	l.logf("ready after %.1f s", time.Since(began).Seconds())
+	return nil
+}
+
+func (l *Lab) writeFiles(ctx context.Context) error {
+	if err := errors.Join(l.programs.link(l.path("bin")), l.issueCredentials()); err != nil || l.options.Nodes == 0 {
+		return err
+	}
+	return writeImage(ctx, l.path(imageFile), l.programs.paths["busybox"])
+}
+
+func (l *Lab) startParts(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	controlPlane := sync.OnceValue(func() error {
+		if err := l.startEtcd(ctx); err != nil {
+			return err
+		}
+		return l.startAPIServer(ctx)
+	})
+	group.Go(func() error {
+		if err := controlPlane(); err != nil {
+			return err
+		}
+		if l.options.NoControllers {
+			return l.awaitDefaultNamespace(ctx)
+		}
+		return l.startControllers(ctx)
+	})
+	for i := range l.options.Nodes {
+		node := l.newNode(i + 1)
+		l.Nodes = append(l.Nodes, node)
+		group.Go(func() error {
+			if err := node.install(ctx); err != nil {
+				return err
+			}
+			// A kubelet that starts before the API server backs off, and joins later for it.
+			if err := controlPlane(); err != nil {
+				return err
+			}
+			return node.join(ctx)
+		})
+	}
+	return group.Wait()
 }

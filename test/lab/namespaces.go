@@ -44,7 +44,7 @@ func (h *namespaces) install(context.Context) error {
 		os.Chmod(d.path("/var/tmp"), fs.ModeSticky|0o777),
 		// Relative, so that Path stays inside the node.
 		os.Symlink("../run", d.path("/var/run")),
-		d.furnish("namespaces", "${CGROUP_DRIVER}", "cgroupfs", "${SYSTEMD_CGROUP}", "false"))
+		d.writeFiles("namespaces", "${CGROUP_DRIVER}", "cgroupfs", "${SYSTEMD_CGROUP}", "false"))
 }
 
 func (h *namespaces) powerOn(context.Context) error {
@@ -53,7 +53,7 @@ func (h *namespaces) powerOn(context.Context) error {
 		return err
 	}
 	h.machine.Store(booted)
-	if err := h.node.lab.hub.Plug(h.node.number, booted.PID()); err != nil {
+	if err := h.node.lab.network.AddVeth(h.node.number, booted.PID()); err != nil {
 		return withLog(err, h.spec.Console())
 	}
 	return nil

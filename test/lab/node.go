@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -56,7 +57,7 @@ func (l *Lab) newNode(number int) *Node {
 // program's process group. A program that a signal ended exits with 128 plus its number.
 func (n *Node) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := n.hardware.command(ctx, append([]string{name}, args...), n.env())
-	subprocess.Tie(cmd)
+	subprocess.KillWithParent(cmd)
 	return cmd
 }
 
@@ -79,9 +80,9 @@ func (n *Node) Dial(ctx context.Context, protocol, address string) (net.Conn, er
 	return n.hardware.dial(ctx, protocol, address)
 }
 
-// SetConnected cuts the node off from the control plane and the other nodes, or mends that. A reboot mends it too,
+// SetConnected cuts the node off from the control plane and the other nodes, or connects it again. A reboot does that too,
 // unless the node is Virtual.
-func (n *Node) SetConnected(connected bool) error { return n.lab.hub.SetLink(n.number, connected) }
+func (n *Node) SetConnected(connected bool) error { return n.lab.network.SetLink(n.number, connected) }
 
 // KubeletLog returns the path of the kubelet's log, which goes on across restarts.
 func (n *Node) KubeletLog() string { return n.log("kubelet") }
@@ -102,3 +103,89 @@ func (n *Node) operate(ctx context.Context, do func(context.Context) error) erro
 }
 
 func running(p machine.Process) bool { return p != nil && !ended(p.Done()) }
+
+// Reboot cuts the node's power and starts it again with its disk. Processes, mounts, cgroups,
+// network links and /run are lost. A stopped kubelet stays stopped; a running one comes back,
+// and Reboot waits for it to report the node Ready unless the control plane is stopped.
+func (n *Node) Reboot(ctx context.Context) error {
+	return n.operate(ctx, func(ctx context.Context) error {
+		hadKubelet := running(n.kubelet)
+		if err := n.hardware.powerOff(); err != nil {
+			return err
+		}
+		n.kubelet, n.runtime = nil, nil
+		if err := n.powerOn(ctx); err != nil || !hadKubelet {
+			return err
+		}
+		if err := n.startKubelet(ctx); err != nil || n.lab.apiServer.pid() == 0 || n.lab.etcd.pid() == 0 {
+			return err
+		}
+		return n.awaitReady(ctx)
+	})
+}
+
+// install takes a new node as far as it can go without an API server.
+func (n *Node) install(ctx context.Context) error {
+	// Whoever can reach the node's socket is root on it.
+	if err := os.MkdirAll(n.dir, 0o700); err != nil {
+		return err
+	}
+	if err := n.hardware.install(ctx); err != nil {
+		return err
+	}
+	if err := n.powerOn(ctx); err != nil {
+		return err
+	}
+	return n.LoadImage(ctx, n.lab.path(imageFile))
+}
+
+func (n *Node) powerOn(ctx context.Context) error {
+	if err := n.hardware.powerOn(ctx); err != nil {
+		return fmt.Errorf("boot %s: %w", n.Name, err)
+	}
+	return n.startRuntime(ctx)
+}
+
+const nodesVariable = "SWAB_LAB_NODES"
+
+// Virtual says whether nodes are virtual machines with systemd, cgroup v2 and the systemd cgroup driver.
+// Otherwise they are namespaces of this machine, with its cgroup layout and the cgroupfs driver.
+func Virtual() bool { return os.Getenv(nodesVariable) == "vm" }
+
+func checkNodesVariable() error {
+	if choice := os.Getenv(nodesVariable); choice != "" && !Virtual() {
+		return fmt.Errorf(`%s is %q: set it to "vm" or unset it`, nodesVariable, choice)
+	}
+	return nil
+}
+
+// Files are a running node's. They are not for a process's memory or for special files.
+type Files interface {
+	ReadFile(ctx context.Context, path string) ([]byte, error)
+	// WriteFile makes the directories above the file, too. All of them can be executed.
+	WriteFile(ctx context.Context, path string, content []byte) error
+	// Exists does not follow a last symbolic link.
+	Exists(ctx context.Context, path string) (bool, error)
+}
+
+// hardware is what a node runs on.
+type hardware interface {
+	Files
+	// install fills the disk: with an operating system, and with what disk.writeFiles writes.
+	install(ctx context.Context) error
+	// powerOn returns once the node is on the network.
+	powerOn(ctx context.Context) error
+	// powerOff keeps what is on the disk.
+	powerOff() error
+	command(ctx context.Context, argv, env []string) *exec.Cmd
+	// launch starts the kubelet or the runtime, with Node.flags.
+	launch(ctx context.Context, program string) (machine.Process, error)
+	dial(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// flags are those of the node's programs. The rest of their settings are in files.
+func (n *Node) flags() map[string][]string {
+	return map[string][]string{
+		"kubelet": {"--config=/var/lib/kubelet/config.yaml", "--kubeconfig=" + kubeletKubeconfig, "--node-ip=" + n.IP},
+	}
+}

@@ -24,17 +24,17 @@ func TestNodes(t *testing.T) {
 	awaitPod(t, l, "client", 0)
 	server := awaitPod(t, l, "server", 0)
 
-	t.Run("a pod reaches other nodes' pods and the hub", func(t *testing.T) {
-		hub := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, "from-hub")
+	t.Run("a pod reaches other nodes' pods and the test's listener", func(t *testing.T) {
+		web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "from-test")
 		}))
 		listener, err := l.Listen()
-		must(t, errors.Join(err, hub.Listener.Close()))
-		hub.Listener = listener
-		hub.Start()
-		defer hub.Close()
-		out, err := l.Command(t.Context(), "kubectl", "exec", "client", "--", "wget", "-qO-", "http://"+server.Status.PodIP, hub.URL).CombinedOutput()
-		if err != nil || string(out) != "from-pod\nfrom-hub" {
+		must(t, errors.Join(err, web.Listener.Close()))
+		web.Listener = listener
+		web.Start()
+		defer web.Close()
+		out, err := l.Command(t.Context(), "kubectl", "exec", "client", "--", "wget", "-qO-", "http://"+server.Status.PodIP, web.URL).CombinedOutput()
+		if err != nil || string(out) != "from-pod\nfrom-test" {
 			t.Errorf("got %q, %v", out, err)
 		}
 	})

@@ -33,12 +33,12 @@ func CanRunNodes() error {
 func CanRunControllers() error { return canFind(slices.Concat(tools.APIServer, tools.Controllers)) }
 
 func canFind(names []string) error {
-	box, err := tools.Open(io.Discard)
+	cache, err := tools.Open(io.Discard)
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		if err := box.Check(name); err != nil {
+		if err := cache.Check(name); err != nil {
 			return err
 		}
 	}
@@ -53,7 +53,7 @@ type programs struct {
 }
 
 func findPrograms(ctx context.Context, options Options) (programs, error) {
-	box, err := tools.Open(options.Log)
+	cache, err := tools.Open(options.Log)
 	if err != nil {
 		return programs{}, err
 	}
@@ -64,12 +64,12 @@ func findPrograms(ctx context.Context, options Options) (programs, error) {
 	if options.Nodes > 0 {
 		names = slices.Concat(names, tools.Node)
 	}
-	if box.Check("kubectl") == nil { // The lab itself never runs it.
+	if cache.Check("kubectl") == nil { // The lab itself never runs it.
 		names = slices.Concat(names, []string{"kubectl"})
 	}
-	found := programs{cache: box.Dir, paths: map[string]string{}}
+	found := programs{cache: cache.Dir, paths: map[string]string{}}
 	for _, name := range names {
-		path, err := box.Find(ctx, name)
+		path, err := cache.Find(ctx, name)
 		switch {
 		case err == nil:
 			if found.paths[name], err = filepath.EvalSymlinks(path); err != nil {
@@ -82,7 +82,7 @@ func findPrograms(ctx context.Context, options Options) (programs, error) {
 		}
 	}
 	if options.Nodes > 0 && Virtual() {
-		found.system, err = box.System(ctx)
+		found.system, err = cache.System(ctx)
 	}
 	return found, err
 }

@@ -64,10 +64,10 @@ func TestWithoutRoot(t *testing.T) {
 
 func copyTools(t *testing.T, dir string, names []string) {
 	t.Helper()
-	box, err := tools.Open(t.Output())
+	cache, err := tools.Open(t.Output())
 	must(t, err)
 	for _, name := range names {
-		path, err := box.Find(t.Context(), name)
+		path, err := cache.Find(t.Context(), name)
 		must(t, err)
 		copyProgram(t, path, filepath.Join(dir, name))
 	}

@@ -30,7 +30,7 @@ func newVirtual(n *Node) *virtual {
 	l := n.lab
 	h := &virtual{node: n, spec: vm.Spec{
 		Dir: n.dir, Kernel: filepath.Join(l.programs.system, tools.SystemKernel), Initrd: filepath.Join(l.programs.system, tools.SystemInitrd),
-		Tap: network.Port(n.number), IP: n.IP, MAC: network.MAC(n.number), Enter: l.hub.Enter, Dial: l.hub.Dial,
+		Tap: network.Port(n.number), IP: n.IP, MAC: network.MAC(n.number), Enter: l.network.Enter, Dial: l.network.Dial,
 	}}
 	// Logs must reach this machine at once, and programs must not be read again for each run.
 	h.share(l.Dir, false)
@@ -59,8 +59,8 @@ func (h *virtual) install(ctx context.Context) error {
 	if out, err := unpack.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", unpack, err, out)
 	}
-	errs := []error{d.furnish("virtual", "${CGROUP_DRIVER}", "systemd", "${SYSTEMD_CGROUP}", "true",
-		"${MOUNTS}", h.fstab.String(), "${GATEWAY}", n.lab.hub.IP, "${GUEST}", vm.GuestProgram, "${LOGS}", n.dir,
+	errs := []error{d.writeFiles("virtual", "${CGROUP_DRIVER}", "systemd", "${SYSTEMD_CGROUP}", "true",
+		"${MOUNTS}", h.fstab.String(), "${GATEWAY}", n.lab.network.IP, "${GUEST}", vm.GuestProgram, "${LOGS}", n.dir,
 		"${KUBELET_FLAGS}", strings.Join(n.flags()["kubelet"], " "))}
 	for name, path := range n.lab.programs.paths {
 		if name == "kubectl" || name != tools.CNIPlugins && slices.Contains(tools.Node, name) {
@@ -70,7 +70,7 @@ func (h *virtual) install(ctx context.Context) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return errors.Join(h.spec.Format(ctx, d.root), n.lab.hub.Tap(n.number))
+	return errors.Join(h.spec.Format(ctx, d.root), n.lab.network.AddTap(n.number))
 }
 
 func (h *virtual) powerOn(ctx context.Context) error {
@@ -90,7 +90,7 @@ func (h *virtual) powerOff() error {
 	if booted == nil {
 		return nil
 	}
-	if h.node.lab.life.Err() == nil {
+	if h.node.lab.ctx.Err() == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), awaitTimeout)
 		defer cancel()
 		_, _ = h.spec.Run(ctx, nil, "sync", "--file-system", "/") // A machine that is stuck loses its latest writes.

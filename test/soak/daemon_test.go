@@ -19,9 +19,9 @@ type daemon struct {
 	process atomic.Pointer[os.Process]
 }
 
-type commander func(ctx context.Context, name string, args ...string) *exec.Cmd
+type commandFunc func(ctx context.Context, name string, args ...string) *exec.Cmd
 
-func (s *soak) supervise(name string, command commander, binary string, args ...string) *daemon {
+func (s *soak) supervise(name string, command commandFunc, binary string, args ...string) *daemon {
 	d := &daemon{log: filepath.Join(s.t.ArtifactDir(), name+".log")}
 	log, err := os.Create(d.log)
 	s.must(err)

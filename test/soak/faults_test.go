@@ -8,30 +8,34 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"sync/atomic"
+	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/kube/backoff"
+	"github.com/swab-gc/swab/test/fixture"
+	"github.com/swab-gc/swab/test/lab"
 )
 
-// A fault returns once it is mended. Its pauses are how long it lasts.
+// A fault returns once it is over. Its pauses are how long it lasts.
 type fault struct {
 	name   string
-	strike func(r *rand.Rand) error
+	inject func(r *rand.Rand) error
 }
 
-// strike deals faults from a shuffled deck, so that each comes up even in a short run.
-func (s *soak) strike(ctx context.Context, r *rand.Rand, deck []fault) {
+// injectFaults goes through the faults in shuffled rounds, so that each comes up even in a short run.
+func (s *soak) injectFaults(ctx context.Context, r *rand.Rand, faults []fault) {
 	for {
-		for _, i := range r.Perm(len(deck)) {
+		for _, i := range r.Perm(len(faults)) {
 			if !backoff.Sleep(ctx, between(r, 4*time.Second, 12*time.Second)) {
 				return
 			}
-			if err := deck[i].strike(r); err != nil {
-				s.record.Violation("the fault %q did not mend: %v", deck[i].name, err)
+			if err := faults[i].inject(r); err != nil {
+				s.record.Violation("the fault %q could not be undone: %v", faults[i].name, err)
 			}
-			s.faults.add(deck[i].name)
+			s.faults.add(faults[i].name)
 		}
 	}
 }
@@ -39,10 +43,10 @@ func (s *soak) strike(ctx context.Context, r *rand.Rand, deck []fault) {
 // nodeFaults plant leaks too, since nothing else takes a node down meanwhile.
 func (s *soak) nodeFaults() []fault {
 	ctx := s.t.Context()
-	on := func(name string, strike func(*node, *rand.Rand) error) fault {
+	on := func(name string, inject func(*node, *rand.Rand) error) fault {
 		return fault{name, func(r *rand.Rand) error {
 			n := s.nodes[r.IntN(len(s.nodes))]
-			err := strike(n, r)
+			err := inject(n, r)
 			n.plantLeaks(r)
 			return err
 		}}
@@ -97,14 +101,14 @@ func (s *soak) orphanAPod(n *node) {
 func (s *soak) clusterFaults() []fault {
 	answer := func(code int) fault {
 		return fault{fmt.Sprint(code), func(r *rand.Rand) error {
-			s.api.suffer(refuse(code), between(r, 3*time.Second, 7*time.Second))
+			s.api.injectFor(refuse(code), between(r, 3*time.Second, 7*time.Second))
 			return nil
 		}}
 	}
 	return []fault{
 		answer(http.StatusForbidden), answer(http.StatusTooManyRequests),
 		{"hung replies", func(r *rand.Rand) error {
-			s.api.suffer(hang(between(r, 5*time.Second, 15*time.Second)), 4*time.Second)
+			s.api.injectFor(hang(between(r, 5*time.Second, 15*time.Second)), 4*time.Second)
 			return nil
 		}},
 		{"API server restart", func(*rand.Rand) error { return errors.Join(s.StopAPIServer(), s.StartAPIServer(s.t.Context())) }},
@@ -133,4 +137,48 @@ func (s *soak) killADrain(r *rand.Rand) error {
 		return fmt.Errorf("undrain: %w: %s", err, out)
 	}
 	return nil
+}
+
+// faultyAPI stands between swab and the API server.
+type faultyAPI struct {
+	kubeconfig string
+	fault      atomic.Pointer[fixture.Relayer]
+}
+
+func newFaultyAPI(t *testing.T, l *lab.Lab) *faultyAPI {
+	api := &faultyAPI{}
+	api.kubeconfig = fixture.Relay(t, l, l.Config, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		// A server that refuses everything would stop a pass at its first request, and so test little.
+		if fault := api.fault.Load(); fault != nil && r.URL.Path != "/readyz" && r.URL.Path != "/api/v1/nodes/node1" {
+			(*fault)(w, r, pass)
+		} else {
+			pass.ServeHTTP(w, r)
+		}
+	})
+	return api
+}
+
+func (api *faultyAPI) injectFor(fault fixture.Relayer, length time.Duration) {
+	api.fault.Store(&fault)
+	time.Sleep(length)
+	api.fault.Store(nil)
+}
+
+func refuse(code int) fixture.Relayer {
+	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(code)
+	}
+}
+
+// hang holds each answer back, so that it is stale if it arrives at all.
+func hang(length time.Duration) fixture.Relayer {
+	return func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if r.URL.Query().Has("watch") {
+			backoff.Sleep(r.Context(), length)
+			pass.ServeHTTP(w, r)
+			return
+		}
+		fixture.AnswerLate(w, r, pass, func() { backoff.Sleep(r.Context(), length) })
+	}
 }

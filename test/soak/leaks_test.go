@@ -53,22 +53,22 @@ func (s *soak) plantSandbox(n *node) {
 	}
 }
 
-// plantDecoys makes what looks like garbage and must stay, and the persistent volumes' data.
-func (n *node) plantDecoys() {
+// plantWhatMustStay makes what looks like garbage and must stay, and the persistent volumes' data.
+func (n *node) plantWhatMustStay() {
 	writtenUID, written := n.PlantPodDir(csiVolume+"vol_data.json", csiVolume+"mount/")
 	mountedUID, mounted := n.PlantPodDir(csiVolume+"vol_data.json", csiVolume+"mount/")
-	n.decoys = []string{writtenUID, mountedUID}
-	n.precious = []string{
-		volumeDir + "/file", "/mnt/decoy/file", written + "/" + csiVolume + "mount/file",
+	n.podsWithData = []string{writtenUID, mountedUID}
+	n.mustStay = []string{
+		volumeDir + "/file", "/mnt/data/file", written + "/" + csiVolume + "mount/file",
 		fixture.IPAMDir + "/other/10.9.0.1", fixture.CacheDir + "/notes.txt",
 	}
-	for _, path := range n.precious {
+	for _, path := range n.mustStay {
 		n.Write(path, string(check.Content(path)))
 	}
-	n.Sh(`mount --bind /mnt/decoy "$1"`, mounted+"/"+csiVolume+"mount")
+	n.Sh(`mount --bind /mnt/data "$1"`, mounted+"/"+csiVolume+"mount")
 }
 
-// orphanObjects makes a family of ConfigMaps and deletes its head. One member also belongs to the node, and must stay.
+// orphanObjects makes a ConfigMap with dependents and deletes it. One dependent also belongs to the node, and must stay.
 func (s *soak) orphanObjects() error {
 	ctx, maps := s.t.Context(), s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	node, nodeErr := s.Client.CoreV1().Nodes().Get(ctx, s.nodes[0].Name, metav1.GetOptions{})

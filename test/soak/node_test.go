@@ -25,11 +25,11 @@ type node struct {
 	*fixture.Node
 	agent   *daemon
 	referee *check.Node
-	// leaks must be gone in the end, and the files of precious unchanged.
+	// leaks must be gone in the end, and the files of mustStay unchanged.
 	leaks    []leak
-	precious []string
-	// decoys are the UIDs of dead pods whose directories hold data.
-	decoys []string
+	mustStay []string
+	// podsWithData are the UIDs of dead pods whose directories hold data.
+	podsWithData []string
 }
 
 func (s *soak) prepare(on *fixture.Node) *node {
@@ -39,7 +39,7 @@ func (s *soak) prepare(on *fixture.Node) *node {
 	n.Write("/opt/cni/bin/bridge", slowBridge)
 	// In a small range, an address that was freed by mistake is soon handed out again.
 	n.Sh(`sed -i 's|/24|/26|' "$1"`, fixture.CNIConfig)
-	n.plantDecoys()
+	n.plantWhatMustStay()
 	n.Must(n.StartKubelet(s.t.Context()))
 
 	conn := n.DialRuntime()

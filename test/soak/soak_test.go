@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 2*time.Minute, "how long pods churn and faults strike, at least")
+	duration = flag.Duration("duration", 2*time.Minute, "how long pods churn and faults are injected, at least")
 	seed     = flag.Uint64("seed", 1, "chooses the workloads, the leaks and the faults")
 )
 
@@ -47,7 +47,7 @@ type soak struct {
 
 	record *check.Record
 	pods   *check.Pods
-	faults tally
+	faults counter
 	// survivors names the ConfigMaps that still have an owner.
 	survivors []string
 }
@@ -63,12 +63,12 @@ func TestSoak(t *testing.T) {
 	for _, n := range s.nodes {
 		referees.Go(func() { n.referee.Follow(watching) })
 	}
-	s.startResidents()
+	s.startLongRunning()
 	began := time.Now()
-	s.storm()
+	s.runUnderFaults()
 	t.Logf("seed %d, %s: %d pod lifecycles, %d evictions under the budget, %d faults: %s",
 		*seed, time.Since(began).Round(time.Second), s.pods.Lifecycles.Load(), s.pods.Disruptions.Load(), s.faults.sum(), &s.faults)
-	s.settle()
+	s.verify()
 }
 
 func setUp(t *testing.T) *soak {
@@ -79,7 +79,8 @@ func setUp(t *testing.T) *soak {
 		"--controllers=*,-garbage-collector-controller,-pod-garbage-collector-controller", "--kube-api-qps=200", "--kube-api-burst=400",
 	}})
 	s.api = newFaultyAPI(t, s.Lab)
-	first := fixture.On(t, s.Lab, s.binary)
+	// After the faults, the kubelets and swab may all be backing off, and have much to catch up on.
+	first := fixture.On(t, s.Lab, s.binary).Within(3 * time.Minute)
 	s.nodes = []*node{s.prepare(first), s.prepare(first.Peer(2))}
 	s.controller = s.supervise("controller", s.Command, s.binary, "controller", "--enable-garbage-collector",
 		"--enable-pod-gc", "--delete-succeeded-after=10s", "--pod-gc-interval=2s", "--drain-on=cordon", "--leader-elect=false")
@@ -102,21 +103,21 @@ func (s *soak) reportViolations() {
 
 func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
 
-// storm returns once the run has covered enough, and every fault has been mended.
-func (s *soak) storm() {
-	raging, calm := context.WithCancel(s.t.Context())
-	var lanes sync.WaitGroup
-	defer lanes.Wait()
-	defer calm()
+// runUnderFaults returns once the run has covered enough, and every fault has ended.
+func (s *soak) runUnderFaults() {
+	ctx, stop := context.WithCancel(s.t.Context())
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
 	for i := range churners {
-		lanes.Go(func() { s.churn(raging, i, random(i)) })
+		workers.Go(func() { s.churn(ctx, i, random(i)) })
 	}
-	lanes.Go(func() { s.strike(raging, random(-1), s.clusterFaults()) })
-	lanes.Go(func() {
-		defer calm()
-		s.awaitCoverage(raging)
+	workers.Go(func() { s.injectFaults(ctx, random(-1), s.clusterFaults()) })
+	workers.Go(func() {
+		defer stop()
+		s.awaitCoverage(ctx)
 	})
-	s.strike(raging, random(-2), s.nodeFaults())
+	s.injectFaults(ctx, random(-2), s.nodeFaults())
 }
 
 func (s *soak) awaitCoverage(ctx context.Context) {

@@ -36,7 +36,8 @@ func TestInstall(t *testing.T) {
 	archive := buildImage(outside, commands)
 
 	l := labtest.Start(t, lab.Options{Nodes: 2})
-	first := fixture.On(t, l, filepath.Join(reference.Root(), "bin/swab"))
+	// A pod that the chart has just replaced first waits for the old leader's Lease, or for its next pass.
+	first := fixture.On(t, l, filepath.Join(reference.Root(), "bin/swab")).Within(labtest.LongTimeout)
 	c := cluster{shell{t, l, outside.env}, commands, first, first.Peer(2)}
 	for _, node := range l.Nodes {
 		must(t, node.LoadImage(t.Context(), archive))

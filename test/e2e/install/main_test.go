@@ -48,14 +48,14 @@ type shell struct {
 func newShell(t *testing.T, programs ...string) shell {
 	t.Helper()
 	labtest.SkipIfShort(t, "helm and other fetched programs")
-	box, err := tools.Open(t.Output())
+	cache, err := tools.Open(t.Output())
 	must(t, err)
 	bin, home := t.TempDir(), t.TempDir()
 	for _, name := range append(programs, "helm") {
-		if err := box.Check(name); err != nil {
+		if err := cache.Check(name); err != nil {
 			labtest.Skip(t, err.Error())
 		}
-		path, err := box.Find(t.Context(), name)
+		path, err := cache.Find(t.Context(), name)
 		must(t, err)
 		must(t, os.Symlink(path, filepath.Join(bin, name)))
 	}

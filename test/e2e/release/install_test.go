@@ -22,13 +22,13 @@ func TestOutsideTheCheckout(t *testing.T) {
 	outside, tag := publish(t)
 
 	t.Run("a module of its own passes an envtest suite", func(t *testing.T) {
-		box, err := tools.Open(t.Output())
+		cache, err := tools.Open(t.Output())
 		if err != nil {
 			t.Fatal(err)
 		}
 		user := shell{t: t, dir: t.TempDir(), env: append(slices.Clone(outside.env), "USE_EXISTING_CLUSTER=false")}
 		for variable, name := range map[string]string{"TEST_ASSET_ETCD": "etcd", "TEST_ASSET_KUBE_APISERVER": "kube-apiserver"} {
-			path, err := box.Find(t.Context(), name)
+			path, err := cache.Find(t.Context(), name)
 			if err != nil {
 				t.Fatal(err)
 			}

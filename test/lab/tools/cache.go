@@ -16,7 +16,7 @@ import (
 // only once it has this file.
 const completeMark = ".complete"
 
-// A source fills one folder of the box.
+// A source fills one folder of the cache.
 type source struct {
 	folder   string
 	fetchers []string // it needs one of these programs
@@ -32,37 +32,37 @@ func (s source) fetcher() string {
 	return ""
 }
 
-func (b *Box) complete(s source) bool {
-	_, err := os.Stat(filepath.Join(b.Dir, s.folder, completeMark))
+func (c *Cache) complete(s source) bool {
+	_, err := os.Stat(filepath.Join(c.Dir, s.folder, completeMark))
 	return err == nil
 }
 
-func (b *Box) cached(s source, name string) string {
-	if !b.complete(s) {
+func (c *Cache) cached(s source, name string) string {
+	if !c.complete(s) {
 		return ""
 	}
 	for _, dir := range []string{"bin", "usr/bin", "lib/cni"} {
-		if path, err := exec.LookPath(filepath.Join(b.Dir, s.folder, dir, name)); err == nil {
+		if path, err := exec.LookPath(filepath.Join(c.Dir, s.folder, dir, name)); err == nil {
 			return path
 		}
 	}
 	return ""
 }
 
-func (b *Box) fetch(ctx context.Context, s source) error {
-	if err := os.MkdirAll(b.Dir, 0o755); err != nil {
+func (c *Cache) fetch(ctx context.Context, s source) error {
+	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
 		return err
 	}
-	dir := filepath.Join(b.Dir, s.folder)
+	dir := filepath.Join(c.Dir, s.folder)
 	lock, err := flock.Wait(ctx, dir+".lock")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if b.complete(s) {
+	if c.complete(s) {
 		return nil
 	}
-	_, _ = fmt.Fprintf(b.log, "lab: fetching %s into %s\n", s.folder, b.Dir)
+	_, _ = fmt.Fprintf(c.log, "lab: fetching %s into %s\n", s.folder, c.Dir)
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}

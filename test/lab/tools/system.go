@@ -25,12 +25,12 @@ path-include=/lib/modules/*/kernel/drivers/net/veth.ko*
 path-include=/lib/modules/*/kernel/drivers/net/net_failover.ko*`
 
 // System returns a folder with a Debian system for a virtual machine. The first call builds it.
-func (b *Box) System(ctx context.Context) (string, error) {
+func (c *Cache) System(ctx context.Context) (string, error) {
 	system := source{folder: "bookworm", fetchers: []string{"mmdebstrap"}, fill: bootstrap}
-	if !b.complete(system) && system.fetcher() == "" {
+	if !c.complete(system) && system.fetcher() == "" {
 		return "", fmt.Errorf("a virtual node's system is missing: install %s", system.fetchers[0])
 	}
-	return filepath.Join(b.Dir, system.folder), b.fetch(ctx, system)
+	return filepath.Join(c.Dir, system.folder), c.fetch(ctx, system)
 }
 
 func bootstrap(ctx context.Context, j job) error {

@@ -14,14 +14,14 @@ import (
 	"slices"
 )
 
-// Box is a cache folder of programs.
-type Box struct {
+// Cache is a folder of fetched programs.
+type Cache struct {
 	Dir string
 	log io.Writer
 }
 
-// Open returns the box at $SWAB_TOOLS, or else in the user's cache folder. It reports fetches to log.
-func Open(log io.Writer) (*Box, error) {
+// Open returns the cache at $SWAB_TOOLS, or else in the user's cache folder. It reports fetches to log.
+func Open(log io.Writer) (*Cache, error) {
 	dir := os.Getenv("SWAB_TOOLS")
 	if dir == "" {
 		cache, err := os.UserCacheDir()
@@ -34,21 +34,21 @@ func Open(log io.Writer) (*Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Box{Dir: dir, log: log}, nil
+	return &Cache{Dir: dir, log: log}, nil
 }
 
 // Find returns the absolute path of a program: the one on PATH, in $KUBEBUILDER_ASSETS or in
-// the box, or else a freshly fetched one.
-func (b *Box) Find(ctx context.Context, name string) (string, error) {
-	path, sources, err := b.plan(name)
+// the cache, or else a freshly fetched one.
+func (c *Cache) Find(ctx context.Context, name string) (string, error) {
+	path, sources, err := c.plan(name)
 	if path != "" || err != nil {
 		return path, err
 	}
 	var failures []error
 	for _, source := range sources {
-		err := b.fetch(ctx, source)
+		err := c.fetch(ctx, source)
 		if err == nil {
-			if path := b.cached(source, name); path != "" {
+			if path := c.cached(source, name); path != "" {
 				return path, nil
 			}
 			err = fmt.Errorf("%s holds no %s", source.folder, name)
@@ -62,13 +62,13 @@ func (b *Box) Find(ctx context.Context, name string) (string, error) {
 }
 
 // Check says, without fetching, whether Find has a way to get a program.
-func (b *Box) Check(name string) error {
-	_, _, err := b.plan(name)
+func (c *Cache) Check(name string) error {
+	_, _, err := c.plan(name)
 	return err
 }
 
 // plan returns the path of a program that is present, or the sources this machine can fetch it from.
-func (b *Box) plan(name string) (string, []source, error) {
+func (c *Cache) plan(name string) (string, []source, error) {
 	program, err := describe(name)
 	if err != nil {
 		return "", nil, err
@@ -78,7 +78,7 @@ func (b *Box) plan(name string) (string, []source, error) {
 	}
 	var usable []source
 	for _, source := range program.sources {
-		if path := b.cached(source, name); path != "" {
+		if path := c.cached(source, name); path != "" {
 			return path, nil, nil
 		}
 		if source.fetcher() != "" {

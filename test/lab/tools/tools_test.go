@@ -20,8 +20,8 @@ const (
 	setupEnvtest = `PATH=/usr/bin:/bin; mkdir -p "$4/k8s"; cp "$0" "$4/k8s/kube-apiserver"; chmod 555 "$4/k8s"; echo "$4/k8s"`
 )
 
-// emptyMachine returns a box and the only directory on PATH, both empty.
-func emptyMachine(t *testing.T) (box *tools.Box, path string) {
+// emptyMachine returns a cache and the only directory on PATH, both empty.
+func emptyMachine(t *testing.T) (cache *tools.Cache, path string) {
 	t.Helper()
 	path = t.TempDir()
 	t.Setenv("PATH", path)
@@ -30,11 +30,11 @@ func emptyMachine(t *testing.T) (box *tools.Box, path string) {
 	for _, choice := range []string{"SWAB_LAB_CONTAINERD", "SWAB_LAB_ETCD", "SWAB_LAB_KUBERNETES"} {
 		t.Setenv(choice, "")
 	}
-	box, err := tools.Open(io.Discard)
+	cache, err := tools.Open(io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return box, path
+	return cache, path
 }
 
 func install(t *testing.T, dir, name, script string) string {
@@ -46,81 +46,81 @@ func install(t *testing.T, dir, name, script string) string {
 	return path
 }
 
-func wantPath(t *testing.T, box *tools.Box, name, want string) {
+func wantPath(t *testing.T, cache *tools.Cache, name, want string) {
 	t.Helper()
-	if got, err := box.Find(t.Context(), name); got != want || err != nil {
+	if got, err := cache.Find(t.Context(), name); got != want || err != nil {
 		t.Errorf("Find(%s) = %q, %v; want %q", name, got, err, want)
 	}
 }
 
-func wantError(t *testing.T, box *tools.Box, name, want string) {
+func wantError(t *testing.T, cache *tools.Cache, name, want string) {
 	t.Helper()
-	if got, err := box.Find(t.Context(), name); err == nil || !strings.Contains(err.Error(), want) {
+	if got, err := cache.Find(t.Context(), name); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("Find(%s) = %q, %v; want an error with %q", name, got, err, want)
 	}
 }
 
 func TestLookUpOrder(t *testing.T) {
-	box, path := emptyMachine(t)
-	wantError(t, box, "kube-apiserver", "kube-apiserver is missing: put it on PATH, or install micromamba, mamba or conda")
+	cache, path := emptyMachine(t)
+	wantError(t, cache, "kube-apiserver", "kube-apiserver is missing: put it on PATH, or install micromamba, mamba or conda")
 
 	install(t, path, "setup-envtest", setupEnvtest)
-	wantPath(t, box, "kube-apiserver", filepath.Join(box.Dir, "envtest-1.34.1/bin/kube-apiserver"))
-	wantError(t, box, "kube-scheduler", "kube-scheduler is missing")
+	wantPath(t, cache, "kube-apiserver", filepath.Join(cache.Dir, "envtest-1.34.1/bin/kube-apiserver"))
+	wantError(t, cache, "kube-scheduler", "kube-scheduler is missing")
 
-	box.Dir = t.TempDir()
+	cache.Dir = t.TempDir()
 	install(t, path, "conda", conda)
-	wantPath(t, box, "kube-apiserver", filepath.Join(box.Dir, "kubernetes-server-1.34.3/bin/kube-apiserver"))
+	wantPath(t, cache, "kube-apiserver", filepath.Join(cache.Dir, "kubernetes-server-1.34.3/bin/kube-apiserver"))
 
 	assets := t.TempDir()
 	t.Setenv("KUBEBUILDER_ASSETS", assets)
-	wantPath(t, box, "kube-apiserver", install(t, assets, "kube-apiserver", ""))
-	wantPath(t, box, "kube-apiserver", install(t, path, "kube-apiserver", ""))
+	wantPath(t, cache, "kube-apiserver", install(t, assets, "kube-apiserver", ""))
+	wantPath(t, cache, "kube-apiserver", install(t, path, "kube-apiserver", ""))
 }
 
 func TestInterruptedFetchIsRedone(t *testing.T) {
-	box, path := emptyMachine(t)
+	cache, path := emptyMachine(t)
 	install(t, path, "micromamba", conda+`; touch "$5/partial"; echo connection lost >&2; exit 1`)
-	wantError(t, box, "kube-apiserver", "connection lost")
+	wantError(t, cache, "kube-apiserver", "connection lost")
 
 	install(t, path, "micromamba", conda)
-	wantPath(t, box, "kube-apiserver", filepath.Join(box.Dir, "kubernetes-server-1.34.3/bin/kube-apiserver"))
-	if _, err := os.Stat(filepath.Join(box.Dir, "kubernetes-server-1.34.3/partial")); err == nil {
+	wantPath(t, cache, "kube-apiserver", filepath.Join(cache.Dir, "kubernetes-server-1.34.3/bin/kube-apiserver"))
+	if _, err := os.Stat(filepath.Join(cache.Dir, "kubernetes-server-1.34.3/partial")); err == nil {
 		t.Error("the first attempt's files are still there")
 	}
 }
 
 func TestConcurrentFindsFetchOnceFromCondaForge(t *testing.T) {
-	box, path := emptyMachine(t)
+	cache, path := emptyMachine(t)
 	mamba := install(t, path, "mamba", conda)
 	var group errgroup.Group
 	for range 4 {
 		group.Go(func() error {
-			_, err := box.Find(t.Context(), "kube-apiserver")
+			_, err := cache.Find(t.Context(), "kube-apiserver")
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	want := "create --yes --quiet --prefix " + box.Dir + "/kubernetes-server-1.34.3 --override-channels -c conda-forge kubernetes-server=1.34.3\n"
+	want := "create --yes --quiet --prefix " + cache.Dir + "/kubernetes-server-1.34.3 --override-channels -c conda-forge kubernetes-server=1.34.3\n"
 	if got, err := os.ReadFile(mamba + ".calls"); string(got) != want {
 		t.Errorf("got calls %q, %v; want %q", got, err, want)
 	}
 }
 
 func TestUnsuitableProgramsArePassedOver(t *testing.T) {
-	box, path := emptyMachine(t)
+	cache, path := emptyMachine(t)
 	install(t, path, "busybox", "")
-	wantError(t, box, "busybox", "statically linked")
+	wantError(t, cache, "busybox", "statically linked")
 
-	wantPath(t, box, "etcd", install(t, path, "etcd", ""))
+	wantPath(t, cache, "etcd", install(t, path, "etcd", ""))
 	t.Setenv("SWAB_LAB_ETCD", "3.4.16")
-	wantError(t, box, "etcd", "with which the lab fetches etcd 3.4.16")
+	wantError(t, cache, "etcd", "with which the lab fetches etcd 3.4.16")
 
-	wantPath(t, box, "containerd", install(t, path, "containerd", ""))
+	wantPath(t, cache, "containerd", install(t, path, "containerd", ""))
 	t.Setenv("SWAB_LAB_CONTAINERD", "debian")
-	wantError(t, box, "containerd", "apt-get")
+	wantError(t, cache, "containerd", "apt-get")
 	t.Setenv("SWAB_LAB_CONTAINERD", "other")
-	wantError(t, box, "containerd", `set it to "debian" or unset it`)
+	wantError(t, cache, "containerd", `set it to "debian" or unset it`)
 }

@@ -2,7 +2,10 @@
 package check
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -19,7 +22,7 @@ type Record struct {
 // NewRecord returns an empty record.
 func NewRecord() *Record { return &Record{lastLive: map[string]time.Time{}} }
 
-// Violation notes a broken promise, once.
+// Violation notes a broken safety rule, once.
 func (r *Record) Violation(format string, args ...any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -44,4 +47,42 @@ func (r *Record) Live(at time.Time, ids ...string) {
 			r.lastLive[id] = at
 		}
 	}
+}
+
+// Removal is a line of an agent's log.
+type Removal struct {
+	Time                                   time.Time
+	Msg, Kind, Name, Pod, Reason, Evidence string
+}
+
+const shortID = 12
+
+var (
+	anyID       = regexp.MustCompile(`[0-9a-f]{32,64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	abbreviated = regexp.MustCompile(`[0-9a-f]{12}`)
+)
+
+// Removals reads an agent's log. To have removed a thing whose pod, sandbox or container was in use later is a violation.
+func (r *Record) Removals(log []byte) (removals []Removal) {
+	for text := range bytes.Lines(log) {
+		var line Removal
+		if json.Unmarshal(text, &line) != nil || line.Msg != "removed" {
+			continue
+		}
+		removals = append(removals, line)
+		ids := anyID.FindAllString(line.Name, -1)
+		if line.Kind == "ipam" { // Its name is an address, which passes from one sandbox to the next.
+			ids = abbreviated.FindAllString(line.Evidence, 1)
+		}
+		for _, id := range ids {
+			r.mu.Lock()
+			live := r.lastLive[id]
+			r.mu.Unlock()
+			if live.After(line.Time) {
+				r.Violation("%s %s was removed at %s (%s), and %s was in use at %s",
+					line.Kind, line.Name, line.Time.Format(time.TimeOnly), line.Evidence, id, live.Format(time.TimeOnly))
+			}
+		}
+	}
+	return removals
 }

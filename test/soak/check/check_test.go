@@ -60,7 +60,7 @@ func TestNoticesTheRemovalOfWhatWasInUseLater(t *testing.T) {
 
 func TestNoticesAContainerThatOnlySwabCouldHaveEnded(t *testing.T) {
 	process := map[need]bool{{pod: pod{name: "orphan"}, what: itsProcess}: true}
-	n := &Node{Record: NewRecord(), suspects: map[need]bool{}}
+	n := &Node{Record: NewRecord(), unconfirmed: map[need]bool{}}
 	n.compare(sample{kubelet: 1, met: process})
 	n.compare(sample{kubelet: 1, power: 2})
 	expectViolations(t, n.Record, 0)

@@ -1,9 +1,12 @@
 package check
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -37,8 +40,8 @@ type Node struct {
 	Checks atomic.Int64
 
 	previous sample
-	// suspects wait for the API server to say whether the kubelet had a reason.
-	suspects map[need]bool
+	// unconfirmed needs wait for the API server to say whether the kubelet had a reason.
+	unconfirmed map[need]bool
 }
 
 type sample struct {
@@ -48,7 +51,7 @@ type sample struct {
 
 // Follow returns when ctx ends.
 func (n *Node) Follow(ctx context.Context) {
-	for n.suspects = map[need]bool{}; ctx.Err() == nil; time.Sleep(time.Second) {
+	for n.unconfirmed = map[need]bool{}; ctx.Err() == nil; time.Sleep(time.Second) {
 		lookCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		if now, ok := n.look(lookCtx); ok {
 			n.compare(now)
@@ -111,18 +114,18 @@ func (n *Node) compare(now sample) {
 		case k.pod.permanent():
 			n.Record.Violation("%s: %s", n.Name, k)
 		default:
-			n.suspects[k] = true
+			n.unconfirmed[k] = true
 		}
 	}
 }
 
 func (n *Node) confirm(ctx context.Context) {
-	for k := range n.suspects {
+	for k := range n.unconfirmed {
 		pod, err := n.Pods.Get(ctx, k.pod.name, metav1.GetOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return
 		}
-		if delete(n.suspects, k); err == nil && string(pod.UID) == k.pod.uid && pod.DeletionTimestamp == nil {
+		if delete(n.unconfirmed, k); err == nil && string(pod.UID) == k.pod.uid && pod.DeletionTimestamp == nil {
 			n.Record.Violation("%s: %s", n.Name, k)
 		}
 	}
@@ -134,4 +137,70 @@ func (n *Node) readDuplicates() {
 	for line := range strings.Lines(string(found)) {
 		n.Record.Violation("%s: %s", n.Name, strings.TrimSpace(line))
 	}
+}
+
+const (
+	// Scratch is an emptyDir, in which a pod that has it keeps the file "data" with Content of its UID.
+	Scratch = "scratch"
+	// ContentLines is the length of Content.
+	ContentLines = 100
+
+	// wiredDir has a file for each sandbox with its address and its namespace. The soak's CNI plugin writes those.
+	wiredDir = "/run/soak/wired"
+
+	itsProcess = "its process"
+)
+
+// Content is what a file of that name or owner must hold.
+func Content(seed string) []byte { return bytes.Repeat([]byte(seed+"\n"), ContentLines) }
+
+type pod struct {
+	name, uid string
+}
+
+func podOf(c *runtimeapi.Container) pod {
+	return pod{name: c.GetLabels()["io.kubernetes.pod.name"], uid: c.GetLabels()["io.kubernetes.pod.uid"]}
+}
+
+func (p pod) permanent() bool { return strings.HasPrefix(p.name, Permanent) }
+
+// A need is one thing that a running container must not lose.
+type need struct {
+	pod             pod
+	container, what string
+}
+
+func (k need) String() string {
+	return fmt.Sprintf("container %.12s of pod %s (%s) lost %s", k.container, k.pod.name, k.pod.uid, k.what)
+}
+
+// needs says which of a container's needs are met.
+func (n *Node) needs(c *runtimeapi.Container) map[need]bool {
+	owner, sandbox := podOf(c), c.GetPodSandboxId()
+	met := map[need]bool{}
+	note := func(what string, ok bool) { met[need{owner, c.GetId(), what}] = ok }
+	exists := func(path string) {
+		_, err := os.Lstat(n.Path(path))
+		note(path, err == nil)
+	}
+	read := func(path string) []byte {
+		content, _ := os.ReadFile(n.Path(path))
+		return content
+	}
+	if c.GetMetadata().GetName() == Steady {
+		note(itsProcess, true)
+	}
+	dir := "/var/lib/kubelet/pods/" + owner.uid
+	exists(dir + "/containers/" + c.GetMetadata().GetName())
+	exists(fmt.Sprintf("/var/log/pods/default_%s_%s", owner.name, owner.uid))
+	if strings.Contains(owner.name, Scratch) && c.GetMetadata().GetName() != "init" {
+		note("its data", bytes.Equal(read(dir+"/volumes/kubernetes.io~empty-dir/"+Scratch+"/data"), Content(owner.uid)))
+	}
+	// A sandbox on the node's own network has no file.
+	if address, pin, wired := strings.Cut(strings.TrimSpace(string(read(filepath.Join(wiredDir, sandbox)))), " "); wired {
+		note("its reservation of "+address, bytes.HasPrefix(read("/var/lib/cni/networks/lab/"+address), []byte(sandbox)))
+		exists("/var/lib/cni/results/lab-" + sandbox + "-eth0")
+		exists(pin)
+	}
+	return met
 }

@@ -22,16 +22,16 @@ func toolsCommand() *cobra.Command {
 With no names it takes those of the largest lab that can run here, and says
 what that leaves out. golangci-lint, helm and promtool are fetched only by name.`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			box, err := tools.Open(os.Stderr)
+			cache, err := tools.Open(os.Stderr)
 			if err != nil {
 				return err
 			}
 			if len(names) == 0 {
-				names = usablePrograms(box)
+				names = usablePrograms(cache)
 			}
 			var dirs []string
 			for _, name := range names {
-				path, err := box.Find(cmd.Context(), name)
+				path, err := cache.Find(cmd.Context(), name)
 				if err != nil {
 					return err
 				}
@@ -45,19 +45,19 @@ what that leaves out. golangci-lint, helm and promtool are fetched only by name.
 	}
 }
 
-func usablePrograms(box *tools.Box) []string {
+func usablePrograms(cache *tools.Cache) []string {
 	names := tools.APIServer
 	for _, part := range []struct {
 		name     string
 		programs []string
-		obstacle error
+		missing  error
 	}{
 		{"the controllers", tools.Controllers, lab.CanRunControllers()},
 		{"nodes", tools.Node, lab.CanRunNodes()},
-		{"kubectl", []string{"kubectl"}, box.Check("kubectl")},
+		{"kubectl", []string{"kubectl"}, cache.Check("kubectl")},
 	} {
-		if part.obstacle != nil {
-			fmt.Fprintf(os.Stderr, "lab: leaving out %s: %v\n", part.name, part.obstacle)
+		if part.missing != nil {
+			fmt.Fprintf(os.Stderr, "lab: leaving out %s: %v\n", part.name, part.missing)
 			continue
 		}
 		names = slices.Concat(names, part.programs)

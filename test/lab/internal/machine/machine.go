@@ -1,7 +1,7 @@
 // Package machine imitates a Linux machine with namespaces, cgroups and a root directory of its
 // own. It knows nothing of Kubernetes.
 //
-// The running binary is executed again in three roles, told apart by argv[0]: boot mounts the
+// The running binary is executed again as three helpers, told apart by argv[0]: boot mounts the
 // machine's file systems, init is its process 1 and runs programs on request as sshd would, and
 // remote is the matching client.
 package machine

@@ -11,7 +11,7 @@ import (
 
 var errNotLinux = errors.New("nodes need Linux")
 
-// Init does nothing: only Linux has roles to play.
+// Init does nothing: only Linux has these helpers.
 func Init() {}
 
 // Check says why this process cannot boot a machine.

@@ -12,7 +12,7 @@ import (
 // Unlike a parent-death signal this works on macOS too, and exec keeps the program's process id.
 const watchdog = `(read -r _ <&3; kill -9 0) & exec "$@" 3<&-`
 
-// Process is a program on a leash.
+// Process is a running program.
 type Process struct {
 	process *os.Process
 	done    chan struct{}
@@ -20,22 +20,22 @@ type Process struct {
 
 // Start runs argv in a process group of its own, with its output going to log.
 func Start(argv, env []string, log *os.File) (*Process, error) {
-	collar, handle, err := os.Pipe()
+	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = collar.Close() }()
+	defer func() { _ = readEnd.Close() }()
 
 	cmd := exec.CommandContext(context.Background(), "/bin/sh", append([]string{"-c", watchdog, "sh"}, argv...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, log, log
-	cmd.ExtraFiles = []*os.File{collar}
+	cmd.ExtraFiles = []*os.File{readEnd}
 	if err := startInOwnGroup(cmd); err != nil {
-		return nil, errors.Join(err, handle.Close())
+		return nil, errors.Join(err, writeEnd.Close())
 	}
 	p := &Process{process: cmd.Process, done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // The log says why it ended.
-		_ = handle.Close()
+		_ = writeEnd.Close()
 		close(p.done)
 	}()
 	return p, nil

@@ -18,14 +18,14 @@ func serve() error {
 	for err == nil {
 		var conn net.Conn
 		if conn, err = listener.Accept(); err == nil {
-			go attend(newWire(conn))
+			go serveConn(newWire(conn))
 		}
 	}
 	return err
 }
 
-// attend ignores failed writes: they mean that the client is gone, which the reads notice.
-func attend(w *wire) {
+// serveConn ignores failed writes: they mean that the client is gone, which the reads notice.
+func serveConn(w *wire) {
 	defer w.Close()
 	var req request
 	if w.in.Decode(&req) != nil {
@@ -57,7 +57,7 @@ func execute(w *wire, req request) {
 		return
 	}
 	go func() {
-		obey(w, cmd, stdin)
+		applyFrames(w, cmd, stdin)
 		hangUp()
 	}()
 	_ = cmd.Wait() // The exit code says it all.
@@ -70,7 +70,7 @@ func execute(w *wire, req request) {
 	<-ctx.Done()
 }
 
-func obey(w *wire, cmd *exec.Cmd, stdin io.WriteCloser) {
+func applyFrames(w *wire, cmd *exec.Cmd, stdin io.WriteCloser) {
 	for f, err := w.receive(); err == nil; f, err = w.receive() {
 		switch f.Kind {
 		case frameStdin:

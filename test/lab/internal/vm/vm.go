@@ -1,6 +1,6 @@
 // Package vm runs a Linux system in QEMU. It knows nothing of Kubernetes.
 //
-// The running binary is executed again in two roles, told apart by argv[0]: guest runs programs in the
+// The running binary is executed again as two helpers, told apart by argv[0]: guest runs programs in the
 // machine on request as sshd would, and client stands in for one of them on the host.
 package vm
 

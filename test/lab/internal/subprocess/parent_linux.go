@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// Tie makes a command that someone else will start end with this process.
-func Tie(cmd *exec.Cmd) {
+// KillWithParent makes a command that someone else will start end with this process.
+func KillWithParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

@@ -24,10 +24,10 @@ import (
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
-const stageUserAgent, stageNamespace = "benchmark", "stage"
+const benchUserAgent, benchNamespace = "benchmark", "bench"
 
-// collectStage is a control plane on which one collector runs at a time, unless a benchmark says otherwise.
-type collectStage struct {
+// cluster is a control plane on which one collector runs at a time, unless a benchmark says otherwise.
+type cluster struct {
 	*lab.Lab
 	b      *testing.B
 	binary string
@@ -36,30 +36,30 @@ type collectStage struct {
 	maps corev1client.ConfigMapInterface
 }
 
-func newCollectStage(b *testing.B, options lab.Options) *collectStage {
+func startCluster(b *testing.B, options lab.Options) *cluster {
 	b.Helper()
-	s := &collectStage{b: b, binary: fixture.Static(b), Lab: labtest.Start(b, options)}
+	s := &cluster{b: b, binary: fixture.Static(b), Lab: labtest.Start(b, options)}
 	if !options.NoControllers {
 		s.stopBuiltIn()
 	}
 	s.core = s.connect()
-	_, err := s.core.Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: stageNamespace}}, metav1.CreateOptions{})
+	_, err := s.core.Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: benchNamespace}}, metav1.CreateOptions{})
 	s.must(err)
-	s.maps = s.core.ConfigMaps(stageNamespace)
+	s.maps = s.core.ConfigMaps(benchNamespace)
 	b.ReportMetric(0, "ns/op")
 	return s
 }
 
 // connect uses client-go's choice of protocol, unless it is given one.
-func (s *collectStage) connect(protocols ...string) corev1client.CoreV1Interface {
+func (s *cluster) connect(protocols ...string) corev1client.CoreV1Interface {
 	config := rest.CopyConfig(s.Config)
-	config.ContentType, config.UserAgent, config.NextProtos = runtime.ContentTypeProtobuf, stageUserAgent, protocols
+	config.ContentType, config.UserAgent, config.NextProtos = runtime.ContentTypeProtobuf, benchUserAgent, protocols
 	client, err := corev1client.NewForConfig(config)
 	s.must(err)
 	return client
 }
 
-func (s *collectStage) must(err error) {
+func (s *cluster) must(err error) {
 	s.b.Helper()
 	if err != nil {
 		s.b.Fatal(err)
@@ -67,16 +67,16 @@ func (s *collectStage) must(err error) {
 }
 
 // startBuiltIn runs kube-controller-manager with its collector alone.
-func (s *collectStage) startBuiltIn(flags ...string) {
+func (s *cluster) startBuiltIn(flags ...string) {
 	s.must(s.RestartManager(s.b.Context(), append(flags, "--controllers=garbage-collector-controller")...))
 }
 
-func (s *collectStage) stopBuiltIn() {
+func (s *cluster) stopBuiltIn() {
 	s.must(s.RestartManager(s.b.Context(), "--controllers=ttl-controller"))
 }
 
 // startSwab runs the controller with its defaults, and gives its process id.
-func (s *collectStage) startSwab(flags ...string) (pid int, stop func()) {
+func (s *cluster) startSwab(flags ...string) (pid int, stop func()) {
 	log, err := os.Create(filepath.Join(s.b.TempDir(), "swab.log"))
 	s.must(err)
 	defer log.Close()
@@ -93,7 +93,7 @@ func (s *collectStage) startSwab(flags ...string) (pid int, stop func()) {
 }
 
 // inParallel has as many workers as both collectors.
-func (s *collectStage) inParallel(count int, do func(ctx context.Context, i int) error) {
+func (s *cluster) inParallel(count int, do func(ctx context.Context, i int) error) {
 	s.b.Helper()
 	group, ctx := errgroup.WithContext(s.b.Context())
 	group.SetLimit(gc.DefaultWorkers)
@@ -103,7 +103,7 @@ func (s *collectStage) inParallel(count int, do func(ctx context.Context, i int)
 	s.must(group.Wait())
 }
 
-func (s *collectStage) create(ctx context.Context, name string, owner *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+func (s *cluster) create(ctx context.Context, name string, owner *corev1.ConfigMap) (*corev1.ConfigMap, error) {
 	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	if owner != nil {
 		object.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
@@ -112,14 +112,14 @@ func (s *collectStage) create(ctx context.Context, name string, owner *corev1.Co
 }
 
 // awaitCollector returns once a collector has deleted a new piece of garbage, and so has seen all that came before it.
-func (s *collectStage) awaitCollector() {
+func (s *cluster) awaitCollector() {
 	ctx := s.b.Context()
 	_, err := s.create(ctx, "canary", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "gone", UID: "gone"}})
 	s.must(err)
 	s.awaitNone("metadata.name=canary", 50*time.Millisecond)
 }
 
-func (s *collectStage) awaitNone(fieldSelector string, pause time.Duration) {
+func (s *cluster) awaitNone(fieldSelector string, pause time.Duration) {
 	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(pause) {
 		left, err := s.maps.List(s.b.Context(), metav1.ListOptions{FieldSelector: fieldSelector, Limit: 1})
 		if s.must(err); len(left.Items) == 0 {
@@ -132,7 +132,7 @@ func (s *collectStage) awaitNone(fieldSelector string, pause time.Duration) {
 }
 
 // residentMiB reads a field of a process's status, after checking that the process is the one meant.
-func (s *collectStage) residentMiB(pid int, program, field string) float64 {
+func (s *cluster) residentMiB(pid int, program, field string) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	s.must(err)
 	if !strings.HasPrefix(string(status), "Name:\t"+program) {

@@ -16,18 +16,18 @@ import (
 	"github.com/swab-gc/swab/test/soak/check"
 )
 
-// settle waits for all garbage to go, and then takes stock.
-func (s *soak) settle() {
+// verify waits for all garbage to go, and then checks what had to stay.
+func (s *soak) verify() {
 	if len(s.record.Violations()) > 0 {
 		return
 	}
 	first := s.nodes[0]
 	first.Await("the churn's objects to be collected", s.objectsLeft)
-	var removed, planted tally
+	var removed, planted counter
 	for _, n := range s.nodes {
 		n.Await("the planted leaks on "+n.Name+" to go", n.plantedLeft)
 		n.Await("the leaks that the faults made on "+n.Name+" to go", func() error { return n.unplantedLeft(s.t.Context()) })
-		for _, path := range n.precious {
+		for _, path := range n.mustStay {
 			if !n.Exists(path) || n.Read(path) != string(check.Content(path)) {
 				s.record.Violation("%s: %s has changed", n.Name, path)
 			}
@@ -89,7 +89,7 @@ for id in $(grep -ohsE '[0-9a-f]{64}' "$1"/lab/10.* "$2"/lab-*); do case $known 
 for pin in /run/netns/*; do [ -n "$(ip netns pids "${pin##*/}")" ] || echo "$pin"; done`, fixture.IPAMDir, fixture.CacheDir)
 	known, err := n.Lab.Command(ctx, "kubectl", "get", "pods", "-o", "jsonpath={..uid}").Output()
 	for uid := range strings.FieldsSeq(n.Sh(`ls "$1" | grep -e -`, fixture.PodsDir)) {
-		if !strings.Contains(string(known), uid) && !slices.Contains(n.decoys, uid) {
+		if !strings.Contains(string(known), uid) && !slices.Contains(n.podsWithData, uid) {
 			left += "pod " + uid + "\n"
 		}
 	}

@@ -13,15 +13,15 @@ import (
 
 type ports struct{ api, etcd, etcdPeer, manager, scheduler int }
 
-func (l *Lab) makeHub(ctx context.Context) (err error) {
+func (l *Lab) makeNetwork(ctx context.Context) (err error) {
 	if network.Check() == nil {
 		// 443 is where pods look for the "kubernetes" Service.
 		l.ports = ports{api: 443, etcd: 2379, etcdPeer: 2380, manager: 10257, scheduler: 10259}
-		l.hub, err = network.Isolate()
+		l.network, err = network.Isolate()
 		return err
 	}
-	l.hub = network.Loopback()
-	free, err := l.hub.FreePorts(ctx, 5)
+	l.network = network.Loopback()
+	free, err := l.network.FreePorts(ctx, 5)
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func (l *Lab) Command(ctx context.Context, name string, args ...string) *exec.Cm
 	if _, ours := l.programs.paths[name]; ours {
 		name = l.path("bin", name)
 	}
-	argv := l.hub.Enter(append([]string{name}, args...)...)
+	argv := l.network.Enter(append([]string{name}, args...)...)
 	cmd := exec.CommandContext(l.bound(ctx), argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(),
 		"KUBECONFIG="+l.Kubeconfig,
@@ -43,19 +43,19 @@ func (l *Lab) Command(ctx context.Context, name string, args ...string) *exec.Cm
 		"KUBECACHEDIR="+l.path("kube-cache"),
 		"PATH="+l.path("bin")+string(filepath.ListSeparator)+os.Getenv("PATH"),
 		"NO_PROXY=*", "no_proxy=*")
-	subprocess.Tie(cmd)
+	subprocess.KillWithParent(cmd)
 	return cmd
 }
 
 // Listen opens a TCP port that nodes, Command and Config.Dial can reach.
-func (l *Lab) Listen() (net.Listener, error) { return l.hub.Listen(l.life) }
+func (l *Lab) Listen() (net.Listener, error) { return l.network.Listen(l.ctx) }
 
 // bound returns a context that also ends with the lab.
 func (l *Lab) bound(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(l.life, cancel)
+	stop := context.AfterFunc(l.ctx, cancel)
 	context.AfterFunc(ctx, func() { stop() })
-	if l.life.Err() != nil {
+	if l.ctx.Err() != nil {
 		cancel()
 	}
 	return ctx

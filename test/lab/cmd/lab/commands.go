@@ -12,7 +12,7 @@ func runCommand() *cobra.Command {
 		Short: "Run a command where the API server is reachable, as its administrator",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return send(cmd.Context(), Order{Verb: "run", Args: args})
+			return send(cmd.Context(), Request{Verb: "run", Args: args})
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
@@ -25,7 +25,7 @@ func onCommand() *cobra.Command {
 		Short: "Run a command on a node, as root",
 		Args:  cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return send(cmd.Context(), Order{Verb: "on", Node: args[0], Args: args[1:]})
+			return send(cmd.Context(), Request{Verb: "on", Node: args[0], Args: args[1:]})
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
@@ -38,7 +38,7 @@ func kubeletCommand() *cobra.Command {
 		Short: "Stop or start a node's kubelet",
 		Args:  cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return send(cmd.Context(), Order{Verb: "kubelet " + args[1], Node: args[0]})
+			return send(cmd.Context(), Request{Verb: "kubelet " + args[1], Node: args[0]})
 		},
 	}
 }
@@ -49,7 +49,7 @@ func rebootCommand() *cobra.Command {
 		Short: "Cut a node's power and start it again with its disk",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return send(cmd.Context(), Order{Verb: "reboot", Node: args[0]})
+			return send(cmd.Context(), Request{Verb: "reboot", Node: args[0]})
 		},
 	}
 }
@@ -64,7 +64,7 @@ func loadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return send(cmd.Context(), Order{Verb: "load", Node: args[0], Args: []string{tar}})
+			return send(cmd.Context(), Request{Verb: "load", Node: args[0], Args: []string{tar}})
 		},
 	}
 }

@@ -18,7 +18,7 @@ const (
 	listenerFD = 4
 )
 
-// Init plays the role that this process was executed for and exits, or returns if it has none.
+// Init runs the helper that argv[0] names and exits, or returns if it names none.
 func Init() {
 	var code int
 	var err error
