@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -85,22 +84,31 @@ func (f findings) kept() findings {
 	return f.with(gone)
 }
 
-// watchLivePods gives a check that pods still run the same containers. It needs the kubelet, and proves
-// through a new pod that the kubelet has looked at the node since.
+type containerState struct {
+	Name, ID string
+	Running  bool
+	Restarts int32
+}
+
+// watchLivePods gives a check that every container of these pods still runs, and has not been replaced.
+// It needs the kubelet, and proves through a new pod that the kubelet has looked at the node since.
 func watchLivePods(t *testing.T, n *fixture.Node, names ...string) (check func()) {
 	t.Helper()
-	describe := func() (states []string) {
+	describe := func() (states []containerState) {
 		for _, name := range names {
 			pod := n.AwaitPhase(name, corev1.PodRunning)
-			status := pod.Status.ContainerStatuses[0]
-			_, id, _ := strings.Cut(status.ContainerID, "://")
-			running := slices.Contains(strings.Fields(n.Sh("crictl ps -q")), id)
-			states = append(states, fmt.Sprintf("%s: container %s, running %v, %d restarts", name, id, running, status.RestartCount))
+			ids := strings.Fields(n.Sh("crictl ps -q"))
+			for _, status := range pod.Status.ContainerStatuses {
+				_, id, _ := strings.Cut(status.ContainerID, "://")
+				states = append(states, containerState{name + "/" + status.Name, id, slices.Contains(ids, id), status.RestartCount})
+			}
 		}
 		return states
 	}
 	before := describe()
-	expectText(t, strings.Join(before, "\n"), "running true")
+	if len(before) < len(names) || slices.ContainsFunc(before, func(c containerState) bool { return !c.Running }) {
+		t.Errorf("not every container of %q runs to begin with: %+v", names, before)
+	}
 	return func() {
 		t.Helper()
 		n.Start(n.Pod("probe-" + fixture.NewID()[:6]))
