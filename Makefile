@@ -12,13 +12,16 @@ TRIMPATH ?= true
 DEMO ?= go run ./test/demo
 DURATION ?= 20m
 SEED ?= 1
+# The packages that hold rules. make test-short wants 85% of the statements of each covered.
+RULE_PACKAGES = ./internal/drain/plan ./internal/cluster/owners ./internal/cluster/podgc ./internal/cluster/explain/why \
+	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/node/sweep ./internal/node/cnirepair
 # On cgroup v2, systemd gives a login session too few controllers to run a node in.
 DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /sys/fs/cgroup/cgroup.controllers ] && \
 	echo systemd-run --quiet --scope --slice-inherit --property=Delegate=yes)
 LAB = $(DELEGATED) go run ./test/lab/cmd/lab
 LDFLAGS = -s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)
 
-.PHONY: generate build dist test test-vm soak lint bench demo tools
+.PHONY: generate build dist test test-short test-vm soak lint bench demo tools
 
 build:
 	go build -ldflags='$(LDFLAGS)' -o bin/swab ./cmd/swab
@@ -33,6 +36,12 @@ tools:
 test: tools
 	CGO_ENABLED=$(if $(filter true,$(RACE)),1,0) $(DELEGATED) go test -race=$(RACE) -count=1 -timeout=40m -run='$(RUN)' ./...
 
+# Needs no root and no lab. Only with -v does go test pass on what it skipped.
+test-short:
+	@mkdir -p .cache
+	go test -short -count=1 -cover -v ./... >.cache/test-short.log || { grep -Ev '^ *(=== |--- PASS)' .cache/test-short.log; exit 1; }
+	@awk -v module="$$(go list -m)" -v packages='$(RULE_PACKAGES)' -v minimum=85 -f hack/test-short.awk .cache/test-short.log
+
 # An emulated node keeps two cores busy.
 test-vm:
 	SWAB_LAB_NODES=vm go test -tags=vm -count=1 -timeout=3h -v -p=1 -parallel=$$(( ($$(nproc) + 1) / 2 )) -run='$(RUN)' ./test/e2e ./test/e2e/install
@@ -44,7 +53,7 @@ soak: tools
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 lint:
 	go vet -tags=vm,soak ./...
-	GOOS=darwin go vet ./cmd/... ./internal/...
+	GOOS=darwin go vet ./...
 	GOOS=windows go vet ./cmd/... ./internal/...
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
