@@ -1,58 +1,61 @@
 # The image that "make image" built, as REGISTRY/swab:TAG. It has no default.
 image: ""
 imagePullPolicy: IfNotPresent
-# As [{name: pull-secret}], in swab's namespace.
+# For example [{name: pull-secret}]. The Secrets must be in swab's namespace.
 imagePullSecrets: []
 
 namespace:
-  # Where swab runs, whichever namespace Helm keeps the release in.
+  # The namespace that swab runs in. It need not be the namespace of the Helm release.
   name: swab-system
-  # If false, it must exist, and allow privileged pods.
+  # If this is false, the namespace must already exist and must allow privileged pods.
   create: true
 
-# Binds the agent to the privileged SCC, and opens the namespace to all nodes and to cluster monitoring.
+# Binds the agent to the privileged SecurityContextConstraints (SCC), lets the namespace's pods
+# run on all nodes, and lets cluster monitoring scrape them.
 openshift: false
 
 agent:
   enabled: true
-  # report changes nothing, and remove acts. The node label swab.dev/mode overrides it.
+  # "report" changes nothing, and "remove" removes garbage. The node label swab.dev/mode overrides this.
   mode: report
-  # The kinds of leak to look at, or to leave out: sandbox, cgroup, ipam, cni-cache, netns, pod-dir, pod-log.
+  # The kinds of leak to check (only) or to leave out (skip): sandbox, cgroup, ipam, cni-cache, netns, pod-dir, pod-log.
   only: []
   skip: []
   interval: 5m
   minAge: 10m
   cniRepair:
-    # off, report, evict or delete. The last two act only on nodes whose mode is remove.
+    # What to do about pods that started on the wrong CNI network: off, report, evict or delete.
+    # "evict" respects PodDisruptionBudgets and "delete" does not. Both act only on nodes whose mode is "remove".
     mode: report
-    # For a CNI other than Calico: the name in its configuration, and the labels of its pod, as k8s-app=cilium.
+    # For a CNI other than Calico, set both: the name in its CNI configuration file,
+    # and a label selector for its pods, such as k8s-app=cilium.
     network: ""
     podSelector: ""
-  # Confines each agent's writes to its own node.
+  # Installs ValidatingAdmissionPolicies that limit each agent's writes to its own node.
   admissionPolicy: true
   metrics:
-    # Serve /metrics, with no authentication, on the node's address. Otherwise only its loopback has them.
+    # Serves /metrics on the node's IP address, with no authentication. Otherwise it is served on 127.0.0.1 only.
     expose: false
     port: 9742
-  # On the node's loopback.
+  # The port of /healthz and /readyz, on the node's 127.0.0.1.
   healthPort: 9743
   extraArgs: []
   env: []
   updateStrategy:
     type: RollingUpdate
-    # No surge: two agents on a node would want the same ports.
+    # Do not set maxSurge: two agents on one node would need the same ports.
     rollingUpdate: {maxUnavailable: 10%}
   priorityClassName: system-node-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: [{operator: Exists}]
   affinity: {}
   podAnnotations: {}
-  # The limit leaves room for a flood of leaks.
+  # The memory limit leaves room for a node with very many leaks.
   resources:
     requests: {cpu: 5m, memory: 48Mi}
     limits: {memory: 256Mi}
 
-# It is installed once one of its three features is on.
+# The controller is installed only if garbageCollector, podGC or drain is turned on.
 controller:
   garbageCollector:
     enabled: false
@@ -60,20 +63,20 @@ controller:
     collectUnservedReferences: false
   podGC:
     enabled: false
-    # Empty is all. Otherwise it has rights on pods in these alone.
+    # An empty list means all namespaces. Otherwise the pod collector is granted access to pods in these namespaces only.
     namespaces: []
     selector: ""
     threshold: 12500
-    # Durations. Empty is never.
+    # These are durations, such as 24h. If one is empty, those pods are not deleted for their age.
     deleteSucceededAfter: ""
     deleteFailedAfter: ""
   drain:
-    # The marks that start a drain: cordon, taint:KEY.
+    # What starts a drain: "cordon", "taint:KEY", or several of these. An empty list turns the feature off.
     marks: []
-    # annotated or all.
+    # "annotated" removes only pods with swab.dev/deletion-priority. "all" removes what swab drain would.
     scope: annotated
     maxConcurrent: 1
-  # Log what would be done, with rights to read and none to write.
+  # Only logs what would be done. The controller is then granted read access only.
   dryRun: false
   replicas: 1
   extraArgs: []
@@ -83,7 +86,7 @@ controller:
   tolerations: []
   affinity: {}
   podAnnotations: {}
-  # No limit, since the collector's memory grows with the number of objects.
+  # There is no memory limit, because the garbage collector's memory grows with the number of objects.
   resources:
     requests: {cpu: 10m, memory: 128Mi}
 
@@ -92,5 +95,5 @@ monitoring:
   # This also exposes the agents' metrics.
   podMonitor: false
   alerts: false
-  # The labels by which Prometheus selects the two.
+  # The labels by which Prometheus selects the PodMonitor and the PrometheusRule.
   labels: {}
