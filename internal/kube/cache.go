@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -33,7 +35,7 @@ type Cache[V any] struct {
 	Poll time.Duration
 
 	what  string
-	watch func(ctx context.Context, maxDelay time.Duration)
+	watch func(context.Context)
 
 	mu     sync.RWMutex
 	values map[cache.ObjectName]V
@@ -44,20 +46,30 @@ type Cache[V any] struct {
 // NewCache keeps what transform makes of each object. what names the objects in errors.
 func NewCache[T Object, V any](what string, source Source[T], transform func(T) V) *Cache[V] {
 	c := &Cache[V]{what: what, err: ErrNotListed}
-	c.watch = func(ctx context.Context, maxDelay time.Duration) {
-		source.Watch(ctx, maxDelay, cacheHandler[T, V]{c, transform})
+	c.watch = func(ctx context.Context) {
+		source := source
+		if c.Poll > 0 {
+			source.StartWatch = withoutRetry(source.StartWatch)
+		}
+		source.Watch(ctx, cmp.Or(c.Poll, 30*time.Second), cacheHandler[T, V]{c, transform})
 	}
 	return c
 }
 
-// Run keeps the cache up to date until ctx ends.
-func (c *Cache[V]) Run(ctx context.Context) {
-	if c.Poll > 0 {
-		c.watch(ctx, c.Poll)
-	} else {
-		c.watch(ctx, 30*time.Second)
+// withoutRetry hides why a watch cannot start. After a 429 or a refused connection the reflector
+// would only try the watch again, and a cache that polls would neither list nor say that it is out of date.
+func withoutRetry(start cache.WatchFuncWithContext) cache.WatchFuncWithContext {
+	return func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		stream, err := start(ctx, options)
+		if err != nil {
+			return nil, errors.New(err.Error())
+		}
+		return stream, nil
 	}
 }
+
+// Run keeps the cache up to date until ctx ends.
+func (c *Cache[V]) Run(ctx context.Context) { c.watch(ctx) }
 
 // Err says why the cache is incomplete or is no longer being updated.
 func (c *Cache[V]) Err() error {

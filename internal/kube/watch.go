@@ -1,12 +1,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -31,7 +33,10 @@ type Handler[T any] interface {
 // steadyTime is how long a watch has to last for the next failure to be retried quickly.
 const steadyTime = 20 * time.Second
 
-var errWatchEnds = errors.New("the server keeps ending the watch")
+var (
+	errWatchEnds  = errors.New("the server keeps ending the watch")
+	errWatchHangs = errors.New("the watch has outlived its time")
+)
 
 // Watch lists and watches until ctx ends, and waits at most maxDelay, plus jitter, after a failure.
 //
@@ -68,10 +73,10 @@ func (s Source[T]) Watch(ctx context.Context, maxDelay time.Duration, h Handler[
 // reflect watches from a version on, and returns when only a new list can help.
 func (s Source[T]) reflect(ctx context.Context, version string, delays wait.Backoff, h Handler[T]) error {
 	// The handler gets the errors, so the reflector need not log them.
-	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
+	defer cancel(nil)
 	// A stream that outlives the time that it asked for hangs, perhaps behind a proxy.
-	hung := time.AfterFunc(RequestTimeout, cancel)
+	hung := time.AfterFunc(RequestTimeout, func() { cancel(errWatchHangs) })
 	defer hung.Stop()
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
@@ -84,23 +89,48 @@ func (s Source[T]) reflect(ctx context.Context, version string, delays wait.Back
 			if ctx.Err() == nil {
 				h.Watching(err)
 			}
-			return stream, err
+			if err != nil {
+				return nil, err
+			}
+			return stopAtError(ctx, stream, cancel), nil
 		},
 	}
 	to := &store[T]{handler: h, stop: cancel}
 	options := cache.ReflectorOptions{Name: "swab", Backoff: &delays}
 	err := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, to), nil, to, options).ListAndWatchWithContext(ctx)
-	if to.err != nil {
-		return to.err
-	}
-	return err
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// stopAtError calls stop with the first error in a stream, unless that only says that the version has expired.
+// The reflector would keep the error to itself, and after a 429 it would watch again and again as if all were well.
+func stopAtError(ctx context.Context, stream watch.Interface, stop context.CancelCauseFunc) watch.Interface {
+	events := make(chan watch.Event)
+	release := context.AfterFunc(ctx, stream.Stop)
+	go func() {
+		defer close(events)
+		defer stream.Stop()
+		defer release()
+		for event := range stream.ResultChan() {
+			if event.Type == watch.Error {
+				if err := apierrors.FromObject(event.Object); !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+					stop(err)
+					return
+				}
+			}
+			select {
+			case events <- event:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return watch.NewProxyWatcher(events)
 }
 
 // store passes a reflector's events on to a handler.
 type store[T any] struct {
 	handler Handler[T]
-	stop    func()
-	err     error
+	stop    context.CancelCauseFunc
 }
 
 func (s *store[T]) Add(object any) error      { return s.pass(object, s.handler.Update) }
@@ -117,8 +147,7 @@ func (s *store[T]) pass(object any, to func(T)) error {
 	if typed, ok := object.(T); ok {
 		to(typed)
 	} else {
-		s.err = fmt.Errorf("the watch sent a %T in place of a %T", object, typed)
-		s.stop()
+		s.stop(fmt.Errorf("the watch sent a %T in place of a %T", object, typed))
 	}
 	return nil
 }
