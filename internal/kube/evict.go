@@ -23,6 +23,10 @@ type EvictOptions struct {
 	// GracePeriodSeconds replaces the pod's own, unless it is nil or negative.
 	// With 0 the pod object goes at once, without a word from its kubelet.
 	GracePeriodSeconds *int64
+	// ResourceVersion, if set, is a second precondition: the pod must not have changed since it was read.
+	ResourceVersion string
+	// Propagation, if set, says what becomes of the pod's dependents.
+	Propagation *metav1.DeletionPropagation
 	// DryRun has the server judge the request and store nothing. It spends no budget,
 	// so pods that share a budget of one all pass.
 	DryRun bool
@@ -31,8 +35,8 @@ type EvictOptions struct {
 	SkipLookup bool
 }
 
-// Evictor is the one place that evicts or deletes a pod. Every request carries the pod's UID
-// as a precondition and is sent once: whether to try again is the caller's decision.
+// Evictor is the one place that evicts or deletes a pod, except for collection by owner reference, which treats all types alike.
+// Every request carries the pod's UID as a precondition and is sent once: whether to try again is the caller's decision.
 type Evictor struct {
 	core rest.Interface
 }
@@ -80,6 +84,10 @@ var noUID = eviction.Result{Outcome: eviction.Refused, Err: errors.New("a pod is
 func (o EvictOptions) forDeleting(pod eviction.Pod) *metav1.DeleteOptions {
 	options := metav1.NewPreconditionDeleteOptions(string(pod.GetUID()))
 	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
+	options.PropagationPolicy = o.Propagation
+	if o.ResourceVersion != "" {
+		options.Preconditions.ResourceVersion = &o.ResourceVersion
+	}
 	// The server would turn a negative period into one second.
 	if o.GracePeriodSeconds != nil && *o.GracePeriodSeconds >= 0 {
 		options.GracePeriodSeconds = o.GracePeriodSeconds
