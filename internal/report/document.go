@@ -9,9 +9,46 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"unicode"
+	"unicode/utf16"
 
 	"sigs.k8s.io/yaml"
 )
+
+// Format is a way to print a report. It is a command-line flag value.
+type Format string
+
+// The formats.
+const (
+	Table Format = "table"
+	JSON  Format = "json"
+	YAML  Format = "yaml"
+)
+
+func (f *Format) String() string { return string(*f) }
+
+// Type names the flag's value in help.
+func (*Format) Type() string { return "format" }
+
+// Set accepts the name of a format.
+func (f *Format) Set(name string) error {
+	switch format := Format(name); format {
+	case Table, JSON, YAML:
+		*f = format
+		return nil
+	default:
+		return errors.New("want table, json or yaml")
+	}
+}
+
+// Write prints the report.
+func (r Report) Write(w io.Writer, format Format) error {
+	if format == JSON || format == YAML {
+		return r.writeDocument(w, format, listOf("findings", r.All()))
+	}
+	out := bufio.NewWriter(w)
+	return errors.Join(r.writeTable(out), out.Flush())
+}
 
 // header is the document without its lists, which are streamed item by item after it.
 type header struct {
@@ -45,12 +82,34 @@ type list func(*bufio.Writer, Format) error
 
 func listOf[T any](key string, items iter.Seq[T]) list {
 	return func(out *bufio.Writer, format Format) error {
+		syntax := jsonList
 		if format == YAML {
-			return writeYAMLList(out, key, items)
+			syntax = yamlList
 		}
-		return writeJSONList(out, key, items)
+		fmt.Fprintf(out, syntax.start, key)
+		separator, end := syntax.beforeFirst, syntax.endEmpty
+		for item := range items {
+			encoded, err := json.Marshal(item)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(out, "%s%s", separator, syntax.item(encoded))
+			separator, end = syntax.between, syntax.end
+		}
+		fmt.Fprint(out, end)
+		return nil
 	}
 }
+
+type listSyntax struct {
+	start, beforeFirst, between, end, endEmpty string
+	item                                       func(encoded []byte) []byte
+}
+
+var (
+	jsonList = listSyntax{start: ",\n  %q: [", beforeFirst: "\n    ", between: ",\n    ", end: "\n  ]", endEmpty: "]", item: jsonItem}
+	yamlList = listSyntax{start: "%s:", beforeFirst: "\n", endEmpty: " []\n", item: yamlItem}
+)
 
 func (r Report) writeDocument(w io.Writer, format Format, findings list, more ...list) error {
 	head, end, err := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}.around(format)
@@ -64,37 +123,40 @@ func (r Report) writeDocument(w io.Writer, format Format, findings list, more ..
 	return errors.Join(err, out.Flush())
 }
 
-func writeJSONList[T any](out *bufio.Writer, key string, items iter.Seq[T]) error {
-	fmt.Fprintf(out, ",\n  %q: [", key)
-	separator, end := "\n    ", "]"
-	for item := range items {
-		encoded, err := json.Marshal(item)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(out, "%s%s", separator, escapeUnprintable(encoded, jsonEscape))
-		separator, end = ",\n    ", "\n  ]"
+func jsonItem(encoded []byte) []byte { return escapeUnprintable(encoded, jsonEscape) }
+
+func yamlItem(encoded []byte) []byte {
+	// JSON is YAML, and stays as it is where the YAML emitter would let a control character through.
+	text := fmt.Appendf(nil, "- %s\n", escapeUnprintable(encoded, yamlEscape))
+	if block, err := yaml.JSONToYAML(text); err == nil && !bytes.ContainsFunc(block, unprintable) {
+		return block
 	}
-	fmt.Fprint(out, end)
-	return nil
+	return text
 }
 
-func writeYAMLList[T any](out *bufio.Writer, key string, items iter.Seq[T]) error {
-	fmt.Fprintf(out, "%s:", key)
-	separator, end := "\n", " []\n"
-	for item := range items {
-		encoded, err := json.Marshal(item)
-		if err != nil {
-			return err
-		}
-		// JSON is YAML, and stays as it is where the YAML emitter would let a control character through.
-		text := fmt.Appendf(nil, "- %s\n", escapeUnprintable(encoded, yamlEscape))
-		if block, err := yaml.JSONToYAML(text); err == nil && !bytes.ContainsFunc(block, unprintable) {
-			text = block
-		}
-		fmt.Fprintf(out, "%s%s", separator, text)
-		separator, end = "", ""
+// unprintable is what encoding/json lets through but a terminal acts on, such as C1 controls and direction marks.
+func unprintable(r rune) bool { return r > '~' && !unicode.IsPrint(r) }
+
+func escapeUnprintable(encoded []byte, escape func(rune) string) []byte {
+	if !bytes.ContainsFunc(encoded, unprintable) {
+		return encoded
 	}
-	fmt.Fprint(out, end)
-	return nil
+	var escaped []byte
+	for _, r := range string(encoded) {
+		if unprintable(r) {
+			escaped = append(escaped, escape(r)...)
+		} else {
+			escaped = append(escaped, string(r)...)
+		}
+	}
+	return escaped
+}
+
+func yamlEscape(r rune) string { return fmt.Sprintf(`\U%08X`, r) }
+
+func jsonEscape(r rune) string {
+	if high, low := utf16.EncodeRune(r); high != unicode.ReplacementChar {
+		return fmt.Sprintf(`\u%04x\u%04x`, high, low)
+	}
+	return fmt.Sprintf(`\u%04x`, r)
 }

@@ -1,9 +1,74 @@
+// Package report holds what swab found, and renders it for people and programs.
 package report
 
 import (
+	"errors"
 	"iter"
 	"slices"
 )
+
+// Verdict is what a judge made of one thing. Healthy things have none: they are only counted.
+type Verdict string
+
+// The verdicts.
+const (
+	// Garbage is safe to remove.
+	Garbage Verdict = "garbage"
+	// Keep looked like garbage and is fine: too young, opted out, or someone else's.
+	Keep Verdict = "keep"
+	// Stuck should be gone and needs a person.
+	Stuck Verdict = "stuck"
+	// Unknown could not be judged.
+	Unknown Verdict = "unknown"
+)
+
+// Compare puts the verdict that needs a person most last.
+func (v Verdict) Compare(other Verdict) int {
+	order := []Verdict{Keep, Garbage, Unknown, Stuck}
+	return slices.Index(order, v) - slices.Index(order, other)
+}
+
+// Result is what became of garbage. A run that only looks leaves it empty.
+type Result string
+
+// The results.
+const (
+	// Removed was removed by this run.
+	Removed Result = "removed"
+	// Gone went away between being judged and being removed.
+	Gone Result = "gone"
+	// Failed could not be removed; the finding's Error says why.
+	Failed Result = "failed"
+	// Capped was left because the run had removed as many as it may.
+	Capped Result = "capped"
+	// Deferred was left for a later pass to confirm.
+	Deferred Result = "deferred"
+	// Skipped was left because the run ended, or was paused, first.
+	Skipped Result = "skipped"
+)
+
+// Reason is a stable code for why a verdict was given. Each has an entry in docs/reasons.md.
+type Reason string
+
+// Finding is the verdict on one thing.
+type Finding struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Pod is the namespace and name of the pod that the thing was made for, where that is known.
+	Pod     string  `json:"pod,omitempty"`
+	Verdict Verdict `json:"verdict"`
+	Reason  Reason  `json:"reason"`
+	Message string  `json:"message"`
+	// Bytes is the disk space that removing the thing gives back.
+	Bytes  int64  `json:"bytes,omitempty"`
+	Result Result `json:"result,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+// Remains reports whether the finding is something definite that is still there.
+func (f Finding) Remains() bool {
+	return f.Verdict == Stuck || f.Verdict == Garbage && f.Result != Removed && f.Result != Gone
+}
 
 // The exit codes of every command.
 const (
@@ -53,7 +118,7 @@ func (r Report) All() iter.Seq[Finding] {
 	return r.Findings
 }
 
-// ExitCode ranks what is definite above what is doubtful, and is never clean for a blind run.
+// ExitCode ranks what is definite above what is unknown, and is never clean if something is unseen.
 func (r Report) ExitCode() int {
 	code := ExitClean
 	if len(r.Unseen) > 0 {
@@ -102,4 +167,35 @@ func (t *Total) add(f Finding) {
 		t.Removed++
 		t.RemovedBytes += f.Bytes
 	}
+}
+
+// Unseen is a source that could not be read. Nothing that depends on it was judged.
+type Unseen struct {
+	Source string `json:"source"`
+	Error  string `json:"error"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// BlindError is a failure to see a source, with what a person can do about it.
+type BlindError struct {
+	Source string
+	Err    error
+	Remedy string
+}
+
+func (e *BlindError) Error() string { return e.Source + ": " + e.Err.Error() }
+
+func (e *BlindError) Unwrap() error { return e.Err }
+
+// UnseenFrom describes err. The source is used unless err names its own.
+func UnseenFrom(source string, err error) Unseen {
+	if blind, ok := errors.AsType[*BlindError](err); ok {
+		return Unseen{Source: blind.Source, Error: blind.Err.Error(), Remedy: blind.Remedy}
+	}
+	return Unseen{Source: source, Error: err.Error()}
+}
+
+// Blind is the report of a run that could see nothing.
+func Blind(source string, err error) Report {
+	return Report{Unseen: []Unseen{UnseenFrom(source, err)}}
 }

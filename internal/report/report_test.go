@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	"github.com/swab-gc/swab/internal/report"
 )
 
 func render(t *testing.T, r report.Report, format report.Format) string {
@@ -38,7 +40,7 @@ func TestExitCode(t *testing.T) {
 		"capped":                   {findings: []report.Finding{garbage(report.Capped)}, want: 3},
 		"skipped":                  {findings: []report.Finding{garbage(report.Skipped)}, want: 3},
 		"unknown":                  {findings: []report.Finding{garbage(report.Removed), {Verdict: report.Unknown}}, want: 1},
-		"blind":                    {unseen: unseen, want: 1},
+		"unseen":                   {unseen: unseen, want: 1},
 		"the definite comes first": {findings: []report.Finding{{Verdict: report.Unknown}, {Verdict: report.Stuck}}, unseen: unseen, want: 3},
 	} {
 		if got := (report.Report{Findings: slices.Values(test.findings), Unseen: test.unseen}).ExitCode(); got != test.want {

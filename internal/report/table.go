@@ -10,7 +10,7 @@ import (
 	"text/tabwriter"
 )
 
-// rowsPerGroup keeps a flood of one cause from burying the others.
+// rowsPerGroup keeps many findings of one cause from hiding the others.
 const rowsPerGroup = 12
 
 var runtimeID = regexp.MustCompile(`([0-9a-f]{12})[0-9a-f]{52}`)

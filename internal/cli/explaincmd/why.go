@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
@@ -30,57 +29,57 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
   swab why pvc data -n shop
   swab why -f restored.yaml`,
 	}
-	q := newInquiry(command)
-	cmdutil.AddOutputFlag(command, &q.format)
+	r := newRunner(command)
+	cmdutil.AddOutputFlag(command, &r.format)
 	command.Flags().StringVarP(&file, "filename", "f", "", "say whether the object in this file would be collected once created")
-	command.ValidArgsFunction = q.complete
+	command.ValidArgsFunction = r.complete
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if file != "" && len(args) == 0 {
-			return q.whyManifest(file)
+			return r.whyManifest(file)
 		}
-		target, err := survey.ParseTarget(args)
+		target, err := parseTarget(args)
 		if err != nil {
 			return err
 		} else if file != "" {
 			return errors.New("give an object or --filename, not both")
 		}
-		o, err := q.find(target)
+		o, err := r.find(target)
 		if err != nil {
-			return q.giveUp(target.Kind, err)
+			return r.fail(target.kind, err)
 		} else if o.UID != "" {
-			return q.answer(why.Explain(command.Context(), q.View, o))
+			return r.printCauses(why.Explain(command.Context(), r.View, o))
 		}
-		if answers := why.ExplainGone(command.Context(), q.View, o); len(answers) > 0 {
-			return q.answer(answers)
+		if causes := why.ExplainGone(command.Context(), r.View, o); len(causes) > 0 {
+			return r.printCauses(causes)
 		}
-		return q.giveUp(target.Kind, &report.BlindError{
-			Source: target.Kind, Err: q.Missing(command.Context(), o.Type, o.Namespace, o.Name),
+		return r.fail(target.kind, &report.BlindError{
+			Source: target.kind, Err: r.NotFound(command.Context(), o.Type, o.Namespace, o.Name),
 			Remedy: "if it vanished after a restore, give its manifest to swab why -f",
 		})
 	}
 	return command
 }
 
-func (q *inquiry) answer(answers []why.Answer) error {
-	return conclude(q, answers, func(a why.Answer) report.Finding { return a.Finding }, why.Lines(answers))
+func (r *runner) printCauses(causes []*why.Cause) error {
+	return r.finish(causes, why.Lines(causes))
 }
 
-func (q *inquiry) whyManifest(file string) error {
+func (r *runner) whyManifest(file string) error {
 	manifest, err := readManifest(file)
 	if err != nil {
 		return fmt.Errorf("--filename: %w", err)
 	}
-	if err := q.connect(); err != nil {
-		return q.giveUp("api", err)
+	if err := r.connect(); err != nil {
+		return r.fail("api", err)
 	}
-	t, namespace, err := q.locate(manifest.GroupVersionKind().GroupKind().String())
+	t, namespace, err := r.locate(manifest.GroupVersionKind().GroupKind().String())
 	if err != nil {
-		return q.giveUp(manifest.Kind, err)
+		return r.fail(manifest.Kind, err)
 	}
 	if manifest.DeletionTimestamp = nil; manifest.Namespace == "" || !t.Namespaced {
 		manifest.Namespace = namespace
 	}
-	return q.answer(why.ExplainManifest(q.command.Context(), q.View, owners.ObjectOf(t, &manifest.ObjectMeta), file))
+	return r.printCauses(why.ExplainManifest(r.command.Context(), r.View, owners.ObjectOf(t, &manifest.ObjectMeta), file))
 }
 
 func readManifest(file string) (manifest metav1.PartialObjectMetadata, err error) {

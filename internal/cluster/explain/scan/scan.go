@@ -4,13 +4,29 @@ package scan
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/swab-gc/swab/api/v1alpha1"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
+)
+
+// The reasons that only a scan gives.
+const (
+	FinishedPods report.Reason = "FinishedPods"
+	TaintLeft    report.Reason = "DrainTaintLeft"
+	ReportStale  report.Reason = "ReportStale"
 )
 
 // Options say where to look, and what counts.
@@ -18,19 +34,13 @@ type Options struct {
 	// Namespace is empty for the whole cluster.
 	Namespace  string
 	StuckAfter time.Duration
-	// Pile is how many finished pods in a namespace make a finding. Zero is off.
-	Pile int
-}
-
-// Finding is one root cause. Its steps are for the first of the objects.
-type Finding struct {
-	why.Cause
-	Affects []string `json:"affects,omitempty"`
+	// FinishedPods is how many finished pods in a namespace make a finding. Zero is off.
+	FinishedPods int
 }
 
 // Result is the outcome of a scan.
 type Result struct {
-	Findings []*Finding
+	Findings []*why.Cause
 	// Objects counts what was read, and Healthy those that no finding affects.
 	Objects, Healthy int
 }
@@ -49,26 +59,31 @@ func (r Result) Totals() []report.Examined {
 type scanner struct {
 	*why.Tracer
 	Options
-	findings []*Finding
-	byKey    map[string]*Finding
+	findings []*why.Cause
+	byKey    map[string]*why.Cause
 	affected map[string]bool
+	// This is all that is kept of the pods, beyond their metadata.
+	podsByNode          map[string][]string
+	finishedByNamespace map[string]int
 }
 
 // Run scans.
-func Run(ctx context.Context, view *survey.View, options Options) Result {
-	s := &scanner{Tracer: why.NewTracer(view), Options: options, byKey: map[string]*Finding{}, affected: map[string]bool{}}
-	pods := s.newCensus(ctx)
-	view.LoadWithPods(ctx, s.Namespace, pods.count)
-	objects := view.Graph.Len()
+func Run(ctx context.Context, v *view.View, options Options) Result {
+	s := &scanner{
+		Tracer: why.NewTracer(v), Options: options, byKey: map[string]*why.Cause{}, affected: map[string]bool{},
+		podsByNode: map[string][]string{}, finishedByNamespace: map[string]int{},
+	}
+	v.LoadWithPods(ctx, s.Namespace, s.podVisitor(ctx))
+	objects := v.Graph.Len()
 	if s.Namespace == "" {
-		for _, cause := range s.DeadAPIs(ctx) {
+		for _, cause := range s.UnavailableAPIs(ctx) {
 			s.add(cause)
 		}
 		s.nodes(ctx)
 	}
 	s.objects(ctx)
-	s.pods(ctx, pods)
-	slices.SortStableFunc(s.findings, func(a, b *Finding) int {
+	s.pods(ctx)
+	slices.SortStableFunc(s.findings, func(a, b *why.Cause) int {
 		return cmp.Or(a.Verdict.Compare(b.Verdict), cmp.Compare(a.Reason, b.Reason), len(b.Affects)-len(a.Affects))
 	})
 	return Result{s.findings, objects, max(objects-len(s.affected), 0)}
@@ -77,7 +92,7 @@ func Run(ctx context.Context, view *survey.View, options Options) Result {
 func (s *scanner) add(cause *why.Cause, affects ...string) {
 	key := cause.Key()
 	if s.byKey[key] == nil {
-		s.byKey[key] = &Finding{Cause: *cause}
+		s.byKey[key] = new(*cause) // A copy, since traces share their causes.
 		s.findings = append(s.findings, s.byKey[key])
 	}
 	s.byKey[key].Affects = append(s.byKey[key].Affects, affects...)
@@ -86,38 +101,164 @@ func (s *scanner) add(cause *why.Cause, affects ...string) {
 	}
 }
 
+// shownPerReason keeps many findings of one reason from hiding the others.
+const shownPerReason = 3
+
+// Lines words the result for a person, with what needs one last. The lines are not yet printable.
+func (r Result) Lines() (lines []string) {
+	total, shown := map[report.Reason]int{}, map[report.Reason]int{}
+	for _, f := range r.Findings {
+		total[f.Reason]++
+	}
+	for _, f := range r.Findings {
+		if shown[f.Reason]++; shown[f.Reason] == shownPerReason+1 {
+			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o json lists", total[f.Reason]-shownPerReason, f.Reason), "")
+		}
+		if shown[f.Reason] > shownPerReason {
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("%s: %s %s [%s]", f.Verdict, f.Kind, f.Name, f.Reason), "  "+f.Message)
+		if len(f.Affects) > 0 {
+			lines = append(lines, "  Affects: "+report.Some(f.Affects))
+		}
+		if len(f.Steps) > 0 && !f.Steps[0].LastResort {
+			if lines = append(lines, fmt.Sprintf("  Next: %s. Risk: %s.", f.Steps[0].Do, f.Steps[0].Risk)); f.Steps[0].Command != "" {
+				lines = append(lines, "    "+f.Steps[0].Command)
+			}
+		}
+		lines = append(lines, "")
+	}
+	return append(lines, report.Count(len(r.Findings), "finding")+" in "+report.Count(r.Objects, "object")+".")
+}
+
 func (s *scanner) overdue(o *owners.Object) bool {
 	return o.Terminating() && s.Now.Sub(o.DeletedAt.Time) >= s.StuckAfter
 }
 
-func (s *scanner) badlyOwned(o *owners.Object) bool {
-	return !o.Terminating() && slices.ContainsFunc(s.Verdict(o).Links, why.Suspect)
+func (s *scanner) hasBadReference(o *owners.Object) bool {
+	return !o.Terminating() && slices.ContainsFunc(s.Verdict(o).Links, why.IsBad)
 }
 
-// objects finds stuck deletions and bad references. Lists are not made at one instant, so each suspect is read again.
+// objects finds stuck deletions and bad references. Lists are not made at one instant, so each candidate is read again.
 func (s *scanner) objects(ctx context.Context) {
-	var suspects []*owners.Object
+	var candidates []*owners.Object
 	for o := range s.Graph.Objects() {
-		if s.overdue(o) || s.badlyOwned(o) {
-			suspects = append(suspects, o)
+		if s.overdue(o) || s.hasBadReference(o) {
+			candidates = append(candidates, o)
 		}
 	}
-	s.Look(ctx, suspects...)
-	suspects = survey.Sorted(slices.DeleteFunc(suspects, func(o *owners.Object) bool { return !s.overdue(o) && !s.badlyOwned(o) }))
-	s.Refresh(ctx, suspects...)
-	for _, suspect := range suspects {
-		switch o := s.Graph.Get(suspect.UID); {
+	s.ReadOwners(ctx, candidates...)
+	candidates = view.Sorted(slices.DeleteFunc(candidates, func(o *owners.Object) bool { return !s.overdue(o) && !s.hasBadReference(o) }))
+	s.Refresh(ctx, candidates...)
+	for _, candidate := range candidates {
+		switch o := s.Graph.Get(candidate.UID); {
 		case o == nil:
 		case s.overdue(o):
-			for _, trail := range s.Trace(ctx, o) {
-				if trail.Cause.Verdict != report.Keep {
-					s.add(trail.Cause, survey.NameFrom("", o))
+			for _, trace := range s.Follow(ctx, o) {
+				if trace.Cause.Verdict != report.Keep {
+					s.add(trace.Cause, view.NameFrom("", o))
 				}
 			}
 		case !o.Terminating():
-			if cause := s.BadReference(o, s.Decide(ctx, o)); cause != nil {
-				s.add(cause, survey.NameFrom("", o))
+			if cause := s.BadReference(o, s.LiveVerdict(ctx, o)); cause != nil {
+				s.add(cause, view.NameFrom("", o))
 			}
 		}
 	}
+}
+
+// podVisitor gives a function that judges each pod as it is listed, so that none has to be kept.
+func (s *scanner) podVisitor(ctx context.Context) func(*corev1.Pod) {
+	var budgets []*policyv1.PodDisruptionBudget
+	_ = view.Each(ctx, s.View, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), s.Namespace, "", func(budget *policyv1.PodDisruptionBudget) {
+		budget.Annotations = nil
+		budgets = append(budgets, budget)
+	})
+	blockers := drain.Blockers(budgets)
+	return func(pod *corev1.Pod) {
+		name := "pod/" + pod.Name + " in " + pod.Namespace
+		// A terminating pod is traced, once it is overdue.
+		if pod.DeletionTimestamp != nil {
+			return
+		}
+		if pod.Spec.NodeName != "" {
+			s.podsByNode[pod.Spec.NodeName] = append(s.podsByNode[pod.Spec.NodeName], name)
+		}
+		if object.Finished(pod) && !object.OptedOut(pod) {
+			s.finishedByNamespace[pod.Namespace]++
+		}
+		if names, reason, message := blockers(pod); len(names) > 0 {
+			s.add(why.NewCause("poddisruptionbudget.policy", pod.Namespace+"/"+strings.Join(names, ","), report.Stuck, reason, "no drain can evict such a pod: "+message, why.Step{
+				Do: "Review the budget", Command: s.Command("kubectl", pod.Namespace, "describe", "poddisruptionbudget/"+names[0]), Risk: why.OnlyReads,
+			}), name)
+		}
+	}
+}
+
+func (s *scanner) pods(ctx context.Context) {
+	for _, namespace := range slices.Sorted(maps.Keys(s.finishedByNamespace)) {
+		if count := s.finishedByNamespace[namespace]; s.FinishedPods > 0 && count >= s.FinishedPods {
+			s.add(why.NewCause("namespace", namespace, report.Garbage, FinishedPods, "it has "+report.Count(count, "finished pod"), why.Step{
+				Do: "Delete those that ended over a day ago", Risk: "their logs go with them; it runs until it is stopped",
+				Command: s.Command("swab", "", "controller", "--enable-pod-gc", "--pod-gc-namespaces="+namespace, "--delete-succeeded-after=24h", "--delete-failed-after=24h"),
+			}))
+		}
+	}
+	if len(s.podsByNode) == 0 {
+		return
+	}
+	nodes, err := s.LoadType(ctx, view.Nodes, "")
+	if err != nil {
+		return
+	}
+	for _, node := range nodes {
+		delete(s.podsByNode, node.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.podsByNode)) {
+		if node, err := s.Get(ctx, s.Type(view.Nodes), "", name); s.CheckRead(view.Nodes.String(), err) && node == nil {
+			s.add(why.MissingNode(name), s.podsByNode[name]...)
+		}
+	}
+}
+
+func (s *scanner) nodes(ctx context.Context) {
+	_ = view.Each(ctx, s.View, view.Nodes.WithVersion("v1"), "", "", func(node *corev1.Node) {
+		if object.HasDrainTaint(node) && !node.Spec.Unschedulable {
+			s.add(why.NewCause("node", node.Name, report.Stuck, TaintLeft, "it is uncordoned, and the taint "+object.DrainTaintKey+" still keeps pods off it",
+				why.Step{Do: "Remove the taint", Command: s.Command("swab", "", "undrain", node.Name), Risk: "pods are scheduled there again"}))
+		}
+	})
+	for _, r := range s.NodeReports(ctx) {
+		if cause := s.judgeReport(r); cause != nil {
+			s.add(cause)
+		}
+	}
+}
+
+func (s *scanner) judgeReport(r v1alpha1.NodeReport) *why.Cause {
+	status := r.Status
+	cause := why.NewCause("node", r.Name, report.Unknown, why.LeftOnNode,
+		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), why.StepsOnNode(r.Name, v1alpha1.Finding{})...)
+	// The agent puts the most urgent first.
+	if i := slices.IndexFunc(status.Findings, why.Unresolved); i >= 0 {
+		cause.Message, cause.Steps = cause.Message+"; first, "+why.DescribeFinding(status.Findings[i]), why.StepsOnNode(r.Name, status.Findings[i])
+	}
+	for _, unseen := range status.Unseen {
+		cause.Message += "; it cannot see " + unseen.Source
+	}
+	switch {
+	case why.Stale(r, s.Now):
+		cause.Reason, cause.Message = ReportStale, "stale, written "+s.Since(status.HeartbeatTime.Time)+" ago: "+cause.Message
+		cause.Steps = []why.Step{{
+			Do: "Find out why its agent has stopped", Risk: why.OnlyReads,
+			Command: s.Command("kubectl", "", "get", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+r.Name),
+		}}
+	case status.Stuck > 0:
+		cause.Verdict = report.Stuck
+	case status.Garbage > 0:
+		cause.Verdict = report.Garbage
+	case status.Unknown == 0 && len(status.Unseen) == 0:
+		return nil
+	}
+	return cause
 }

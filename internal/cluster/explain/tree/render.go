@@ -7,13 +7,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
 
 // What a person can read. The documents have everything.
-const shownAlike, shownDepth, shownLines = 8, 10, 200
+const shownPerGroup, shownDepth, shownLines = 8, 10, 200
 
 // Lines draws the tree. The lines are not yet printable.
 func (t *Tree) Lines() []string {
@@ -26,21 +26,21 @@ func (t *Tree) Lines() []string {
 	} else {
 		lines = append(lines, below...)
 	}
-	if root.Fate == "" {
+	if root.Outcome == "" {
 		return lines
 	}
-	count := map[Fate]int{}
+	count := map[Outcome]int{}
 	for _, n := range t.Nodes {
-		count[n.Fate]++
+		count[n.Outcome]++
 	}
 	lines = append(lines, "", fmt.Sprintf("Goes: %d. Blocks: %d. Waits for what blocks: %d. Survives: %d.", count[Goes], count[Blocks], count[Waits], count[Survives]))
 	shown := map[report.Reason]int{}
 	for _, f := range t.Findings {
-		if shown[f.Reason]++; shown[f.Reason] <= shownAlike {
+		if shown[f.Reason]++; shown[f.Reason] <= shownPerGroup {
 			lines = append(lines, fmt.Sprintf("%s %s %s.", f.Kind, f.Name, f.Message))
 		}
 	}
-	if more := max(shown[WillBlock]-shownAlike, 0) + max(shown[ClaimGoes]-shownAlike, 0); more > 0 {
+	if more := max(shown[WillBlock]-shownPerGroup, 0) + max(shown[ClaimGoes]-shownPerGroup, 0); more > 0 {
 		lines = append(lines, fmt.Sprintf("-o json lists %d more.", more))
 	}
 	return lines
@@ -57,7 +57,7 @@ func (t *Tree) above(n *Node, depth int, seen map[types.UID]bool) (lines []strin
 		case owner == nil || edge.State == owners.Dangling:
 			lines = append(lines, fmt.Sprintf("%s%s/%s (%s)", indent, edge.Kind, edge.Name, edge.State))
 		case seen[edge.UID]:
-			lines = append(lines, indent+survey.Name(owner.object)+" (again)")
+			lines = append(lines, indent+view.Name(owner.object)+" (again)")
 		default:
 			seen[edge.UID] = true
 			lines = append(append(lines, indent+owner.label(n.Namespace)), t.above(owner, depth+1, seen)...)
@@ -71,35 +71,35 @@ func (n *Node) draw(indent string, depth int) (lines []string) {
 		return []string{fmt.Sprintf("%s└── … %d more below", indent, n.size()-1)}
 	}
 	var rows []*Node
-	alike, hidden := map[string]int{}, map[string]int{}
-	var sorts []string
+	count, hidden := map[string]int{}, map[string]int{}
+	var groups []string
 	for _, child := range n.below {
-		sort := strings.TrimSuffix(child.Kind+": "+string(child.Fate), ": ")
+		group := strings.TrimSuffix(child.Kind+": "+string(child.Outcome), ": ")
 		if child.Terminating {
-			sort += " (terminating)"
+			group += " (terminating)"
 		}
-		if alike[sort]++; alike[sort] <= shownAlike {
+		if count[group]++; count[group] <= shownPerGroup {
 			rows = append(rows, child)
-		} else if hidden[sort]++; hidden[sort] == 1 {
-			sorts = append(sorts, sort)
+		} else if hidden[group]++; hidden[group] == 1 {
+			groups = append(groups, group)
 		}
 	}
-	for i := range len(rows) + len(sorts) {
+	for i := range len(rows) + len(groups) {
 		branch, stem := "├── ", "│   "
-		if i == len(rows)+len(sorts)-1 {
+		if i == len(rows)+len(groups)-1 {
 			branch, stem = "└── ", "    "
 		}
 		if i < len(rows) {
 			lines = append(append(lines, indent+branch+rows[i].label(n.within())), rows[i].draw(indent+stem, depth+1)...)
 		} else {
-			lines = append(lines, fmt.Sprintf("%s%s… %d more of %s", indent, branch, hidden[sorts[i-len(rows)]], sorts[i-len(rows)]))
+			lines = append(lines, fmt.Sprintf("%s%s… %d more of %s", indent, branch, hidden[groups[i-len(rows)]], groups[i-len(rows)]))
 		}
 	}
 	return lines
 }
 
 func (n *Node) within() string {
-	if n.object.Type.GroupResource() == survey.Namespaces {
+	if n.object.Type.GroupResource() == view.Namespaces {
 		return n.Name
 	}
 	return n.Namespace
@@ -124,12 +124,36 @@ func (n *Node) label(namespace string) string {
 	if len(n.Owners) > 1 {
 		state = append(state, report.Count(len(n.Owners), "owner"))
 	}
-	label := survey.NameFrom(namespace, n.object)
+	label := view.NameFrom(namespace, n.object)
 	if len(state) > 0 {
 		label += " (" + strings.Join(state, "; ") + ")"
 	}
-	if n.Fate != "" {
-		label += strings.TrimRight(": "+string(n.Fate)+" "+n.Note, " ")
+	if n.Outcome != "" {
+		label += strings.TrimRight(": "+string(n.Outcome)+" "+n.Note, " ")
 	}
 	return label
+}
+
+var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
+
+func dotString[S ~string](text S) string {
+	return `"` + dotEscapes.Replace(report.Printable(string(text))) + `"`
+}
+
+// DOT gives the lines of a Graphviz graph, with an arrow from each owner to its dependent.
+func (t *Tree) DOT() []string {
+	lines := []string{"digraph owners {", "  node [shape=box];"}
+	for _, n := range t.Nodes {
+		lines = append(lines, fmt.Sprintf("  %s [label=%s];", dotString(n.UID), dotString(n.label(""))))
+		for _, edge := range n.Owners {
+			if t.byUID[edge.UID] == nil {
+				lines = append(lines, fmt.Sprintf("  %s [label=%s, style=dashed];", dotString(edge.UID), dotString(edge.Kind+"/"+edge.Name)))
+			}
+			lines = append(lines, fmt.Sprintf("  %s -> %s [label=%s];", dotString(edge.UID), dotString(n.UID), dotString(edge.State)))
+		}
+		if n.In != "" {
+			lines = append(lines, fmt.Sprintf("  %s -> %s [style=dotted];", dotString(n.In), dotString(n.UID)))
+		}
+	}
+	return append(lines, "}")
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -26,9 +26,9 @@ type Node struct {
 	Finalizers  []string `json:"finalizers,omitempty"`
 	Owners      []Edge   `json:"owners,omitempty"`
 	// In is the namespace or CRD that takes the object with it.
-	In   types.UID `json:"in,omitempty"`
-	Fate Fate      `json:"fate,omitempty"`
-	Note string    `json:"note,omitempty"`
+	In      types.UID `json:"in,omitempty"`
+	Outcome Outcome   `json:"fate,omitempty"`
+	Note    string    `json:"note,omitempty"`
 
 	object *owners.Object
 	// below has each dependent once, under the first parent that led to it.
@@ -54,18 +54,18 @@ type Tree struct {
 }
 
 // Build previews a delete too, unless the policy is empty.
-func Build(ctx context.Context, view *survey.View, root *owners.Object, policy metav1.DeletionPropagation) *Tree {
-	view.Load(ctx, root.Namespace)
+func Build(ctx context.Context, v *view.View, root *owners.Object, policy metav1.DeletionPropagation) *Tree {
+	v.Load(ctx, root.Namespace)
 	t := &Tree{byUID: map[types.UID]*Node{}}
-	t.add(ctx, view, root, "root")
+	t.add(ctx, v, root, "root")
 	for i := 0; i < len(t.Nodes); i++ {
 		parent := t.Nodes[i]
-		contents := view.Contents(ctx, parent.object)
-		below := slices.Concat(view.Dependents(parent.object), contents)
-		view.Look(ctx, below...)
+		contents := v.Contents(ctx, parent.object)
+		below := slices.Concat(v.Dependents(parent.object), contents)
+		v.ReadOwners(ctx, below...)
 		for _, o := range below {
 			if t.byUID[o.UID] == nil {
-				parent.below = append(parent.below, t.add(ctx, view, o, "dependent"))
+				parent.below = append(parent.below, t.add(ctx, v, o, "dependent"))
 			}
 		}
 		for _, o := range contents {
@@ -73,23 +73,23 @@ func Build(ctx context.Context, view *survey.View, root *owners.Object, policy m
 		}
 	}
 	if policy != "" {
-		t.preview(ctx, view, policy)
+		t.preview(ctx, v, policy)
 	}
 	for above := []*owners.Object{root}; len(above) > 0; above = above[1:] {
-		for _, link := range view.Decide(ctx, above[0]).Links {
+		for _, link := range v.LiveVerdict(ctx, above[0]).Links {
 			if link.Owner != nil && t.byUID[link.Owner.UID] == nil {
-				above = append(above, t.add(ctx, view, link.Owner, "owner").object)
+				above = append(above, t.add(ctx, v, link.Owner, "owner").object)
 			}
 		}
 	}
 	return t
 }
 
-func (t *Tree) add(ctx context.Context, view *survey.View, o *owners.Object, place string) *Node {
-	n := &Node{UID: o.UID, Kind: survey.Kind(o.Type), Namespace: o.Namespace, Name: o.Name, Place: place, Terminating: o.Terminating(), Finalizers: o.Finalizers, object: o}
-	view.Look(ctx, o)
+func (t *Tree) add(ctx context.Context, v *view.View, o *owners.Object, place string) *Node {
+	n := &Node{UID: o.UID, Kind: view.Kind(o.Type), Namespace: o.Namespace, Name: o.Name, Place: place, Terminating: o.Terminating(), Finalizers: o.Finalizers, object: o}
+	v.ReadOwners(ctx, o)
 	for _, ref := range o.Owners {
-		n.Owners = append(n.Owners, Edge{ref.UID, strings.ToLower(ref.Kind), ref.Name, view.Link(o, ref).State, ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion})
+		n.Owners = append(n.Owners, Edge{ref.UID, strings.ToLower(ref.Kind), ref.Name, v.Link(o, ref).State, ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion})
 	}
 	t.Nodes, t.byUID[o.UID] = append(t.Nodes, n), n
 	return n

@@ -2,9 +2,10 @@
 package why
 
 import (
+	"encoding/json"
 	"fmt"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -26,6 +27,7 @@ const (
 	VolumeBound           report.Reason = "VolumeBound"
 	KubeletSilent         report.Reason = "KubeletSilent"
 	PodNotStopping        report.Reason = "PodNotStopping"
+	NodeGone              report.Reason = "NodeGone"
 	GracePeriod           report.Reason = "GracePeriod"
 	LeftOnNode            report.Reason = "LeftOnNode"
 	OwnerRecreated        report.Reason = "OwnerRecreated"
@@ -43,11 +45,22 @@ type Step struct {
 	LastResort bool   `json:"lastResort,omitempty"`
 }
 
-// Cause is the end of a chain. Its kind and name are those of the thing at fault, so equal findings are one cause.
+// Hop is one statement on the way to a cause.
+type Hop struct {
+	Object    string `json:"object"`
+	Namespace string `json:"namespace,omitempty"`
+	Says      string `json:"says"`
+}
+
+// Cause is a finding of why or scan. Its kind and name are those of the thing at fault, so equal findings are one cause.
 type Cause struct {
 	report.Finding
 	// Steps has the safest first.
 	Steps []Step `json:"steps"`
+	// Chain, which why sets, leads here from the object in question.
+	Chain []Hop `json:"chain,omitzero"`
+	// Affects, which scan sets, has the objects that it holds up. The steps are for the first.
+	Affects []string `json:"affects,omitempty"`
 }
 
 // Key is the same for causes that one remedy clears.
@@ -55,12 +68,36 @@ func (c Cause) Key() string { return fmt.Sprintf("%q %q %q %q", c.Kind, c.Name, 
 
 // NewCause makes a cause of any kind.
 func NewCause(kind, name string, verdict report.Verdict, reason report.Reason, message string, steps ...Step) *Cause {
-	return &Cause{report.Finding{Kind: kind, Name: name, Verdict: verdict, Reason: reason, Message: message}, append([]Step{}, steps...)}
+	return &Cause{Finding: report.Finding{Kind: kind, Name: name, Verdict: verdict, Reason: reason, Message: message}, Steps: append([]Step{}, steps...)}
 }
 
 func causeAt(o *owners.Object, verdict report.Verdict, reason report.Reason, message string, steps ...Step) *Cause {
-	return NewCause(survey.Kind(o.Type), survey.Path(o), verdict, reason, message, steps...)
+	return NewCause(view.Kind(o.Type), view.Key(o), verdict, reason, message, steps...)
 }
 
 // OnlyReads is the risk of a step that changes nothing.
 const OnlyReads = "none, it only reads"
+
+func unreadable(o *owners.Object, what string) *Cause {
+	return causeAt(o, report.Unknown, Unreadable, what+" could not be read, so the cause is not known")
+}
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitempty"`
+}
+
+// patch is a command that fails, and changes nothing, if the object or the entry in question has been replaced.
+func (t *Tracer) patch(o *owners.Object, operations ...operation) string {
+	if t.manifest != "" {
+		local := view.Shell{}.Command("kubectl", "", "patch", "--local", "--filename="+t.manifest, "--type=json", "-p", encode(operations...), "-o", "yaml")
+		return local + " | " + t.Command("kubectl", o.Namespace, "apply", "-f", "-")
+	}
+	return t.Kubectl("patch", o, "--type=json", "-p", encode(append([]operation{{"test", "/metadata/uid", o.UID}}, operations...)...))
+}
+
+func encode(operations ...operation) string {
+	body, _ := json.Marshal(operations) // The values are all strings.
+	return string(body)
+}

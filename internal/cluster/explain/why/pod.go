@@ -2,25 +2,28 @@ package why
 
 import (
 	"context"
+	"fmt"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	"github.com/swab-gc/swab/api/v1alpha1"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
-	"github.com/swab-gc/swab/internal/cluster/podgc"
-	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
 )
 
 // pod explains the wait for the kubelet, and gives nothing once only finalizers are left.
-func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trail {
-	pod, err := t.Client.CoreV1().Pods(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trace {
+	pod, absent := view.Read[corev1.Pod](ctx, t.View, view.Pods, o.Namespace, o.Name)
 	switch {
-	case kube.Absent(err, o.Name) || err == nil && pod.UID != o.UID:
+	case absent || pod != nil && pod.UID != o.UID:
 		return ends(causeAt(o, report.Keep, GracePeriod, "it has just gone"))
-	case !t.Saw(o.Type.String(), err):
+	case pod == nil:
 		return via(o, "is being deleted", ends(unreadable(o, "the pod")))
 	case pod.Spec.NodeName == "" || pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0:
 		return nil
@@ -31,14 +34,14 @@ func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trail {
 		Do: "Delete the pod without that confirmation", Command: t.Kubectl("delete", o, "--force", "--grace-period=0", "--wait=false"),
 		Risk: "it may still be running, and write to its volumes beside its replacement", LastResort: true,
 	}
-	if shared := t.nodes.get(node, func() *Cause { return t.nodeTrouble(ctx, node) }); shared != nil {
-		return via(o, says, ends(&Cause{shared.Finding, append(slices.Clone(shared.Steps), force)}))
+	if shared := t.nodes.get(node, func() *Cause { return t.nodeCause(ctx, node) }); shared != nil {
+		return via(o, says, ends(&Cause{Finding: shared.Finding, Steps: append(slices.Clone(shared.Steps), force)}))
 	}
 	// A pod's deletion timestamp is the end of its grace period.
 	if t.Now.Before(o.DeletedAt.Time) {
 		return via(o, says, ends(causeAt(o, report.Keep, GracePeriod, "its grace period has not ended")))
 	}
-	return via(o, says, append(t.refusals(ctx, o, remove, false), ends(NewCause("node", node, report.Stuck, PodNotStopping,
+	return via(o, says, append(t.blockingWebhooks(ctx, o, remove, false), ends(NewCause("node", node, report.Stuck, PodNotStopping,
 		"the grace period is over and the node looks alive, so a container, a sandbox or a volume probably will not stop",
 		Step{Do: "Read the pod's events", Command: t.Kubectl("describe", o), Risk: OnlyReads}, force))...))
 }
@@ -47,19 +50,19 @@ func restartKubelet(do string) Step {
 	return Step{Do: do, Command: "systemctl restart kubelet", Risk: "none, the containers of live pods are kept"}
 }
 
-// NodeGone is the cause for pods on a node that does not exist.
-func NodeGone(node string) *Cause {
-	return NewCause("node", node, report.Stuck, podgc.NodeGone, "node/"+node+" does not exist, and a pod collector should remove its pods within a minute or so",
+// MissingNode is the cause for pods on a node that does not exist.
+func MissingNode(node string) *Cause {
+	return NewCause("node", node, report.Stuck, NodeGone, "node/"+node+" does not exist, and a pod collector should remove its pods within a minute or so",
 		Step{Do: "If they stay, check that kube-controller-manager runs", Risk: OnlyReads})
 }
 
-// nodeTrouble gives nil for a node whose kubelet reports.
-func (t *Tracer) nodeTrouble(ctx context.Context, name string) *Cause {
-	node, err := t.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if kube.Absent(err, name) {
-		return NodeGone(name)
+// nodeCause gives nil for a node whose kubelet reports.
+func (t *Tracer) nodeCause(ctx context.Context, name string) *Cause {
+	node, absent := view.Read[corev1.Node](ctx, t.View, view.Nodes, "", name)
+	if absent {
+		return MissingNode(name)
 	}
-	if !t.Saw(survey.Nodes.String(), err) {
+	if node == nil {
 		return NewCause("node", name, report.Unknown, Unreadable, "node/"+name+" could not be read, so the cause is not known")
 	}
 	silent := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -69,7 +72,8 @@ func (t *Tracer) nodeTrouble(ctx context.Context, name string) *Cause {
 		return nil
 	}
 	message := "the kubelet of " + name + " has stopped reporting"
-	if lease, err := t.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{}); err == nil && lease.Spec.RenewTime != nil {
+	var lease coordinationv1.Lease // It only adds the age, so a failed read is not reported.
+	if t.Cluster.GetFull(ctx, coordinationv1.SchemeGroupVersion.WithResource("leases"), corev1.NamespaceNodeLease, name, &lease) == nil && lease.Spec.RenewTime != nil {
 		message += ", and was last heard " + t.Since(lease.Spec.RenewTime.Time) + " ago"
 	}
 	return NewCause("node", name, report.Stuck, KubeletSilent, message,
@@ -78,4 +82,83 @@ func (t *Tracer) nodeTrouble(ctx context.Context, name string) *Cause {
 			Do: "If the machine is off for certain, say so", Risk: "all its pods and volumes are released, which corrupts data if it is still running",
 			Command: t.Command("kubectl", "", "taint", "node", name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute"),
 		})
+}
+
+// onNode gives what the report of a pod's node says about it.
+func (t *Tracer) onNode(ctx context.Context, o *owners.Object) []*Trace {
+	pod, _ := view.Read[corev1.Pod](ctx, t.View, view.Pods, o.Namespace, o.Name)
+	if pod == nil || pod.Spec.NodeName == "" {
+		return nil
+	}
+	return via(o, "(or an earlier pod of that name) is in its node's report", t.leftovers(o, t.NodeReport(ctx, pod.Spec.NodeName)))
+}
+
+var podUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
+// findingsOf follows a pod's name to its UID, since a pod's directory is known by that alone.
+func findingsOf(pod *owners.Object, r v1alpha1.NodeReport) []v1alpha1.Finding {
+	uids := map[string]bool{string(pod.UID): true, pod.Name: true}
+	for _, f := range r.Status.Findings {
+		if f.Pod == view.Key(pod) {
+			uids[podUID.FindString(f.Name)] = true
+		}
+	}
+	delete(uids, "")
+	return slices.DeleteFunc(slices.Clone(r.Status.Findings), func(f v1alpha1.Finding) bool {
+		return f.Pod != view.Key(pod) && !uids[podUID.FindString(f.Name)]
+	})
+}
+
+// leftovers gives a cause for each thing that needs a person, and one for all that a sweep would remove.
+func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) []*Trace {
+	var causes []*Cause
+	var garbage []string
+	for _, f := range findingsOf(pod, r) {
+		switch verdict := report.Verdict(f.Verdict); {
+		case !Unresolved(f):
+		case verdict == report.Garbage && f.Error == "":
+			garbage = append(garbage, f.Kind)
+		default:
+			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+DescribeFinding(f), StepsOnNode(r.Name, f)...))
+		}
+	}
+	if slices.Sort(garbage); len(garbage) > 0 {
+		causes = append(causes, NewCause("node", r.Name, report.Garbage, LeftOnNode, r.Name+" reports garbage of it: "+strings.Join(slices.Compact(garbage), ", "), sweep(r.Name)))
+	}
+	for _, cause := range causes {
+		if cause.Pod = view.Key(pod); Stale(r, t.Now) {
+			cause.Verdict = report.Unknown
+			cause.Message += " (stale: written " + t.Since(r.Status.HeartbeatTime.Time) + " ago)"
+		}
+	}
+	return ends(causes...)
+}
+
+// Unresolved reports whether a finding of a node's report still needs something done.
+func Unresolved(f v1alpha1.Finding) bool {
+	plain := report.Finding{Verdict: report.Verdict(f.Verdict), Result: report.Result(f.Result)}
+	return plain.Remains() || plain.Verdict == report.Unknown
+}
+
+// Stale reports whether a working agent would have written again by now.
+func Stale(r v1alpha1.NodeReport, now time.Time) bool { return now.After(r.Status.StaleAfter.Time) }
+
+// DescribeFinding words one finding of a node's report.
+func DescribeFinding(f v1alpha1.Finding) string {
+	return strings.TrimSuffix(fmt.Sprintf("a %s as %s (%s): %s: %s", f.Kind, f.Verdict, f.Reason, f.Message, f.Error), ": ")
+}
+
+// StepsOnNode gives the steps for a finding of a node's report, as docs/reasons.md has them.
+func StepsOnNode(node string, f v1alpha1.Finding) []Step {
+	switch {
+	case f.Reason == "WorkloadRunning" || f.Reason == "Mounted":
+		return []Step{restartKubelet("On " + node + ", restart the kubelet, which stops and unmounts what is left")}
+	case report.Verdict(f.Verdict) == report.Garbage && f.Error == "":
+		return []Step{sweep(node)}
+	}
+	return []Step{{Do: "On " + node + ", list what is left and why", Command: "swab node scan", Risk: OnlyReads}}
+}
+
+func sweep(node string) Step {
+	return Step{Do: "On " + node + ", remove the garbage", Command: "swab node sweep", Risk: "the logs of pods that are gone go too"}
 }

@@ -10,12 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
-
-type operationType = admission.OperationType
 
 const update, remove = admission.Update, admission.Delete
 
@@ -28,49 +26,49 @@ type webhook struct {
 
 func (t *Tracer) readWebhooks(ctx context.Context) (all []webhook) {
 	for _, kind := range []string{"mutatingwebhookconfiguration", "validatingwebhookconfiguration"} {
-		resource := admission.SchemeGroupVersion.WithResource(kind + "s")
-		configurations, _ := t.LoadType(ctx, resource.GroupResource(), "")
+		resource := admission.Resource(kind + "s")
+		configurations, _ := t.LoadType(ctx, resource, "")
 		for _, o := range configurations {
-			var c admission.ValidatingWebhookConfiguration
-			t.ReadJSON(ctx, resource, "", o.Name, &c)
-			for i, hook := range c.Webhooks {
-				all = append(all, webhook{hook, kind, o.Name, i})
+			if c, _ := view.Read[admission.ValidatingWebhookConfiguration](ctx, t.View, resource, "", o.Name); c != nil {
+				for i, hook := range c.Webhooks {
+					all = append(all, webhook{hook, kind, o.Name, i})
+				}
 			}
 		}
 	}
 	return all
 }
 
-// refusals gives the webhooks that stand in the way of a change because they are down. If there are
-// none, guess adds those that are up and have a say. Only a write could tell what they would answer.
-func (t *Tracer) refusals(ctx context.Context, o *owners.Object, op operationType, guess bool) []*Trail {
-	var down, suspects []*Cause
+// blockingWebhooks gives the webhooks that stand in the way of a change because they are down. If there are
+// none, includeHealthy adds those that are up and apply to it. Only a write could tell what they would answer.
+func (t *Tracer) blockingWebhooks(ctx context.Context, o *owners.Object, op admission.OperationType, includeHealthy bool) []*Trace {
+	var down, up []*Cause
 	for _, hook := range t.webhooks.get("", func() []webhook { return t.readWebhooks(ctx) }) {
 		if !hook.covers(o.Type, op) || !t.selects(ctx, hook, o) {
 			continue
 		}
 		var b backend
 		if service := hook.ClientConfig.Service; service != nil {
-			b = t.backend(ctx, survey.ServiceName{Namespace: service.Namespace, Name: service.Name})
+			b = t.backend(ctx, serviceName{Namespace: service.Namespace, Name: service.Name})
 		}
 		says := fmt.Sprintf("the webhook %s must allow each %s of %s", hook.Name, strings.ToLower(string(op)), o.Type)
 		if len(hook.MatchConditions) > 0 {
 			says += " that meets its conditions, as this one may"
 		}
 		switch failsOpen := hook.FailurePolicy != nil && *hook.FailurePolicy == admission.Ignore; {
-		case b.dead && !failsOpen:
-			down = append(down, NewCause(hook.kind, hook.configuration, report.Stuck, WebhookDown, says+", and "+b.state, append(slices.Clone(b.steps), t.unhook(hook))...))
-		case !b.dead && guess:
-			suspects = append(suspects, NewCause(hook.kind, hook.configuration, report.Stuck, WebhookSuspected, says+", and may be refusing this one", t.rehearse(o, op), t.unhook(hook)))
+		case b.down && !failsOpen:
+			down = append(down, NewCause(hook.kind, hook.configuration, report.Stuck, WebhookDown, says+", and "+b.state, append(slices.Clone(b.steps), t.removeWebhook(hook))...))
+		case !b.down && includeHealthy:
+			up = append(up, NewCause(hook.kind, hook.configuration, report.Stuck, WebhookSuspected, says+", and may be refusing this one", t.dryRun(o, op), t.removeWebhook(hook)))
 		}
 	}
 	if len(down) > 0 {
 		return ends(down...)
 	}
-	return ends(suspects...)
+	return ends(up...)
 }
 
-func (w webhook) covers(t *owners.Type, op operationType) bool {
+func (w webhook) covers(t *owners.Type, op admission.OperationType) bool {
 	// The server calls no webhook about webhooks.
 	return t.Group != admission.GroupName && slices.ContainsFunc(w.Rules, func(rule admission.RuleWithOperations) bool {
 		inScope := rule.Scope == nil || *rule.Scope == admission.AllScopes || (*rule.Scope == admission.NamespacedScope) == t.Namespaced
@@ -90,11 +88,11 @@ func (t *Tracer) selects(ctx context.Context, hook webhook, o *owners.Object) bo
 		if selector == nil || err != nil || parsed.Empty() || labelled == nil {
 			return true
 		}
-		detail, err := t.Detail(ctx, labelled)
-		return err != nil || parsed.Matches(labels.Set(detail.Labels))
+		detail := t.Detail(ctx, labelled)
+		return detail.Err != nil || parsed.Matches(labels.Set(detail.Labels))
 	}
 	namespace := o
-	if o.Type.GroupResource() != survey.Namespaces {
+	if o.Type.GroupResource() != view.Namespaces {
 		namespace = t.namespaceOf(ctx, o)
 	}
 	return matches(hook.ObjectSelector, o) && matches(hook.NamespaceSelector, namespace)
@@ -104,13 +102,13 @@ func (t *Tracer) selects(ctx context.Context, hook webhook, o *owners.Object) bo
 func (t *Tracer) namespaceOf(ctx context.Context, o *owners.Object) *owners.Object {
 	return t.namespaces.get(o.Namespace, func() (namespace *owners.Object) {
 		if o.Namespace != "" {
-			namespace, _ = t.Get(ctx, t.Type(survey.Namespaces), "", o.Namespace)
+			namespace, _ = t.Get(ctx, t.Type(view.Namespaces), "", o.Namespace)
 		}
 		return namespace
 	})
 }
 
-func (t *Tracer) rehearse(o *owners.Object, op operationType) Step {
+func (t *Tracer) dryRun(o *owners.Object, op admission.OperationType) Step {
 	command := t.Kubectl("delete", o, "--dry-run=server")
 	if op == update {
 		command = t.Kubectl("patch", o, "--dry-run=server", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
@@ -118,7 +116,7 @@ func (t *Tracer) rehearse(o *owners.Object, op operationType) Step {
 	return Step{Do: "See whether the change is refused, with a dry run", Command: command, Risk: "none, nothing is stored"}
 }
 
-func (t *Tracer) unhook(hook webhook) Step {
+func (t *Tracer) removeWebhook(hook webhook) Step {
 	path := fmt.Sprint("/webhooks/", hook.index)
 	return Step{
 		Do: "Remove the webhook", Risk: "nothing that it checks or sets is checked or set until it is put back", LastResort: true,

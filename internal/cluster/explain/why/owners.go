@@ -1,20 +1,72 @@
 package why
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
-	"github.com/swab-gc/swab/internal/cluster/explain/survey"
+	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// Suspect reports whether a reference is, or may turn out to be, dangling or invalid.
-func Suspect(l owners.Link) bool { return l.Owner == nil || l.Unserved }
+// maxOwnerGets is the length of chain beyond which one list is cheaper than a read for each owner.
+const maxOwnerGets = 50
+
+// notDeleted explains an object whose deletion has not begun.
+func (t *Tracer) notDeleted(ctx context.Context, o *owners.Object) (traces []*Trace) {
+	verdict := t.LiveVerdict(ctx, o)
+	leaving := slices.IndexFunc(verdict.Links, func(l owners.Link) bool { return l.State == owners.Waiting || l.State == owners.Orphaning })
+	switch {
+	case leaving >= 0 && verdict.Step == owners.Delete:
+		return via(o, "has no owner that stays", t.collectorPending(ctx, o, remove, "delete it"))
+	case leaving >= 0 && verdict.Step == owners.Detach:
+		return via(o, "stays, and still refers to an owner that is being deleted", t.collectorPending(ctx, o, update, "remove the reference"))
+	}
+	if cause := t.BadReference(o, verdict); cause != nil {
+		traces = via(o, "has a bad owner reference", ends(cause))
+	}
+	if verdict.Step == owners.Delete {
+		traces = append(traces, via(o, "has outlived its owners", t.collectorPending(ctx, o, remove, "delete it"))...)
+	}
+	if len(o.Owners) == 0 {
+		return t.unowned(ctx, o)
+	}
+	for _, link := range verdict.Links {
+		if link.State != owners.Solid {
+			continue
+		}
+		if link.Live && len(t.traces) > maxOwnerGets {
+			_ = t.List(ctx, link.Owner.Type, link.Owner.Namespace) // A failure is noted, and the owners are then read one by one.
+		}
+		above := t.Follow(ctx, link.Owner)
+		if len(above) == 0 {
+			above = ends(causeAt(o, report.Keep, OwnerRing, "that closes a ring of owners, which keep each other alive until one is deleted", t.preview(o)))
+		}
+		traces = append(traces, via(o, "is kept by its owner "+view.Name(link.Owner), above)...)
+	}
+	return traces
+}
+
+func (t *Tracer) unowned(ctx context.Context, o *owners.Object) []*Trace {
+	if namespace := t.namespaceOf(ctx, o); namespace != nil && namespace.Terminating() {
+		if traces := t.Follow(ctx, namespace); len(traces) > 0 {
+			return via(o, "has no owner, and goes with its namespace", traces)
+		}
+	}
+	return via(o, "has no owner", ends(causeAt(o, report.Keep, NotDeleted, "it stays until someone deletes it", t.preview(o))))
+}
+
+func (t *Tracer) preview(o *owners.Object) Step {
+	return Step{Do: "See what deleting it would take with it", Command: t.Command("swab", o.Namespace, "tree", view.Name(o), "--cascade=background"), Risk: OnlyReads}
+}
+
+// IsBad reports whether a reference is, or may turn out to be, dangling or invalid.
+func IsBad(l owners.Link) bool { return l.Owner == nil || l.Unserved }
 
 // BadReference gives the worst of an object's references, with what the collector will do about it, or nil.
 func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
-	i := slices.IndexFunc(v.Links, Suspect)
+	i := slices.IndexFunc(v.Links, IsBad)
 	if v.Step == owners.Hold {
 		i = slices.IndexFunc(v.Links, func(l owners.Link) bool { return l.Address == v.Cause.Address })
 	}
@@ -29,7 +81,7 @@ func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
 	discard := Step{Do: "If it is not needed, delete it", Command: t.Kubectl("delete", o, "--wait=false"), Risk: "its dependents go with it"}
 	repoint := func(owner *owners.Object) Step {
 		return Step{
-			Do: "Point the reference at " + survey.Name(owner), Risk: "it goes when that owner does",
+			Do: "Point the reference at " + view.Name(owner), Risk: "it goes when that owner does",
 			Command: t.patch(o, unchanged, operation{"replace", path + "/uid", owner.UID},
 				operation{"replace", path + "/apiVersion", owner.Type.GroupVersion().String()}),
 		}
