@@ -1,5 +1,3 @@
-//go:build linux
-
 package node
 
 import (
@@ -17,12 +15,15 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/eviction"
 )
 
 const apiSource = "API server"
 
 type apiServer struct {
-	client *corev1client.CoreV1Client
+	client corev1client.CoreV1Interface
 	credentials
 	limit time.Duration
 }
@@ -33,28 +34,27 @@ func (n *Node) connectAPI(ctx context.Context, options Options) error {
 			n.api, err = newAPIServer(found, options.CallLimit)
 		}
 		if err != nil {
-			return blind(apiSource, err, "give a working kubeconfig with --kubeconfig")
+			return unseen(apiSource, err, "give a working kubeconfig with --kubeconfig")
 		}
 		return nil
 	}
-	if err := use(findCredentials(options.Kubeconfig, n.Kubelet.Kubeconfig)); err != nil || !options.BorrowKubelets || n.api.origin != serviceAccount {
+	if err := use(findCredentials(options.Kubeconfig, n.Kubelet.Kubeconfig)); err != nil || !options.KubeletFallback || n.api.origin != serviceAccount {
 		return err
 	}
 	if _, err := n.api.node(ctx, n.Name); !apierrors.IsForbidden(err) || n.Kubelet.Kubeconfig == "" {
 		return nil
 	}
-	n.Borrowed = true
+	n.UsedKubeletFallback = true
 	return use(kubeletCredentials(n.Kubelet.Kubeconfig))
 }
 
 func newAPIServer(c credentials, limit time.Duration) (*apiServer, error) {
-	c.config.UserAgent = "swab"
 	c.config.ContentType = runtime.ContentTypeProtobuf
-	client, err := corev1client.NewForConfig(c.config)
+	client, err := kube.New(c.config, kube.RateLimit(5, 10))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.origin, err)
 	}
-	return &apiServer{client: client, credentials: c, limit: limit}, nil
+	return &apiServer{client: client.CoreV1(), credentials: c, limit: limit}, nil
 }
 
 var failedCheck = regexp.MustCompile(`\[-\](\S+)`)
@@ -72,7 +72,7 @@ func (a *apiServer) ready(ctx context.Context) error {
 	if checks := failedCheck.FindAllString(string(body), 3); checks != nil {
 		cause = strings.ReplaceAll(strings.Join(checks, ", "), "[-]", "") + " failed"
 	}
-	return blind(apiSource, fmt.Errorf("%s is not ready: %s", a.config.Host, cause), "try again once 'kubectl get --raw /readyz' says ok")
+	return unseen(apiSource, fmt.Errorf("%s is not ready: %s", a.config.Host, cause), "try again once 'kubectl get --raw /readyz' says ok")
 }
 
 func (a *apiServer) node(ctx context.Context, name string) (*corev1.Node, error) {
@@ -80,7 +80,7 @@ func (a *apiServer) node(ctx context.Context, name string) (*corev1.Node, error)
 	defer cancel()
 	node, err := a.client.Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, blind("node", fmt.Errorf("%s has no node %q", a.config.Host, name),
+		return nil, unseen("node", fmt.Errorf("%s has no node %q", a.config.Host, name),
 			"check that the credentials are for this node's cluster, and set --node-name if the name is wrong")
 	}
 	return node, a.explain(err)
@@ -90,17 +90,33 @@ func (a *apiServer) node(ctx context.Context, name string) (*corev1.Node, error)
 func (a *apiServer) pods(ctx context.Context, node string) ([]corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.limit)
 	defer cancel()
-	list, err := a.client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
-	})
+	list, err := a.client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: onNode(node)})
 	if err != nil {
 		return nil, a.explain(err)
 	}
 	// An empty reply, or one cut short by a proxy, decodes as a list with no pods.
 	if list.ResourceVersion == "" || list.Continue != "" {
-		return nil, blind(apiSource, errors.New("the list of pods is incomplete"), "check any proxy between this node and the API server")
+		return nil, unseen(apiSource, errors.New("the list of pods is incomplete"), "check any proxy between this node and the API server")
 	}
 	return list.Items, nil
+}
+
+func onNode(name string) string { return fields.OneTermEqualSelector("spec.nodeName", name).String() }
+
+// PodCache makes a cache of what transform keeps of this node's pods.
+func (n *Node) PodCache(transform func(*corev1.Pod) corev1.Pod) *kube.Cache[corev1.Pod] {
+	pods := kube.SourceOf[*corev1.Pod](n.api.client.Pods(metav1.NamespaceAll))
+	pods.FieldSelector = onNode(n.Name)
+	return kube.NewCache("pods", pods, transform)
+}
+
+// RemovePod evicts a pod that has just been read, or deletes it whatever its PodDisruptionBudget says.
+func (n *Node) RemovePod(ctx context.Context, pod *corev1.Pod, ignoreBudget bool) eviction.Result {
+	evictor, options := kube.NewEvictor(n.api.client.RESTClient()), kube.EvictOptions{SkipLookup: true}
+	if ignoreBudget {
+		return evictor.Delete(ctx, pod, options)
+	}
+	return evictor.Evict(ctx, pod, options)
 }
 
 func (a *apiServer) explain(err error) error {
@@ -108,12 +124,12 @@ func (a *apiServer) explain(err error) error {
 	case err == nil:
 		return nil
 	case apierrors.IsUnauthorized(err):
-		return blind(apiSource, fmt.Errorf("%s rejected %s: %w", a.config.Host, a.origin, err), "renew the credentials, or give others with --kubeconfig")
+		return unseen(apiSource, fmt.Errorf("%s rejected %s: %w", a.config.Host, a.origin, err), "renew the credentials, or give others with --kubeconfig")
 	case apierrors.IsForbidden(err):
-		return blind(apiSource, fmt.Errorf("using %s: %w", a.origin, err),
+		return unseen(apiSource, fmt.Errorf("using %s: %w", a.origin, err),
 			"grant get on nodes and list on pods, or use the kubelet's kubeconfig, which may read its own node only")
 	case errors.Is(err, context.DeadlineExceeded):
 		err = fmt.Errorf("%s gave no answer in time", a.config.Host)
 	}
-	return blind(apiSource, err, "check that the API server is up and that this node can reach it")
+	return unseen(apiSource, err, "check that the API server is up and that this node can reach it")
 }

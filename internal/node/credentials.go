@@ -1,18 +1,19 @@
-//go:build linux
-
 package node
 
 import (
+	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
+	"slices"
 
-	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/swab-gc/swab/internal/node/host"
 )
@@ -34,7 +35,7 @@ func findCredentials(given, kubeletKubeconfig string) (credentials, error) {
 		if found, err = callersCredentials(given); err != nil || found.config == nil || !host.Entered() {
 			return err
 		}
-		return carryFiles(found.config)
+		return makePortable(found.config)
 	})
 	if err != nil || found.config != nil {
 		return found, err
@@ -81,29 +82,60 @@ func loadKubeconfig(rules *clientcmd.ClientConfigLoadingRules, origin string) (c
 	return credentials{config: config, origin: origin}, nil
 }
 
-// carryFiles makes a configuration work from the node's mount namespace, where its files are not.
-func carryFiles(config *rest.Config) error {
+// makePortable makes a configuration work from the node's mount namespace, where its files are not.
+func makePortable(config *rest.Config) (err error) {
 	if err := rest.LoadTLSFiles(config); err != nil {
 		return err
 	}
 	config.CAFile, config.CertFile, config.KeyFile = "", "", ""
-	if config.BearerTokenFile == "" {
+	if config.BearerTokenFile != "" {
+		// A token is replaced from time to time, so it cannot be read just once.
+		config.BearerTokenFile, err = host.PortablePath(config.BearerTokenFile)
+	}
+	return err
+}
+
+// checkCluster proves that credentials other than the kubelet's lead to the kubelet's cluster. A machine that
+// has moved leaves a Node behind in its old cluster, and that Node matches it in every other way.
+func (n *Node) checkCluster(ctx context.Context, node *corev1.Node) error {
+	if n.api.kubelets || n.Kubelet.Kubeconfig == "" {
 		return nil
 	}
-	carried, known := carriedTokens.Load(config.BearerTokenFile)
-	if !known {
-		dir, name := filepath.Split(config.BearerTokenFile)
-		fd, err := unix.Open(filepath.Clean(dir), unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return &os.PathError{Op: "open", Path: dir, Err: err}
-		}
-		carried = fmt.Sprintf("/proc/self/fd/%d/%s", fd, name)
-		carriedTokens.Store(config.BearerTokenFile, carried)
+	kubelets, err := kubeletCredentials(n.Kubelet.Kubeconfig)
+	if err == nil && shareAuthority(n.api.config, kubelets.config) {
+		return nil
 	}
-	config.BearerTokenFile = carried.(string)
+	if err == nil {
+		err = n.compareNode(ctx, kubelets, node)
+	}
+	if err != nil {
+		return unseen("node", fmt.Errorf("%s may be for another cluster than this kubelet's: %w", n.api.origin, err),
+			"use the kubelet's own credentials, or a kubeconfig that has the same certificate authority")
+	}
 	return nil
 }
 
-// carriedTokens maps a token's path to one through its directory's descriptor. A token is replaced from
-// time to time, so that stays open for as long as the process lives.
-var carriedTokens sync.Map
+func (n *Node) compareNode(ctx context.Context, kubelets credentials, node *corev1.Node) error {
+	api, err := newAPIServer(kubelets, n.api.limit)
+	if err != nil {
+		return err
+	}
+	own, err := api.node(ctx, n.Name)
+	if err == nil && own.UID != node.UID {
+		return errors.New("the two have different Node objects")
+	}
+	return err
+}
+
+func shareAuthority(a, b *rest.Config) bool {
+	others := authorities(b)
+	return slices.ContainsFunc(authorities(a), func(c *x509.Certificate) bool { return slices.ContainsFunc(others, c.Equal) })
+}
+
+func authorities(config *rest.Config) []*x509.Certificate {
+	certificates, err := cert.ParseCertsPEM(config.CAData)
+	if err != nil {
+		certificates, _ = cert.CertsFromFile(config.CAFile)
+	}
+	return certificates
+}

@@ -1,9 +1,6 @@
-//go:build linux
-
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,66 +10,60 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/cni"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// Snapshot is what the API server and the runtime say lives on the node.
-type Snapshot struct {
-	Node    *corev1.Node
-	Pods    []corev1.Pod
-	Runtime cri.Inventory
-}
-
-// Snapshot asks both witnesses at once, and checks that they describe this machine. Its errors are BlindErrors.
-func (n *Node) Snapshot(ctx context.Context) (Snapshot, error) {
-	var snapshot Snapshot
-	var inventory cri.Inventory
+// Snapshot asks the API server and the runtime at once, and checks that they describe this machine. Its errors are BlindErrors.
+func (n *Node) Snapshot(ctx context.Context) (state.Snapshot, error) {
+	var snapshot state.Snapshot
+	var inventory state.Inventory
 	var apiErr, runtimeErr error
 	var asking sync.WaitGroup
 	asking.Go(func() {
 		// A credential plugin that hangs heeds no context.
 		snapshot, apiErr = host.Bounded(ctx, 2*n.api.limit, n.askAPI)
 		if apiErr != nil && !errors.As(apiErr, new(*report.BlindError)) {
-			apiErr = blind(apiSource, apiErr, "check that the API server is up, and that the kubeconfig's credential plugin answers")
+			apiErr = unseen(apiSource, apiErr, "check that the API server is up, and that the kubeconfig's credential plugin answers")
 		}
 	})
 	asking.Go(func() { inventory, runtimeErr = n.Runtime.Inventory(ctx, n.podsOnDisk) })
 	asking.Wait()
 	if apiErr != nil {
-		return Snapshot{}, apiErr
+		return state.Snapshot{}, apiErr
 	}
 	if runtimeErr != nil {
-		return Snapshot{}, blind("runtime", runtimeErr, runtimeRemedy)
+		return state.Snapshot{}, unseen("runtime", runtimeErr, runtimeRemedy)
 	}
 	snapshot.Runtime = inventory
-	if err := checkRuntime(snapshot, n.Runtime.Name, n.Kubelet); err != nil {
-		return Snapshot{}, blind("runtime", fmt.Errorf("%s may not be this kubelet's runtime: %w", n.Runtime.Socket, err),
+	if err := state.CheckRuntime(snapshot, n.Runtime.Name, n.Kubelet); err != nil {
+		return state.Snapshot{}, unseen("runtime", fmt.Errorf("%s may not be this kubelet's runtime: %w", n.Runtime.Socket, err),
 			"name the kubelet's socket with --runtime-endpoint, or restart the kubelet so that it matches its configuration")
 	}
 	return snapshot, nil
 }
 
 // Sandboxes lists the runtime's sandboxes. Its errors are BlindErrors.
-func (n *Node) Sandboxes(ctx context.Context) ([]cri.Sandbox, error) {
+func (n *Node) Sandboxes(ctx context.Context) ([]state.Sandbox, error) {
 	inventory, err := n.Runtime.Sandboxes(ctx, n.podsOnDisk)
 	if err != nil {
-		return nil, blind("runtime", err, runtimeRemedy)
+		return nil, unseen("runtime", err, runtimeRemedy)
 	}
 	return inventory.Sandboxes, nil
 }
 
-func (n *Node) askAPI(ctx context.Context) (Snapshot, error) {
+func (n *Node) askAPI(ctx context.Context) (state.Snapshot, error) {
 	if err := n.api.ready(ctx); err != nil {
-		return Snapshot{}, err
+		return state.Snapshot{}, err
 	}
 	node, err := n.Object(ctx)
 	if err != nil {
-		return Snapshot{}, err
+		return state.Snapshot{}, err
 	}
 	pods, err := n.api.pods(ctx, n.Name)
-	return Snapshot{Node: node, Pods: pods}, err
+	return state.Snapshot{Node: node, Pods: pods}, err
 }
 
 // Object reads the Node, and checks that it is this machine. Its errors are BlindErrors.
@@ -83,10 +74,10 @@ func (n *Node) Object(ctx context.Context) (*corev1.Node, error) {
 	}
 	machine, err := host.ReadMachine()
 	if err == nil {
-		err = checkMachine(node, machine, n.ownName)
+		err = state.CheckMachine(node, machine, n.ownName)
 	}
 	if err != nil {
-		return nil, blind("node", err, "check --node-name, and that the credentials are for this node's cluster")
+		return nil, unseen("node", err, "check --node-name, and that the credentials are for this node's cluster")
 	}
 	if err := n.checkCluster(ctx, node); err != nil {
 		return nil, err
@@ -104,7 +95,58 @@ func (n *Node) podsOnDisk() []string {
 	return uids
 }
 
-// LocalUID is the UID by which a node knows a pod. For the mirror of a static pod that is not the mirror's own.
-func LocalUID(pod *corev1.Pod) string {
-	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
+// usualConfigDirs is for runtimes that do not say. A distribution's own comes before the common one.
+var usualConfigDirs = []string{
+	"/etc/kubernetes/cni/net.d", "/var/lib/rancher/k3s/agent/etc/cni/net.d", "/var/snap/microk8s/current/args/cni-network", "/etc/cni/net.d",
+}
+
+// CNI reads the set-up as it is now.
+func (n *Node) CNI(ctx context.Context, given cni.Dirs) cni.Setup {
+	loaded, runtimeErr := n.Runtime.Network(ctx)
+	detected := usualConfigDirs
+	if loaded.ConfigDir != "" {
+		detected = []string{loaded.ConfigDir}
+	}
+	configDirs, configErr := host.ChooseDirs(given.Config, detected...)
+	if runtimeErr != nil {
+		runtimeErr = fmt.Errorf("asking the runtime for its network: %w", runtimeErr)
+		configErr = errors.Join(configErr, runtimeErr)
+	}
+	var all cni.Config
+	for _, dir := range configDirs {
+		configs, err := cni.ReadConfigs(dir)
+		all.Plugins, configErr = append(all.Plugins, configs...), errors.Join(configErr, err)
+	}
+	ipam, cache := stateDirs(all)
+	var c cni.Setup
+	c.IPAMDirs, c.IPAMErr = host.ChooseDirs(given.IPAM, ipam...)
+	c.CacheDirs, c.CacheErr = host.ChooseDirs(given.Cache, cache...)
+	c.IPAMErr, c.CacheErr = errors.Join(c.IPAMErr, configErr), errors.Join(c.CacheErr, configErr)
+	switch {
+	case runtimeErr != nil:
+		c.ActiveErr = runtimeErr
+	case loaded.Config != "":
+		// containerd can miss a change on disk, so its word counts.
+		c.Active, c.ActiveErr = cni.ParseConfig([]byte(loaded.Config))
+	case loaded.ConfigDir == "" && len(all.Plugins) > 0:
+		c.Active = all.Plugins[0]
+	}
+	c.Active = c.Active.WithDelegates(all.Plugins)
+	return c
+}
+
+func stateDirs(configs cni.Config) (ipam, cache []string) {
+	ipam = []string{cni.DefaultDataDir, "/run/cni-ipam-state"}
+	cache = []string{"/var/lib/cni/results", "/var/lib/cni/cache", "/var/lib/cni/cache/results"}
+	multus := []string{"/var/lib/cni/multus"}
+	for _, part := range configs.Parts() {
+		if part.IPAM.Type == "host-local" || part.IPAM.Type == "" {
+			ipam = append(ipam, part.IPAM.DataDir)
+		}
+		multus = append(multus, part.CNIDir)
+	}
+	for _, dir := range multus {
+		cache = append(cache, dir, filepath.Join(dir, "results"))
+	}
+	return ipam, cache
 }

@@ -29,7 +29,7 @@ func Node() *cobra.Command {
 			Example: `  swab node scan
   swab node scan --only cgroup -o json`,
 		}),
-		passCommand(sweep.OpenGate{}, &cobra.Command{
+		passCommand(sweep.RemoveAll{}, &cobra.Command{
 			Use: "sweep", Short: "Remove what has leaked on this node",
 			Long: "Remove what 'swab node scan' calls garbage, checking each thing again just before. Run it as root on the node.\n" + nodeExitCodes,
 			Example: `  swab node sweep
@@ -39,7 +39,7 @@ func Node() *cobra.Command {
 }
 
 // passCommand gives scan and sweep the same flags, so that one can be swapped for the other.
-func passCommand(gate sweep.Gate, command *cobra.Command) *cobra.Command {
+func passCommand(policy sweep.Policy, command *cobra.Command) *cobra.Command {
 	var flags passFlags
 	var format report.Format
 	flags.register(command.Flags())
@@ -50,7 +50,7 @@ func passCommand(gate sweep.Gate, command *cobra.Command) *cobra.Command {
 		if err := flags.complete(); err != nil {
 			return err
 		}
-		flags.sweep.Gate, flags.node.BorrowKubelets = gate, true
+		flags.sweep.Policy, flags.node.KubeletFallback = policy, true
 		return cmdutil.Finish(command, runPass(command, flags), format)
 	}
 	return command
@@ -66,13 +66,13 @@ func runPass(command *cobra.Command, flags passFlags) report.Report {
 	}
 	defer n.Close()
 	// Only now, because Open may start the program over.
-	if n.Borrowed {
+	if n.UsedKubeletFallback {
 		cmdutil.Warn(command, "the pod's ServiceAccount may not read this node, so the kubelet's credentials are used")
 	}
 	if flags.sweep.MinAge == 0 {
 		cmdutil.Warn(command, noMinAgeWarning)
 	}
-	return sweep.Run(ctx, n, flags.sweep)
+	return n.Sweep(ctx, flags.sweep)
 }
 
 // limitHeap makes the collector work harder before a flood of leaks doubles the heap, on a node that is already ill.

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package agent is the node's daemon: it sweeps on a timer, repairs miswired pods, and publishes what it finds.
 package agent
 
@@ -9,16 +7,18 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
-	"math/rand/v2"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/swab-gc/swab/internal/daemon"
+	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/backoff"
-	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/node/cnirepair"
 	"github.com/swab-gc/swab/internal/node/host"
@@ -42,24 +42,21 @@ type Options struct {
 
 type agent struct {
 	Options
-	gate      gate
+	policy    policy
 	metrics   *metrics
 	publisher *publisher
-	// passEnded asks CNI repair for a round, in which it sees a changed mode.
+	// passEnded asks CNI repair for a reconcile, in which it sees a changed mode.
 	passEnded chan struct{}
 	// overdue is when the next pass must have ended, as Unix nanoseconds, or zero before the node is found.
 	overdue atomic.Int64
 }
 
-// jitter spreads the passes of nodes that started together.
-const jitter = 0.1
-
 // Run works until the context ends. Only a listener that cannot be opened makes it fail.
 func Run(ctx context.Context, options Options) error {
 	registry := daemon.NewRegistry()
 	a := &agent{Options: options, metrics: newMetrics(registry, options.Sweep.Kinds), passEnded: make(chan struct{}, 1)}
-	a.gate.flag, a.gate.seed = options.Mode, maphash.MakeSeed()
-	a.Sweep.Gate = &a.gate
+	a.policy.flag, a.policy.seed = options.Mode, maphash.MakeSeed()
+	a.Sweep.Policy = &a.policy
 	// This comes before the listeners, because it may start the program over.
 	api, err := a.findNode(ctx)
 
@@ -80,7 +77,7 @@ func Run(ctx context.Context, options Options) error {
 		}
 	}
 	a.Log.Info("started", "node", api.Name, "mode", a.Mode, "interval", a.Interval, "cniRepair", a.Repair.Mode)
-	a.publisher = newPublisher(api, a.Options)
+	a.publisher = &publisher{api: api, options: a.Options}
 	a.work(ctx, api)
 	return nil
 }
@@ -91,38 +88,31 @@ func (a *agent) findNode(ctx context.Context) (*node.Node, error) {
 	return node.Open(ctx, options)
 }
 
-// connect detects the node anew each time, so that the agent follows a restart of the kubelet or the runtime.
-func (a *agent) connect(ctx context.Context) (*node.Node, error) { return node.Open(ctx, a.Node) }
-
 func (a *agent) work(ctx context.Context, api *node.Node) {
 	var repairing sync.WaitGroup
 	defer repairing.Wait()
 	if a.Repair.Mode != cnirepair.Off {
-		log := repairLog{agent: a}
-		repairer := cnirepair.Repairer{
-			Options: a.Repair, Dirs: a.Sweep.Dirs.CNI, OwnPodUID: host.OwnPodUID(), Connect: a.connect, Publish: log.record,
-			MayAct: func(node *corev1.Node) bool {
-				mode, _ := modeOn(node, a.Mode)
-				// A drain has its own order, and its taint would keep a DaemonSet's pod from coming back.
-				return mode == Remove && !object.HasDrainTaint(node)
-			},
-		}
-		repairing.Go(func() { repairer.Run(ctx, api, a.passEnded) })
+		repairing.Go(func() { a.repair(ctx, api) })
 	}
-	for delay := a.StartupDelay; ; delay = time.Duration(float64(a.Interval) * (1 + jitter*(2*rand.Float64()-1))) {
+	// The interval varies by a tenth either way, which spreads the passes of nodes that started together.
+	for delay := a.StartupDelay; ; delay = wait.Jitter(a.Interval-a.Interval/10, 2.0/9) {
 		a.overdue.Store(time.Now().Add(delay + 2*a.Timeout + time.Minute).UnixNano())
 		if !backoff.Sleep(ctx, delay) {
 			return
 		}
 		a.pass(ctx)
-		select {
-		case a.passEnded <- struct{}{}:
-		default:
-		}
+		signal(a.passEnded)
 	}
 }
 
-// live does not fail for a blind agent: a restart would not bring back the API server or the runtime.
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}
+
+// live does not fail for an agent that cannot see: a restart would not bring back the API server or the runtime.
 func (a *agent) live() error {
 	if overdue := a.overdue.Load(); overdue != 0 && time.Now().UnixNano() > overdue {
 		return fmt.Errorf("a pass should have ended by %s", time.Unix(0, overdue).Format(time.RFC3339))
@@ -136,4 +126,132 @@ func (a *agent) ready() error {
 		return errors.New("the node has not been found yet; see the log")
 	}
 	return nil
+}
+
+func (a *agent) pass(ctx context.Context) {
+	// Minutes of idleness follow.
+	defer debug.FreeOSMemory()
+	started := time.Now()
+	a.policy.node.Store(nil)
+	r := a.sweep(ctx)
+	a.policy.remember(r)
+	for f := range r.All() {
+		a.logAction(f)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	took, node := time.Since(started), a.policy.node.Load()
+	if node == nil {
+		a.skipped(r)
+	} else {
+		a.metrics.passEnded(r, took)
+		a.logPass(r, took)
+		if _, err := modeOn(node, a.Mode); err != nil {
+			a.Log.Warn("only reporting", "error", err)
+		}
+	}
+	a.publisher.publish(ctx, sweepPart, summarize(r), node)
+}
+
+func (a *agent) sweep(ctx context.Context) report.Report {
+	ctx, cancel := context.WithTimeoutCause(ctx, a.Timeout, fmt.Errorf("not finished within the --timeout of %s", a.Timeout))
+	defer cancel()
+	// The node is detected anew each time, so that the agent follows a restart of the kubelet or the runtime.
+	n, err := node.Open(ctx, a.Node)
+	if err != nil {
+		return report.Blind("node", err)
+	}
+	defer n.Close()
+	r := n.Sweep(ctx, a.Sweep)
+	if node := a.policy.node.Load(); node != nil {
+		a.metrics.setFreeAddresses(n.CNI(ctx, a.Sweep.Dirs.CNI).Active.FreeAddresses(node.Spec.PodCIDRs))
+	}
+	return r
+}
+
+func (a *agent) skipped(r report.Report) {
+	a.metrics.passes.WithLabelValues("skipped").Inc()
+	a.logUnseen("pass skipped", r)
+}
+
+func (a *agent) logUnseen(message string, r report.Report) {
+	for _, unseen := range r.Unseen {
+		a.Log.Error(message, "source", unseen.Source, "error", unseen.Error, "remedy", unseen.Remedy)
+	}
+}
+
+func (a *agent) logPass(r report.Report, took time.Duration) {
+	a.logUnseen("pass incomplete", r)
+	var sum report.Total
+	for _, t := range r.Totals() {
+		sum.Garbage, sum.Removed, sum.Stuck, sum.Unknown = sum.Garbage+t.Garbage, sum.Removed+t.Removed, sum.Stuck+t.Stuck, sum.Unknown+t.Unknown
+	}
+	a.Log.Info("pass ended", "garbage", sum.Garbage, "removed", sum.Removed, "stuck", sum.Stuck, "unknown", sum.Unknown, "took", took.Round(time.Millisecond))
+}
+
+// logAction writes one line, with the evidence, for a removal or a failure, and counts it.
+func (a *agent) logAction(f report.Finding) {
+	if f.Result != report.Removed && f.Result != report.Failed {
+		return
+	}
+	log := a.Log.With(slog.String("kind", f.Kind), slog.String("name", f.Name), slog.String("pod", f.Pod),
+		slog.String("reason", string(f.Reason)), slog.String("evidence", f.Message))
+	if f.Result == report.Removed {
+		log.Info("removed", "bytes", f.Bytes)
+		a.metrics.removals.WithLabelValues(f.Kind).Inc()
+	} else {
+		log.Error("could not remove", "error", f.Error)
+		a.metrics.failures.WithLabelValues(f.Kind).Inc()
+	}
+}
+
+func (a *agent) repair(ctx context.Context, api *node.Node) {
+	pods, changed := api.PodCache(cnirepair.TrimPod), make(chan struct{}, 1)
+	pods.Changed = func() {
+		if err := pods.Err(); err != nil && !errors.Is(err, kube.ErrNotListed) {
+			a.Log.Warn("CNI repair cannot watch", "error", err)
+		}
+		signal(changed)
+	}
+	go pods.Run(ctx)
+	repairer := cnirepair.Repairer{
+		Options: a.Repair, Dirs: a.Sweep.Dirs.CNI, OwnPodUID: host.OwnPodUID(), HistoryFile: cnirepair.HistoryFile,
+		Connect: func(ctx context.Context) (cnirepair.Node, error) { return node.Open(ctx, a.Node) },
+		MayAct:  a.policy.mayRepair, Publish: (&repairLog{agent: a}).record,
+	}
+	repairer.Run(ctx, pods.All, changed, a.passEnded)
+}
+
+// repairLog renders the outcomes of CNI repair. They can come every second, so it says only what is new.
+type repairLog struct {
+	*agent
+	last     cnirepair.Status
+	findings []report.Finding
+}
+
+func (l *repairLog) record(ctx context.Context, status cnirepair.Status) {
+	findings := slices.Collect(status.Report.All())
+	for _, f := range findings {
+		if slices.Contains(l.findings, f) {
+			continue
+		}
+		if l.logAction(f); f.Result == "" && f.Remains() {
+			l.Log.Warn("miswired", "pod", f.Pod, "verdict", f.Verdict, "reason", f.Reason, "evidence", f.Message)
+		}
+	}
+	if status.Waiting != "" && status.Waiting != l.last.Waiting {
+		l.Log.Info("CNI repair is waiting", "for", status.Waiting)
+	}
+	if !slices.Equal(status.Report.Unseen, l.last.Report.Unseen) {
+		l.logUnseen("CNI repair cannot see", status.Report)
+	}
+	if status.JustHalted {
+		message := "CNI repair has stopped: the new pod " + status.Halted + " came up miswired too. It resumes once a new pod is wired well."
+		l.Log.Error(message)
+		l.publisher.event(ctx, status.Node, corev1.EventTypeWarning, "CNIRepairHalted", message)
+	}
+	l.last, l.findings = status, findings
+	l.metrics.repairEnded(status)
+	l.publisher.publish(ctx, repairPart, summarize(status.Report), status.Node)
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package agent
 
 import (
@@ -61,7 +59,7 @@ func (m *metrics) passEnded(r report.Report, took time.Duration) {
 }
 
 func (m *metrics) repairEnded(status cnirepair.Status) {
-	// A round that could not judge leaves the last values.
+	// A reconcile that could not judge leaves the last values.
 	if m.setFindings(status.Report); len(status.Report.Examined) == 0 {
 		return
 	}

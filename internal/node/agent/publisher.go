@@ -1,13 +1,13 @@
-//go:build linux
-
 package agent
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +20,7 @@ import (
 	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/node"
+	"github.com/swab-gc/swab/internal/report"
 )
 
 // The parts of a NodeReport, which are brought up to date at different times.
@@ -39,11 +40,7 @@ type publisher struct {
 	node  *corev1.Node
 	// written is the last report that the API server took.
 	written     v1alpha1.NodeReport
-	saidCRDLack bool
-}
-
-func newPublisher(api *node.Node, options Options) *publisher {
-	return &publisher{api: api, options: options}
+	warnedNoCRD bool
 }
 
 // publish takes the Node as its caller read it, or nil.
@@ -55,7 +52,7 @@ func (p *publisher) publish(ctx context.Context, part int, s summary, node *core
 	before := p.parts[part]
 	p.parts[part], p.swept, p.node = s, p.swept || part == sweepPart, cmp.Or(node, p.node)
 	// Before the first pass, a report with no findings would pass for a clean node's.
-	if part == repairPart && (!p.swept && s.count == 0 || sameNews(merge([]summary{before}), merge([]summary{s}))) {
+	if part == repairPart && (!p.swept && s.count == 0 || sameContent(merge([]summary{before}), merge([]summary{s}))) {
 		return
 	}
 	if p.node == nil {
@@ -68,7 +65,7 @@ func (p *publisher) publish(ctx context.Context, part int, s summary, node *core
 	p.writeReport(ctx)
 }
 
-// announce writes at most one Event for each kind of news, however many things it is about.
+// announce writes at most one Event for each reason, however many things it is about.
 func (p *publisher) announce(ctx context.Context, before, now summary) {
 	if len(now.removed) > 0 {
 		p.event(ctx, p.node, corev1.EventTypeNormal, "Removed", "Removed "+byKind(now.removed))
@@ -100,7 +97,7 @@ func (p *publisher) writeReport(ctx context.Context) {
 	r.Status.Mode, r.Status.HeartbeatTime = string(mode), metav1.NewTime(now)
 	// The heartbeat is written by the first pass after it is due, which may itself be late and slow.
 	r.Status.StaleAfter = metav1.NewTime(now.Add(o.Heartbeat + 2*o.Interval + o.Timeout + o.StartupDelay))
-	if sameNews(r.Status, p.written.Status) && equality.Semantic.DeepEqual(r.ObjectMeta, p.written.ObjectMeta) &&
+	if sameContent(r.Status, p.written.Status) && equality.Semantic.DeepEqual(r.ObjectMeta, p.written.ObjectMeta) &&
 		now.Sub(p.written.Status.HeartbeatTime.Time) < o.Heartbeat {
 		return
 	}
@@ -111,23 +108,107 @@ func (p *publisher) writeReport(ctx context.Context) {
 	}
 	switch {
 	case err == nil:
-		p.written, p.saidCRDLack = r, false
+		p.written, p.warnedNoCRD = r, false
 	case !apierrors.IsNotFound(err):
 		o.Log.Warn("could not write the NodeReport", "error", err)
-	case !p.saidCRDLack:
-		p.saidCRDLack = true
+	case !p.warnedNoCRD:
+		p.warnedNoCRD = true
 		o.Log.Warn("the NodeReport CRD is not installed, so findings are only in the log, the metrics and Events")
 	}
 }
 
-// sameNews overlooks the times, and the healthy counts, which change with every pod.
-func sameNews(a, b v1alpha1.NodeReportStatus) bool {
-	news := func(status v1alpha1.NodeReportStatus) v1alpha1.NodeReportStatus {
+// sameContent overlooks the times, and the healthy counts, which change with every pod.
+func sameContent(a, b v1alpha1.NodeReportStatus) bool {
+	content := func(status v1alpha1.NodeReportStatus) v1alpha1.NodeReportStatus {
 		status.HeartbeatTime, status.StaleAfter, status.Totals = metav1.Time{}, metav1.Time{}, slices.Clone(status.Totals)
 		for i := range status.Totals {
 			status.Totals[i].Healthy = 0
 		}
 		return status
 	}
-	return equality.Semantic.DeepEqual(news(a), news(b))
+	return equality.Semantic.DeepEqual(content(a), content(b))
+}
+
+// summary is a report cut down to a size that can be kept and published.
+type summary struct {
+	totals   []v1alpha1.Total
+	findings []v1alpha1.Finding
+	count    int
+	unseen   []v1alpha1.Unseen
+	// The counts by kind for Events, and the first error.
+	removed, failed, stuck map[string]int
+	firstError             string
+}
+
+func summarize(r report.Report) summary {
+	s := summary{removed: map[string]int{}, failed: map[string]int{}, stuck: map[string]int{}}
+	for _, t := range r.Totals() {
+		s.totals = append(s.totals, v1alpha1.Total(t))
+	}
+	for _, u := range r.Unseen {
+		s.unseen = append(s.unseen, v1alpha1.Unseen{Source: u.Source, Error: clip(u.Error), Remedy: u.Remedy})
+	}
+	for f := range r.All() {
+		s.count++
+		switch {
+		case f.Result == report.Removed:
+			s.removed[f.Kind]++
+		case f.Result == report.Failed:
+			s.failed[f.Kind]++
+			s.firstError = cmp.Or(s.firstError, clip(f.Error))
+		case f.Verdict == report.Stuck:
+			s.stuck[f.Kind]++
+		}
+		s.findings = append(s.findings, v1alpha1.Finding{
+			Kind: f.Kind, Name: clip(f.Name), Pod: clip(f.Pod), Verdict: string(f.Verdict), Reason: string(f.Reason),
+			Message: clip(f.Message), Bytes: f.Bytes, Result: string(f.Result), Error: clip(f.Error),
+		})
+		if len(s.findings) > 4*v1alpha1.MaxFindings {
+			s.findings = mostUrgent(s.findings)
+		}
+	}
+	s.findings = mostUrgent(s.findings)
+	return s
+}
+
+// clip bounds text from the node, and keeps it from acting on the terminal of whoever reads the report.
+func clip(text string) string { return fmt.Sprintf("%.500s", report.Printable(text)) }
+
+func mostUrgent(findings []v1alpha1.Finding) []v1alpha1.Finding {
+	rank := func(f v1alpha1.Finding) int {
+		if f.Result == string(report.Failed) {
+			return 0
+		}
+		return slices.Index([]report.Verdict{report.Stuck, report.Unknown, report.Garbage, report.Keep}, report.Verdict(f.Verdict))
+	}
+	slices.SortStableFunc(findings, func(a, b v1alpha1.Finding) int { return rank(a) - rank(b) })
+	return findings[:min(len(findings), v1alpha1.MaxFindings)]
+}
+
+// merge has no times and no mode yet.
+func merge(parts []summary) v1alpha1.NodeReportStatus {
+	var status v1alpha1.NodeReportStatus
+	for _, s := range parts {
+		status.Totals = append(status.Totals, s.totals...)
+		status.Findings = append(status.Findings, s.findings...)
+		status.Unseen = append(status.Unseen, s.unseen...)
+		status.Omitted += s.count
+	}
+	status.Findings = mostUrgent(status.Findings)
+	status.Omitted -= len(status.Findings)
+	for _, t := range status.Totals {
+		status.Garbage += t.Garbage - t.Removed
+		status.Stuck += t.Stuck
+		status.Unknown += t.Unknown
+		status.Removed += t.Removed
+	}
+	return status
+}
+
+func byKind(counts map[string]int) string {
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[kind], " ", kind))
+	}
+	return strings.Join(parts, ", ")
 }

@@ -104,3 +104,17 @@ func readConfig(path string) ([]byte, error) {
 	}
 	return os.ReadFile(path)
 }
+
+// Dirs says where CNI plugins and their callers keep their files. Whatever is empty is detected.
+type Dirs struct{ Config, IPAM, Cache []string }
+
+// Setup is a node's CNI set-up. Each part has its own error, since a user may need only one of them.
+type Setup struct {
+	// Active is the configuration with which a new sandbox would be attached.
+	Active    Config
+	ActiveErr error
+	IPAMDirs  []string
+	IPAMErr   error
+	CacheDirs []string
+	CacheErr  error
+}

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package cri is the container runtime's view of a node.
 package cri
 
@@ -9,15 +7,15 @@ import (
 	"fmt"
 	"hash/maphash"
 	"net"
-	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/swab-gc/swab/internal/node/state"
 )
 
 // maxReply is far above what runtimes send by default, so that only their own limit applies.
@@ -72,9 +70,6 @@ func Connect(ctx context.Context, socket string, limit time.Duration) (*Client, 
 // Close drops the connection.
 func (c *Client) Close() { _ = c.conn.Close() }
 
-// ErrStopRefused says that the runtime answered a stop with an error of its own, and so is not still at it.
-var ErrStopRefused = errors.New("the runtime refused to stop it")
-
 // RemoveSandbox stops a sandbox and then removes it. Both kill whatever runs in it, with no grace.
 func (c *Client) RemoveSandbox(ctx context.Context, id string) error {
 	_, err := c.service.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: id})
@@ -82,7 +77,7 @@ func (c *Client) RemoveSandbox(ctx context.Context, id string) error {
 	case err == nil, hasCode(err, codes.NotFound):
 		// "Not found" can also be about a part of the sandbox, so the removal is sent regardless. It is idempotent.
 	case hasCode(err, codes.Unknown), hasCode(err, codes.FailedPrecondition):
-		return fmt.Errorf("%w: %w", ErrStopRefused, err)
+		return fmt.Errorf("%w: %w", state.ErrStopRefused, err)
 	default:
 		return fmt.Errorf("stop: %w", err)
 	}
@@ -120,19 +115,4 @@ func limitCalls(limit time.Duration) grpc.UnaryClientInterceptor {
 		failure := status.Convert(err)
 		return &callError{code: failure.Code(), message: failure.Message()}
 	}
-}
-
-func peerPID(conn *net.UnixConn) (int, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var peer *unix.Ucred
-	controlErr := raw.Control(func(fd uintptr) {
-		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	})
-	if err := errors.Join(controlErr, os.NewSyscallError("getsockopt", err)); err != nil {
-		return 0, err
-	}
-	return int(peer.Pid), nil
 }

@@ -1,31 +1,15 @@
-//go:build linux
-
 package cri
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"google.golang.org/grpc/codes"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/swab-gc/swab/internal/node/state"
 )
-
-// ErrNoSandbox says that the runtime no longer has the sandbox.
-var ErrNoSandbox = errors.New("no such sandbox")
-
-// Status is the current state of one sandbox, with the details that only some runtimes give.
-type Status struct {
-	Ready       bool
-	HostNetwork bool
-	// PID is the sandbox's own process, or 0 if it has none or the runtime does not say.
-	PID int
-	// NetworkPin is the file that holds its network namespace, or empty if the runtime does not say.
-	NetworkPin string
-	// NetworkClosed is set if the runtime says that it has let go of that namespace.
-	NetworkClosed bool
-}
 
 // verboseInfo is the union of what containerd 1.x, containerd 2.x and CRI-O put in a verbose status.
 type verboseInfo struct {
@@ -47,12 +31,12 @@ type verboseInfo struct {
 }
 
 // Status asks about one sandbox.
-func (c *Client) Status(ctx context.Context, id string) (Status, error) {
+func (c *Client) Status(ctx context.Context, id string) (state.SandboxStatus, error) {
 	reply, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: id, Verbose: true})
 	if err != nil {
 		// "Not found" can also be about the sandbox's task or its shim, and not every runtime uses that code.
 		if left, listErr := c.sandboxes(ctx, &runtimeapi.PodSandboxFilter{Id: id}); listErr == nil && len(left) == 0 {
-			return Status{}, ErrNoSandbox
+			return state.SandboxStatus{}, state.ErrNoSandbox
 		}
 		return c.plainStatus(ctx, id, err)
 	}
@@ -60,17 +44,17 @@ func (c *Client) Status(ctx context.Context, id string) (Status, error) {
 }
 
 // plainStatus serves a sandbox so damaged that the runtime cannot find the parts which a verbose status describes.
-func (c *Client) plainStatus(ctx context.Context, id string, verboseErr error) (Status, error) {
+func (c *Client) plainStatus(ctx context.Context, id string, verboseErr error) (state.SandboxStatus, error) {
 	if hasCode(verboseErr, codes.NotFound) {
 		if reply, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: id}); err == nil {
 			return statusFrom(reply)
 		}
 	}
-	return Status{}, fmt.Errorf("sandbox status: %w", verboseErr)
+	return state.SandboxStatus{}, fmt.Errorf("sandbox status: %w", verboseErr)
 }
 
-func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (Status, error) {
-	status := Status{
+func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (state.SandboxStatus, error) {
+	status := state.SandboxStatus{
 		Ready:       reply.GetStatus().GetState() != runtimeapi.PodSandboxState_SANDBOX_NOTREADY,
 		HostNetwork: reply.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() == runtimeapi.NamespaceMode_NODE,
 	}
@@ -80,7 +64,7 @@ func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (Status, error) {
 	}
 	var info verboseInfo
 	if err := json.Unmarshal([]byte(encoded), &info); err != nil {
-		return Status{}, fmt.Errorf("sandbox status: %w", err)
+		return state.SandboxStatus{}, fmt.Errorf("sandbox status: %w", err)
 	}
 	// After the sandbox has stopped, its process id may be another's.
 	if status.Ready {
@@ -94,4 +78,39 @@ func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (Status, error) {
 		}
 	}
 	return status, nil
+}
+
+// Network is a runtime's CNI set-up. Only containerd tells; for the others it is empty.
+type Network struct {
+	ConfigDir string
+	// Config is the JSON of the network that pods are attached to, if one is loaded.
+	Config string
+}
+
+// Network asks the runtime about its CNI set-up.
+func (c *Client) Network(ctx context.Context) (Network, error) {
+	reply, err := c.service.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
+	encoded := reply.GetInfo()["cniconfig"]
+	if hasCode(err, codes.Unimplemented) {
+		return Network{}, nil
+	}
+	if encoded == "" {
+		return Network{}, err
+	}
+	var loaded struct {
+		PluginConfDir string
+		Networks      []struct {
+			IFName string
+			Config struct{ Source string }
+		}
+	}
+	if err := json.Unmarshal([]byte(encoded), &loaded); err != nil {
+		return Network{}, err
+	}
+	for _, network := range loaded.Networks {
+		if network.IFName != "lo" {
+			return Network{ConfigDir: loaded.PluginConfDir, Config: network.Config.Source}, nil
+		}
+	}
+	return Network{ConfigDir: loaded.PluginConfDir}, nil
 }

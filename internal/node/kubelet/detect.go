@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package kubelet finds out how this machine's kubelet is set up, whether or not it is running.
 package kubelet
 
@@ -14,27 +12,13 @@ import (
 	"strings"
 
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 )
 
 const (
 	defaultRoot   = "/var/lib/kubelet"
 	defaultSocket = "/run/containerd/containerd.sock"
 )
-
-// Setup is what the kubelet's command line and files say.
-type Setup struct {
-	Running    bool
-	Root       string
-	Kubeconfig string
-	// The node's name, as a flag and as the client certificate state it. Either may be empty.
-	NameOverride, CertifiedName string
-	// Socket is empty unless the configuration states it. UsualSocket is then the distribution's habit.
-	Socket      string
-	UsualSocket string
-	CgroupRoot  string
-	PodLogs     string
-	StaticPods  string
-}
 
 // Running finds the kubelet's process, or nil if it is down. A root, if given, picks one of several.
 func Running(root string) (*host.Daemon, error) {
@@ -69,15 +53,15 @@ func Running(root string) (*host.Daemon, error) {
 }
 
 // Detect reads the set-up from the process, which may be nil, and from disk. A root, if given, is where to look.
-func Detect(process *host.Daemon, root string) (Setup, error) {
+func Detect(process *host.Daemon, root string) (state.Kubelet, error) {
 	return detector{}.detect(process, root)
 }
 
 // detector reads a machine whose files are below a prefix, which only tests set.
 type detector struct{ prefix string }
 
-func (d detector) detect(process *host.Daemon, root string) (Setup, error) {
-	setup := Setup{Running: process != nil}
+func (d detector) detect(process *host.Daemon, root string) (state.Kubelet, error) {
+	setup := state.Kubelet{Running: process != nil}
 	var flags flags
 	if process != nil && process.Name == "kubelet" {
 		flags = parseFlags(process.Args).resolve(process.WorkingDir)
@@ -86,22 +70,22 @@ func (d detector) detect(process *host.Daemon, root string) (Setup, error) {
 	} else {
 		layout, err := d.chooseLayout(process, root)
 		if err != nil {
-			return Setup{}, err
+			return state.Kubelet{}, err
 		}
 		if flags, err = d.flagsOnDisk(layout, root); err != nil {
-			return Setup{}, err
+			return state.Kubelet{}, err
 		}
 		setup.UsualSocket = layout.socket
 	}
 	if root != "" && !SamePath(d.prefix+root, d.prefix+flags.root) {
-		return Setup{}, fmt.Errorf("the kubelet's root is %s, not %s", flags.root, root)
+		return state.Kubelet{}, fmt.Errorf("the kubelet's root is %s, not %s", flags.root, root)
 	}
 	if _, err := os.Stat(d.prefix + filepath.Join(flags.root, "pods")); err != nil {
-		return Setup{}, fmt.Errorf("no kubelet has run with its root at %s: %w", flags.root, err)
+		return state.Kubelet{}, fmt.Errorf("no kubelet has run with its root at %s: %w", flags.root, err)
 	}
 	file, err := d.readConfig(flags.config, flags.configDir)
 	if err != nil {
-		return Setup{}, err
+		return state.Kubelet{}, err
 	}
 	setup.Root, setup.Kubeconfig = flags.root, flags.kubeconfig
 	setup.NameOverride, setup.CertifiedName = strings.ToLower(strings.TrimSpace(flags.hostname)), d.certifiedName(flags.kubeconfig)
@@ -134,4 +118,46 @@ func (d detector) read(path string) ([]byte, error) {
 		return nil, nil
 	}
 	return content, err
+}
+
+// flags is the part of a kubelet's command line that matters here.
+type flags struct {
+	root, kubeconfig, config, configDir, staticPods string
+	endpoint, hostname, cgroupRoot                  string
+}
+
+// parseFlags picks the known flags out of a command line whose other flags it knows nothing about.
+func parseFlags(args []string) flags {
+	var f flags
+	targets := map[string]*string{
+		"--root-dir": &f.root, "--kubeconfig": &f.kubeconfig, "--config": &f.config, "--config-dir": &f.configDir,
+		"--pod-manifest-path": &f.staticPods, "--container-runtime-endpoint": &f.endpoint,
+		"--hostname-override": &f.hostname, "--cgroup-root": &f.cgroupRoot,
+	}
+	for i, arg := range args {
+		name, value, joined := strings.Cut(arg, "=")
+		target := targets[strings.ReplaceAll(name, "_", "-")]
+		switch {
+		case target != nil && joined:
+			*target = value
+		case target != nil && i+1 < len(args) && !strings.HasPrefix(args[i+1], "--"):
+			*target = args[i+1]
+		}
+	}
+	return f
+}
+
+// resolve makes the paths absolute.
+func (f flags) resolve(dir string) flags {
+	for _, path := range []*string{&f.root, &f.kubeconfig, &f.config, &f.configDir, &f.staticPods} {
+		*path = absolute(dir, *path)
+	}
+	return f
+}
+
+func absolute(dir, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubelet
 
 import (
@@ -11,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 )
 
 const (
@@ -39,7 +38,7 @@ func TestDetect(t *testing.T) {
 		process *host.Daemon
 		root    string
 		files   files
-		want    Setup
+		want    state.Kubelet
 	}{
 		"running: flags beat drop-ins, which beat the file": {
 			process: &host.Daemon{Name: "kubelet", WorkingDir: "/etc", Args: strings.Fields(
@@ -48,7 +47,7 @@ func TestDetect(t *testing.T) {
 				"/data/k/pods/x": "", "/d/10/nested.conf": config + "podLogsDir: /logs", "/d/20.conf.bak": config + "podLogsDir: /no",
 				"/etc/k/c.yaml": config + "cgroupRoot: /file\npodLogsDir: /no\nstaticPodPath: manifests",
 			},
-			want: Setup{
+			want: state.Kubelet{
 				Running: true, Root: "/data/k", Kubeconfig: "/kc", NameOverride: "big", Socket: defaultSocket,
 				CgroupRoot: "/flag", PodLogs: "/logs", StaticPods: "/etc/k/manifests",
 			},
@@ -68,14 +67,14 @@ ExecStart=/usr/bin/kubelet $A $B \
 				"/etc/default/kubelet":               "\ufeff# KUBELET_EXTRA_ARGS=--root-dir=/no\r\nKUBELET_EXTRA_ARGS='--root-dir /data \\\r\n --hostname-override=\"n1\"'\r\n",
 				"/var/lib/kubelet/config.yaml":       config + "containerRuntimeEndpoint: unix:///no", "/data/pods/x": "",
 			},
-			want: Setup{Root: "/data", Kubeconfig: "/etc/kubernetes/kubelet.conf", NameOverride: "n1", Socket: "/var/run/cri-dockerd.sock", PodLogs: "/var/log/pods"},
+			want: state.Kubelet{Root: "/data", Kubeconfig: "/etc/kubernetes/kubelet.conf", NameOverride: "n1", Socket: "/var/run/cri-dockerd.sock", PodLogs: "/var/log/pods"},
 		},
 		"OpenShift's files, with no unit": {
 			files: files{
 				"/etc/kubernetes/kubelet.conf": `{"kind": "KubeletConfiguration", "containerRuntimeEndpoint": "/var/run/crio/crio.sock"}`,
 				"/var/lib/kubelet/kubeconfig":  kubeconfig, "/var/lib/kubelet/pods/x": "",
 			},
-			want: Setup{Root: defaultRoot, Kubeconfig: "/var/lib/kubelet/kubeconfig", Socket: "/var/run/crio/crio.sock", PodLogs: "/var/log/pods"},
+			want: state.Kubelet{Root: defaultRoot, Kubeconfig: "/var/lib/kubelet/kubeconfig", Socket: "/var/run/crio/crio.sock", PodLogs: "/var/log/pods"},
 		},
 		"k3s, running where kubeadm once did": {
 			process: &host.Daemon{Name: "k3s-agent"},
@@ -83,21 +82,21 @@ ExecStart=/usr/bin/kubelet $A $B \
 				"/etc/rancher/k3s/config.yaml": "data-dir: /k3s", "/k3s/agent/kubelet.kubeconfig": kubeconfig,
 				"/etc/kubernetes/kubelet.conf": kubeconfig, "/var/lib/kubelet/pods/x": "",
 			},
-			want: Setup{
+			want: state.Kubelet{
 				Running: true, Root: defaultRoot, Kubeconfig: "/k3s/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
 				PodLogs: "/var/log/pods", StaticPods: "/k3s/agent/pod-manifests",
 			},
 		},
 		"k0s, down": {
 			files: files{"/var/lib/k0s/kubelet.conf": kubeconfig, "/var/lib/k0s/kubelet/pods/x": ""},
-			want:  Setup{Root: "/var/lib/k0s/kubelet", Kubeconfig: "/var/lib/k0s/kubelet.conf", UsualSocket: "/run/k0s/containerd.sock", PodLogs: "/var/log/pods"},
+			want:  state.Kubelet{Root: "/var/lib/k0s/kubelet", Kubeconfig: "/var/lib/k0s/kubelet.conf", UsualSocket: "/run/k0s/containerd.sock", PodLogs: "/var/log/pods"},
 		},
 		"MicroK8s, down": {
 			files: files{
 				"/var/snap/microk8s/current/credentials/kubelet.config": kubeconfig, "/var/snap/microk8s/common/var/lib/kubelet/pods/x": "",
 				"/var/snap/microk8s/current/args/kubelet": "--root-dir=${SNAP_COMMON}/var/lib/kubelet\n--container-runtime-endpoint=${SNAP_COMMON}/run/c.sock\n",
 			},
-			want: Setup{
+			want: state.Kubelet{
 				Root: "/var/snap/microk8s/common/var/lib/kubelet", Kubeconfig: "/var/snap/microk8s/current/credentials/kubelet.config",
 				Socket: "/var/snap/microk8s/common/run/c.sock", UsualSocket: "/var/snap/microk8s/common/run/containerd.sock", PodLogs: "/var/log/pods",
 			},
@@ -105,7 +104,7 @@ ExecStart=/usr/bin/kubelet $A $B \
 		"down, at a root that only the user knows": {
 			root:  "/odd",
 			files: files{"/odd/pods/x": "", "/odd/kubeconfig": kubeconfig, "/odd/config.yaml": config + "containerRuntimeEndpoint: unix:///s"},
-			want:  Setup{Root: "/odd", Kubeconfig: "/odd/kubeconfig", Socket: "/s", PodLogs: "/var/log/pods"},
+			want:  state.Kubelet{Root: "/odd", Kubeconfig: "/odd/kubeconfig", Socket: "/s", PodLogs: "/var/log/pods"},
 		},
 	} {
 		got, err := test.files.detector(t).detect(test.process, test.root)

@@ -1,14 +1,18 @@
-//go:build linux
-
 package kubelet
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/coreos/go-systemd/v22/unit"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
@@ -92,4 +96,115 @@ func (d detector) certifiedName(kubeconfig string) string {
 		return name
 	}
 	return ""
+}
+
+// unitDirs is in rising order of precedence.
+var unitDirs = []string{"/lib/systemd/system", "/usr/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system"}
+
+// serviceArgs works out the command line of kubelet.service. Without that unit it reads the files
+// in which packages and kubeadm keep flags.
+func (d detector) serviceArgs(root string) ([]string, error) {
+	options, err := d.serviceOptions()
+	if err != nil {
+		return nil, err
+	}
+	var command string
+	var files []string
+	variables := map[string]string{}
+	for _, option := range options {
+		switch value := strings.ReplaceAll(option.Value, "\\\n", " "); option.Name {
+		case "ExecStart":
+			command = value
+		case "Environment":
+			assign(variables, words(value))
+		case "EnvironmentFile":
+			files = append(files, strings.TrimPrefix(value, "-"))
+		}
+	}
+	if command == "" {
+		command = "$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS"
+		files = []string{filepath.Join(root, "kubeadm-flags.env"), "/etc/default/kubelet", "/etc/sysconfig/kubelet"}
+	}
+	for _, file := range files {
+		content, err := d.read(file)
+		if err != nil {
+			return nil, err
+		}
+		for _, line := range contentLines(content) {
+			assign(variables, []string{strings.Join(words(line), " ")})
+		}
+	}
+	return words(os.Expand(command, func(name string) string { return variables[name] })), nil
+}
+
+// serviceOptions reads the unit and then its drop-ins, in the order in which systemd applies them.
+func (d detector) serviceOptions() ([]*unit.UnitOption, error) {
+	byName := map[string]string{}
+	for _, dir := range unitDirs {
+		if _, err := os.Stat(d.prefix + dir + "/kubelet.service"); err == nil {
+			byName[""] = dir + "/kubelet.service"
+		}
+		for _, path := range d.dropIns(dir + "/kubelet.service.d") {
+			byName[filepath.Base(path)] = path
+		}
+	}
+	var all []*unit.UnitOption
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		content, err := d.read(byName[name])
+		if err != nil {
+			return nil, err
+		}
+		options, err := unit.DeserializeOptions(bytes.NewReader(content))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", byName[name], err)
+		}
+		all = append(all, options...)
+	}
+	return all, nil
+}
+
+// dropIns lists the .conf files of a directory in order.
+func (d detector) dropIns(dir string) []string {
+	entries, _ := os.ReadDir(d.prefix + dir)
+	var paths []string
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".conf" {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}
+
+func assign(variables map[string]string, assignments []string) {
+	for _, assignment := range assignments {
+		if name, value, ok := strings.Cut(assignment, "="); ok {
+			variables[strings.TrimSpace(name)] = value
+		}
+	}
+}
+
+// contentLines joins continued lines and drops comments.
+func contentLines(content []byte) []string {
+	text := strings.NewReplacer("\\\r\n", " ", "\\\n", " ", "\ufeff", "").Replace(string(content))
+	var lines []string
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+var (
+	word   = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^\s"'])+`)
+	quoted = regexp.MustCompile(`"([^"]*)"|'([^']*)'`)
+)
+
+// words splits at spaces outside quotes, and drops the quotes.
+func words(text string) []string {
+	found := word.FindAllString(text, -1)
+	for i := range found {
+		found[i] = quoted.ReplaceAllString(found[i], "$1$2")
+	}
+	return found
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package sweep
 
 import (
@@ -24,10 +22,6 @@ func listCgroups(_ context.Context, p *pass) ([]candidate, error) {
 	if err != nil {
 		return nil, &report.BlindError{Source: "cgroups", Err: err, Remedy: "start the kubelet so that its flags can be read, and check that it has its cgroups at /sys/fs/cgroup"}
 	}
-	return cgroupCandidates(tree), nil
-}
-
-func cgroupCandidates(tree *cgroupTree) []candidate {
 	var candidates []candidate
 	for _, uid := range slices.Sorted(maps.Keys(tree.pods)) {
 		pod := podCgroup{uid: uid, cgroupState: cgroupState{dirs: tree.podDirs(uid)}}
@@ -43,7 +37,7 @@ func cgroupCandidates(tree *cgroupTree) []candidate {
 	for _, path := range slices.Sorted(maps.Keys(tree.foreign)) {
 		candidates = append(candidates, foreign{path, finding(report.Keep, reasonOtherKubelet, "this tree is outside the kubelet's cgroup root, and was not examined")})
 	}
-	return candidates
+	return candidates, nil
 }
 
 // cgroupState is every copy of one cgroup.
@@ -52,31 +46,22 @@ type cgroupState struct {
 	use  host.CgroupUse
 }
 
-// judgeAbandoned has the kernel's say on a cgroup whose owner is gone.
-func (c cgroupState) judgeAbandoned(w *witnesses, podUID string, garbage report.Finding) report.Finding {
+// judgeAbandoned lets the kernel veto the removal of a cgroup whose owner is gone.
+func (c cgroupState) judgeAbandoned(o *owners, podUID string, garbage report.Finding) report.Finding {
 	if c.use.Found == 0 {
 		return uncounted
 	}
 	// One that is being created has processes before the runtime lists it, so the exemptions come first.
-	f := w.spare(garbage, podUID, c.use.Changed)
+	f := o.exempt(garbage, podUID, c.use.Changed)
 	if f.Verdict == report.Garbage && len(c.use.PIDs) > 0 {
 		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left: %s", garbage.Message, report.Some(c.use.PIDs))
 	}
-	f.Pod = w.podName(podUID)
+	f.Pod = o.podName(podUID)
 	return f
 }
 
 func (c cgroupState) remove(ctx context.Context, v *view) error {
-	if err := v.pass.systemd.Release(ctx, c.dirs); err != nil {
-		return err
-	}
-	// After a refusal the other copies stay: a process has arrived, or is arriving.
-	for _, dir := range c.dirs {
-		if err := host.RemoveCgroup(dir); err != nil {
-			return err
-		}
-	}
-	return nil
+	return v.pass.kernel.removeCgroups(ctx, c.dirs)
 }
 
 // podCgroup is judged, and goes, together with the containers in it.
@@ -88,12 +73,12 @@ type podCgroup struct {
 
 func (c podCgroup) name() string { return "pod" + c.uid }
 
-func (c podCgroup) vouchedFor(w *witnesses) bool {
-	return w.knowsPod(c.uid) || slices.ContainsFunc(c.containerIDs, func(id string) bool { return w.runtimeHas(id) || w.runningPerAPI[id] })
+func (c podCgroup) known(o *owners) bool {
+	return o.knowsPod(c.uid) || slices.ContainsFunc(c.containerIDs, func(id string) bool { return o.runtimeHas(id) || o.runningPerAPI[id] })
 }
 
 func (c podCgroup) observe(_ context.Context, v *view) (evidence, error) {
-	if c.vouchedFor(v.witnesses) {
+	if c.known(v.owners) {
 		return c, nil
 	}
 	var err error
@@ -101,11 +86,11 @@ func (c podCgroup) observe(_ context.Context, v *view) (evidence, error) {
 	return c, err
 }
 
-func (c podCgroup) judge(w *witnesses) report.Finding {
-	if c.vouchedFor(w) {
+func (c podCgroup) judge(o *owners) report.Finding {
+	if c.known(o) {
 		return healthy
 	}
-	return c.judgeAbandoned(w, c.uid, finding(report.Garbage, reasonPodGone, "neither the API server nor the runtime knows this pod"))
+	return c.judgeAbandoned(o, c.uid, finding(report.Garbage, reasonPodGone, "neither the API server nor the runtime knows this pod"))
 }
 
 type containerCgroup struct {
@@ -117,12 +102,12 @@ type containerCgroup struct {
 
 func (c containerCgroup) name() string { return c.id }
 
-func (c containerCgroup) goesWithPod(w *witnesses) bool {
-	return c.podUID != "" && !w.knowsPod(c.podUID)
+func (c containerCgroup) goesWithPod(o *owners) bool {
+	return c.podUID != "" && !o.knowsPod(c.podUID)
 }
 
 func (c containerCgroup) observe(_ context.Context, v *view) (evidence, error) {
-	if v.runtimeHas(c.id) || c.goesWithPod(v.witnesses) {
+	if v.runtimeHas(c.id) || c.goesWithPod(v.owners) {
 		return c, nil
 	}
 	var err error
@@ -135,21 +120,21 @@ func (c containerCgroup) observe(_ context.Context, v *view) (evidence, error) {
 	return c, err
 }
 
-func (c containerCgroup) judge(w *witnesses) report.Finding {
+func (c containerCgroup) judge(o *owners) report.Finding {
 	switch {
-	case w.runtimeHas(c.id):
+	case o.runtimeHas(c.id):
 		return healthy
-	case c.goesWithPod(w):
+	case c.goesWithPod(o):
 		return uncounted
 	}
-	f := c.judgeAbandoned(w, c.podUID, finding(report.Garbage, reasonContainerGone, "the runtime does not know this container"))
+	f := c.judgeAbandoned(o, c.podUID, finding(report.Garbage, reasonContainerGone, "the runtime does not know this container"))
 	if f.Verdict != report.Garbage {
 		return f
 	}
 	switch {
-	case w.runningPerAPI[c.id]:
+	case o.runningPerAPI[c.id]:
 		f.Verdict, f.Reason, f.Message = report.Keep, reasonStillReported, f.Message+", but its pod's status still calls it running"
-	case w.orphan(c.podUID) && (len(c.podProcesses) > 0 || len(unexited(w.podContainers[c.podUID])) > 0):
+	case o.orphan(c.podUID) && (len(c.podProcesses) > 0 || len(unexited(o.podContainers[c.podUID])) > 0):
 		f.Verdict, f.Reason, f.Message = report.Keep, reasonHeldByOrphan, f.Message+", but it is part of an orphan that still runs"
 	}
 	return f

@@ -1,5 +1,3 @@
-//go:build linux
-
 package sweep
 
 import (
@@ -13,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/swab-gc/swab/internal/node/cni"
-	"github.com/swab-gc/swab/internal/node/cri"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -53,8 +51,8 @@ type cacheEvidence struct {
 	gone  bool
 	file  host.Entry
 	entry cni.CacheEntry
-	// flaw says why there is no entry.
-	flaw error
+	// parseErr says why there is no entry.
+	parseErr error
 	// processes are in the network namespace that the entry names.
 	processes []int
 }
@@ -67,36 +65,36 @@ func (c cacheFile) observe(_ context.Context, v *view) (evidence, error) {
 		return e, nil
 	}
 	content, file, err := host.ReadSmall(c.path(), cni.MaxCacheEntrySize)
-	e.file, e.gone, e.flaw = file, errors.Is(err, fs.ErrNotExist), errOversized
+	e.file, e.gone, e.parseErr = file, errors.Is(err, fs.ErrNotExist), errOversized
 	if content != nil {
-		e.entry, e.flaw = cni.ParseCacheEntry(content)
+		e.entry, e.parseErr = cni.ParseCacheEntry(content)
 	}
 	if e.entry.NetworkPin != "" {
-		e.processes, err = v.networkProcesses(cri.Status{NetworkPin: e.entry.NetworkPin})
+		e.processes, err = v.networkProcesses(state.SandboxStatus{NetworkPin: e.entry.NetworkPin})
 	}
 	return e, ignore(err, fs.ErrNotExist)
 }
 
 // judge leaves the id and the pod out of its findings, which lets a flood of them share their text.
-func (e cacheEvidence) judge(w *witnesses) report.Finding {
+func (e cacheEvidence) judge(o *owners) report.Finding {
 	named := runtimeIDsIn(e.base)
 	var f report.Finding
 	switch {
 	case e.gone:
 		return uncounted
-	case slices.ContainsFunc(named, w.runtimeHas) || w.runtimeHas(e.entry.ContainerID):
+	case slices.ContainsFunc(named, o.runtimeHas) || o.runtimeHas(e.entry.ContainerID):
 		return healthy
-	case e.file.Type != 0, e.flaw == nil && !e.entry.ByKubernetes(), e.flaw != nil && len(named) == 0 && !errors.Is(e.flaw, cni.ErrCutShort):
+	case e.file.Type != 0, e.parseErr == nil && !e.entry.ByKubernetes(), e.parseErr != nil && len(named) == 0 && !errors.Is(e.parseErr, cni.ErrCutShort):
 		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is no entry for a sandbox", *e.dir)
 	case len(e.processes) > 0:
 		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", report.Some(e.processes))
-	case e.flaw == nil || errors.Is(e.flaw, cni.ErrAnonymous):
+	case e.parseErr == nil || errors.Is(e.parseErr, cni.ErrAnonymous):
 		f = finding(report.Garbage, reasonSandboxGone, "cached in %s for a sandbox that the runtime does not know", *e.dir)
 	default:
-		f = finding(report.Garbage, reasonDamaged, "cached in %s for no known sandbox, and %s", *e.dir, e.flaw)
+		f = finding(report.Garbage, reasonDamaged, "cached in %s for no known sandbox, and %s", *e.dir, e.parseErr)
 	}
 	f.Bytes = e.file.Bytes
-	return w.spare(f, e.entry.PodUID(), e.file.Changed)
+	return o.exempt(f, e.entry.PodUID(), e.file.Changed)
 }
 
 func (e cacheEvidence) remove(ctx context.Context, v *view) error {

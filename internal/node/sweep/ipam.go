@@ -1,5 +1,3 @@
-//go:build linux
-
 package sweep
 
 import (
@@ -12,8 +10,8 @@ import (
 
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/node/cni"
-	"github.com/swab-gc/swab/internal/node/cri"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -22,7 +20,7 @@ const reasonSandboxStopped report.Reason = "SandboxStopped"
 var ipamKind = kind{name: "ipam", frees: "addresses", risky: true, needsAllSandboxes: true, list: listReservations}
 
 // listReservations reads each file now, not when it is judged: an address can pass to a sandbox
-// that is younger than the witnesses.
+// that is younger than the snapshot.
 func listReservations(_ context.Context, p *pass) ([]candidate, error) {
 	errs := []error{p.cni().IPAMErr}
 	var networks []string
@@ -89,10 +87,10 @@ func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
 		}
 		status, err := v.pass.node.Runtime.Status(ctx, s.ID)
 		if err == nil {
-			r.lostNamespace, err = lostNamespace(status)
+			r.lostNamespace, err = v.lostNamespace(status)
 		}
 		if !r.lostNamespace {
-			return r, ignore(err, cri.ErrNoSandbox)
+			return r, ignore(err, state.ErrNoSandbox)
 		}
 	}
 	now, err := readReservation(r.path())
@@ -106,31 +104,31 @@ func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
 }
 
 // doneWith reports whether a sandbox has stopped and its pod will not use it again.
-func (w *witnesses) doneWith(s cri.Sandbox) bool {
-	pod := w.pods[s.PodUID]
-	ended := pod != nil && object.Finished(pod) || w.orphan(s.PodUID) && len(unexited(w.podContainers[s.PodUID])) == 0
-	return !s.Ready && (ended || w.superseded(s))
+func (o *owners) doneWith(s state.Sandbox) bool {
+	pod := o.pods[s.PodUID]
+	ended := pod != nil && object.Finished(pod) || o.orphan(s.PodUID) && len(unexited(o.podContainers[s.PodUID])) == 0
+	return !s.Ready && (ended || o.superseded(s))
 }
 
 // lostNamespace is false if the runtime does not say where the namespace was.
-func lostNamespace(status cri.Status) (bool, error) {
+func (v *view) lostNamespace(status state.SandboxStatus) (bool, error) {
 	if status.Ready || status.NetworkPin == "" {
 		return !status.Ready && status.NetworkClosed, nil
 	}
-	namespace, err := host.NamespaceAt(status.NetworkPin)
+	namespace, err := v.pass.kernel.namespaceAt(status.NetworkPin)
 	return err == nil && namespace == 0, err
 }
 
-func (r reservation) judge(w *witnesses) report.Finding {
+func (r reservation) judge(o *owners) report.Finding {
 	id := r.file.ContainerID
-	s, known := w.sandboxes[id]
+	s, known := o.sandboxes[id]
 	var f report.Finding
 	switch {
 	case r.gone:
 		return uncounted
 	case r.unreadable != nil:
-		return doubt(reasonUnreadable, "the reservation "+r.path()+" cannot be read", r.unreadable)
-	case known && (!w.doneWith(s) || !r.lostNamespace):
+		return unknown(reasonUnreadable, "the reservation "+r.path()+" cannot be read", r.unreadable)
+	case known && (!o.doneWith(s) || !r.lostNamespace):
 		return healthy
 	case known:
 		f = finding(report.Garbage, reasonSandboxStopped, "reserved for sandbox %s, which has stopped for good and lost its network namespace", shortID(id))
@@ -148,12 +146,12 @@ func (r reservation) judge(w *witnesses) report.Finding {
 	switch {
 	case r.usedIn != "":
 		f = finding(report.Keep, reasonInUse, "%s, but the network namespace %s has the address", f.Message, r.usedIn)
-	case w.addressPerAPI[r.address] != "":
-		f = finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, w.addressPerAPI[r.address])
+	case o.addressPerAPI[r.address] != "":
+		f = finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, o.addressPerAPI[r.address])
 	default:
-		f = w.spare(f, podUID, r.file.Changed)
+		f = o.exempt(f, podUID, r.file.Changed)
 	}
-	f.Pod = w.podName(podUID)
+	f.Pod = o.podName(podUID)
 	return f
 }
 
@@ -162,7 +160,7 @@ func (r reservation) remove(ctx context.Context, v *view) error {
 	waiting, cancel := context.WithTimeout(ctx, v.pass.options.CallLimit)
 	defer cancel()
 	for _, path := range []string{*r.dir + "/lock", *r.dir} {
-		lock, err := host.Lock(waiting, path)
+		lock, err := v.pass.kernel.lock(waiting, path)
 		if err != nil {
 			return err
 		}

@@ -1,15 +1,16 @@
-//go:build linux
-
-// Package sweep finds what has leaked on a node, and removes it.
+// Package sweep finds what has leaked on a node, and removes it. It imports no client.
 //
-// A pass lists the candidates of every kind, then asks the witnesses, then observes and judges each
-// candidate. Garbage is observed and judged once more, against fresh witnesses, just before it is removed.
+// A pass lists the candidates of every kind, then asks the API server and the runtime for their owners, then observes
+// and judges each candidate. Garbage is observed and judged once more, against a new answer, just before it is removed.
 package sweep
 
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"slices"
 
+	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -35,7 +36,7 @@ type kind struct {
 	needsAllSandboxes bool
 	// releasesOthers is set if a removal can turn other things into garbage.
 	releasesOthers bool
-	// list runs before the witnesses are asked, so that whatever is born later is not judged.
+	// list runs before the owners are read, so that whatever is born later is not judged.
 	// It may return both the candidates that it could see and an error.
 	list func(context.Context, *pass) ([]candidate, error)
 }
@@ -43,14 +44,14 @@ type kind struct {
 // candidate is one thing that may have leaked.
 type candidate interface {
 	name() string
-	// observe reads the thing's current state. It reads nothing for one that the witnesses vouch for.
+	// observe reads the thing's current state. It reads nothing for one whose owner is alive.
 	observe(context.Context, *view) (evidence, error)
 }
 
 // evidence is a candidate's state, as plain values.
 type evidence interface {
 	// judge is a pure function. The pass fills in the finding's kind and name.
-	judge(*witnesses) report.Finding
+	judge(*owners) report.Finding
 	// remove is called only right after judge has found garbage. fs.ErrNotExist says that the thing went by itself.
 	remove(context.Context, *view) error
 }
@@ -66,14 +67,50 @@ func Kinds() []string {
 
 // foreign is a candidate whose name alone shows that it is someone else's.
 type foreign struct {
-	called  string
-	verdict report.Finding
+	base    string
+	finding report.Finding
 }
 
-func (f foreign) name() string { return f.called }
+func (f foreign) name() string { return f.base }
 
 func (f foreign) observe(context.Context, *view) (evidence, error) { return f, nil }
 
-func (f foreign) judge(*witnesses) report.Finding { return f.verdict }
+func (f foreign) judge(*owners) report.Finding { return f.finding }
 
 func (foreign) remove(context.Context, *view) error { return errors.ErrUnsupported }
+
+// listEntries makes candidates of the entries of directories. A nil candidate is left out.
+func listEntries(dirs []string, dirsErr error, candidateFor func(dir *string, name string) candidate) ([]candidate, error) {
+	var candidates []candidate
+	errs := []error{dirsErr}
+	for _, dir := range dirs {
+		names, err := host.ReadNames(dir)
+		errs = append(errs, err)
+		candidates = slices.Grow(candidates, len(names))
+		for _, name := range names {
+			if c := candidateFor(&dir, name); c != nil {
+				candidates = append(candidates, c)
+			}
+		}
+	}
+	return candidates, errors.Join(errs...)
+}
+
+// entryName is an entry of a directory. The directory is shared, because there can be very many.
+type entryName struct {
+	dir  *string
+	base string
+}
+
+func (e entryName) name() string { return e.base }
+
+func (e entryName) path() string { return *e.dir + "/" + e.base }
+
+// removeUnchanged removes a file or link, unless another has taken its place since it was observed.
+func (e entryName) removeUnchanged(ctx context.Context, v *view, observed host.Entry) error {
+	err := v.pass.kernel.removeTree(ctx, host.Tree{Dir: *e.dir, Name: e.base, Expected: func(_ []string, now host.Entry) bool { return now == observed }})
+	if errors.Is(err, host.ErrUnexpected) {
+		return fs.ErrNotExist
+	}
+	return err
+}

@@ -1,16 +1,18 @@
-//go:build linux
-
 package sweep
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -20,14 +22,13 @@ var netnsKind = kind{name: "netns", needsAllSandboxes: true, releasesOthers: tru
 
 // listPins leaves out names in no runtime's scheme: containerd's is "cni-<uuid>", and CRI-O's a bare UUID.
 func listPins(_ context.Context, p *pass) ([]candidate, error) {
-	runtime := p.node.Runtime
-	dirs, err := host.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(runtime.Socket), "io.containerd.grpc.v1.cri/netns"))
+	dirs, err := host.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(p.node.RuntimeSocket), "io.containerd.grpc.v1.cri/netns"))
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
 		uuid, containerdScheme := strings.CutPrefix(name, "cni-")
 		if !apiUID.MatchString(uuid) {
 			return nil
 		}
-		ours := containerdScheme && runtime.Name == "containerd" || !containerdScheme && runtime.Name == "cri-o"
+		ours := containerdScheme && p.node.RuntimeName == "containerd" || !containerdScheme && p.node.RuntimeName == "cri-o"
 		return pin{entryName: entryName{dir, name}, ownScheme: ours}
 	})
 }
@@ -40,10 +41,10 @@ type pin struct {
 	gone bool
 	file host.Entry
 	// namespace is none if nothing is mounted there any more.
-	namespace host.Namespace
-	claimed   bool
-	// unclear says why the runtime's claims are not all known.
-	unclear   error
+	namespace  host.Namespace
+	referenced bool
+	// refsErr says why the pins that sandboxes refer to are not all known.
+	refsErr   error
 	processes []int
 }
 
@@ -61,24 +62,24 @@ func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 		return nil, err
 	}
 	// Asking about every sandbox is slow, and a container's process in the namespace settles it too.
-	if p.claimed = slices.ContainsFunc(members[p.namespace], v.inKnownContainer); p.claimed {
+	if p.referenced = slices.ContainsFunc(members[p.namespace], v.inKnownContainer); p.referenced {
 		return p, nil
 	}
-	claims, unclear := v.claimedPins()
-	if p.claimed, p.unclear = claims.names[p.base] || claims.namespaces[p.namespace], unclear; p.claimed {
+	refs, refsErr := v.pinRefs()
+	if p.referenced, p.refsErr = refs.names[p.base] || refs.namespaces[p.namespace], refsErr; p.referenced {
 		return p, nil
 	}
 	open, err := v.openFiles()
 	if err != nil {
 		return nil, err
 	}
-	p.processes = sorted(slices.Concat(members[p.namespace], open.Named(p.base), open.Network(p.namespace)))
+	p.processes = sorted(slices.Concat(members[p.namespace], open.ByName[p.base], open.ByNetwork[p.namespace]))
 	return p, nil
 }
 
 // findNamespace also looks in other mount namespaces, where the unlink would detach whatever is mounted.
 func (p *pin) findNamespace(v *view) (err error) {
-	if p.namespace, err = host.NamespaceAt(p.path()); p.namespace != 0 || err != nil {
+	if p.namespace, err = v.pass.kernel.namespaceAt(p.path()); p.namespace != 0 || err != nil {
 		return err
 	}
 	mounts, err := v.mounts()
@@ -92,29 +93,58 @@ func (p *pin) findNamespace(v *view) (err error) {
 	return err
 }
 
-func (p pin) judge(w *witnesses) report.Finding {
-	const unclaimed = "no sandbox refers to it"
+func (p pin) judge(o *owners) report.Finding {
+	const unreferenced = "no sandbox refers to it"
 	switch {
 	case p.gone:
 		return uncounted
-	case p.claimed:
+	case p.referenced:
 		return healthy
 	case !p.ownScheme || p.file.Type != 0 || p.file.Size > 0:
 		return finding(report.Keep, reasonNotKubernetes, "this node's runtime does not make pins like it")
 	case len(p.processes) > 0:
-		return finding(report.Keep, reasonInUse, "%s, but processes are in it or hold it open: %s", unclaimed, report.Some(p.processes))
-	case p.unclear != nil:
-		return doubt(reasonPinsUnknown, "the runtime cannot say which pins its sandboxes use", p.unclear)
+		return finding(report.Keep, reasonInUse, "%s, but processes are in it or hold it open: %s", unreferenced, report.Some(p.processes))
+	case p.refsErr != nil:
+		return unknown(reasonPinsUnknown, "the runtime cannot say which pins its sandboxes use", p.refsErr)
 	default:
-		return w.spare(finding(report.Garbage, reasonSandboxGone, "%s, and no process uses it", unclaimed), "", p.file.Changed)
+		return o.exempt(finding(report.Garbage, reasonSandboxGone, "%s, and no process uses it", unreferenced), "", p.file.Changed)
 	}
 }
 
-func (p pin) remove(ctx context.Context, _ *view) error {
-	return host.RemovePin(ctx, p.path(), p.namespace)
+func (p pin) remove(ctx context.Context, v *view) error {
+	return v.pass.kernel.removePin(ctx, p.path(), p.namespace)
 }
 
 func (v *view) inKnownContainer(pid int) bool {
 	notHex := func(r rune) bool { return !strings.ContainsRune("0123456789abcdef", r) }
-	return slices.ContainsFunc(strings.FieldsFunc(host.CgroupsOf(pid), notHex), v.runtimeHas)
+	return slices.ContainsFunc(strings.FieldsFunc(v.pass.kernel.cgroupsOf(pid), notHex), v.runtimeHas)
+}
+
+// pinRefs is the pins that sandboxes refer to.
+type pinRefs struct {
+	names      map[string]bool
+	namespaces map[host.Namespace]bool
+}
+
+// readPinRefs gives the references that it could learn, even with an error about the others.
+func (v *view) readPinRefs(ctx context.Context) (pinRefs, error) {
+	refs := pinRefs{names: map[string]bool{}, namespaces: map[host.Namespace]bool{}}
+	var mutex sync.Mutex
+	var refsErr error
+	forEach(maps.Keys(v.sandboxes), func(id string) {
+		status, err := v.pass.node.Runtime.Status(ctx, id)
+		var namespace host.Namespace
+		if err == nil && status.NetworkPin == "" && !status.HostNetwork && !status.NetworkClosed {
+			err = errors.New("its status names no pin")
+		} else if err == nil {
+			namespace, err = v.networkOf(status)
+		}
+		mutex.Lock()
+		defer mutex.Unlock()
+		refs.names[filepath.Base(status.NetworkPin)], refs.namespaces[namespace] = true, namespace != 0
+		if ignore(err, state.ErrNoSandbox) != nil {
+			refsErr = fmt.Errorf("sandbox %s: %w", shortID(id), err)
+		}
+	})
+	return refs, refsErr
 }

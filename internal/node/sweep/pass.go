@@ -1,15 +1,21 @@
-//go:build linux
-
 package sweep
 
 import (
 	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/swab-gc/swab/internal/node"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/swab-gc/swab/internal/node/cni"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -18,8 +24,8 @@ type Options struct {
 	// Kinds names the kinds to look at.
 	Kinds  []string
 	MinAge time.Duration
-	// Gate makes it a sweep. Without one the pass changes nothing.
-	Gate Gate
+	// Policy makes it a sweep. Without one the pass changes nothing.
+	Policy Policy
 	// MaxRemovals caps each risky kind. Zero is no cap.
 	MaxRemovals int
 	// CallLimit bounds a listing or the wait for a lock, and ItemLimit observing or removing one thing.
@@ -29,123 +35,262 @@ type Options struct {
 
 // Dirs says where leaks are looked for. Whatever is empty is detected.
 type Dirs struct {
-	CNI                                             node.CNIDirs
+	CNI                                             cni.Dirs
 	NetworkPins, PodLogs, ContainerLogs, StaticPods []string
 }
 
-type pass struct {
-	node    *node.Node
-	options Options
-	systemd host.Systemd
-	remover host.Remover
-	views   freshViews
-	unseen  []report.Unseen
+// Policy has the last word on removals.
+type Policy interface {
+	// Allows reports whether anything may be removed from the node. It is asked again before each removal.
+	Allows(*corev1.Node) bool
+	// Confirmed reports whether this garbage may go in this pass.
+	Confirmed(report.Finding) bool
+}
 
-	cni func() node.CNI
+// RemoveAll lets all garbage be removed.
+type RemoveAll struct{}
+
+// Allows is always true.
+func (RemoveAll) Allows(*corev1.Node) bool { return true }
+
+// Confirmed is always true.
+func (RemoveAll) Confirmed(report.Finding) bool { return true }
+
+// Node is the node that a pass looks at.
+type Node struct {
+	state.Reader
+	Name, RuntimeName, RuntimeSocket string
+	Kubelet                          state.Kubelet
+	Runtime                          interface {
+		Status(ctx context.Context, id string) (state.SandboxStatus, error)
+		ContainersOf(context.Context, []state.Sandbox) ([]state.Container, error)
+		RemoveSandbox(ctx context.Context, id string) error
+	}
+}
+
+// kernel is the functions of package host that need root or reach beyond a given directory. Tests replace them.
+type kernel struct {
+	cgroupHierarchies  func() ([]string, error)
+	cgroupsOf          func(pid int) string
+	namespaceAt        func(path string) (host.Namespace, error)
+	networkNamespaceOf func(pid int) (host.Namespace, error)
+	networkMembers     func() (map[host.Namespace][]int, error)
+	addresses          func() (map[netip.Addr]string, error)
+	mounts             func() (mountTable, error)
+	openFiles          func() (*host.OpenFiles, error)
+	lock               func(ctx context.Context, path string) (io.Closer, error)
+	removeCgroups      func(ctx context.Context, dirs []string) error
+	removePin          func(ctx context.Context, path string, namespace host.Namespace) error
+	removeTree         func(context.Context, host.Tree) error
+}
+
+type mountTable interface {
+	Using(dir, name string) (*host.Mount, error)
+}
+
+type pass struct {
+	node    Node
+	kernel  kernel
+	options Options
+	cni     func() cni.Setup
+	views   viewCache
+	unseen  []report.Unseen
 }
 
 // Run makes one pass over the node.
-func Run(ctx context.Context, n *node.Node, options Options) report.Report {
-	p := newPass(ctx, n, options)
-	defer p.systemd.Close()
-	ledgers := p.run(ctx)
-	if ctx.Err() != nil {
-		p.miss("pass", context.Cause(ctx))
-	}
-	return buildReport(n.Name, ledgers, p.unseen)
+func Run(ctx context.Context, n Node, options Options) report.Report {
+	var systemd host.Systemd
+	defer systemd.Close()
+	return run(ctx, n, options, kernel{
+		cgroupHierarchies: host.CgroupHierarchies, cgroupsOf: host.CgroupsOf, namespaceAt: host.NamespaceAt,
+		networkNamespaceOf: host.NetworkNamespaceOf, networkMembers: host.NetworkMembers, addresses: host.Addresses,
+		mounts: func() (mountTable, error) { return host.ReadMounts() }, openFiles: host.ReadOpenFiles,
+		lock: host.Lock, removeCgroups: systemd.RemoveCgroups, removePin: host.RemovePin, removeTree: new(host.Remover).Remove,
+	})
 }
 
-func newPass(ctx context.Context, n *node.Node, options Options) *pass {
-	p := &pass{node: n, options: options}
-	p.views.look = p.look
-	p.cni = sync.OnceValue(func() node.CNI { return n.CNI(ctx, options.Dirs.CNI) })
-	return p
+func run(ctx context.Context, n Node, options Options, k kernel) report.Report {
+	p := &pass{node: n, kernel: k, options: options, cni: sync.OnceValue(func() cni.Setup { return n.CNI(ctx, options.Dirs.CNI) })}
+	p.views.read = p.readView
+	all := p.run(ctx)
+	if ctx.Err() != nil {
+		p.addUnseen("pass", context.Cause(ctx))
+	}
+	return buildReport(n.Name, all, p.unseen)
 }
 
 // lockPath is on the node, so that the agent and a person's sweep share it wherever each was started.
 const lockPath = "/run/swab.lock"
 
-func (p *pass) run(ctx context.Context) []*ledger {
-	if p.options.Gate != nil {
+func (p *pass) run(ctx context.Context) []*results {
+	if p.options.Policy != nil {
 		waiting, cancel := context.WithTimeout(ctx, p.options.ItemLimit)
 		defer cancel()
-		lock, err := host.Lock(waiting, lockPath)
+		lock, err := p.kernel.lock(waiting, lockPath)
 		if err != nil {
-			p.miss("lock", &report.BlindError{Source: "lock", Err: err, Remedy: "wait for the other sweep, which may be the agent's, to end"})
+			p.addUnseen("lock", &report.BlindError{Source: "lock", Err: err, Remedy: "wait for the other sweep, which may be the agent's, to end"})
 			return nil
 		}
 		defer lock.Close()
 	}
-	ledgers := p.list(ctx)
-	v, err := p.look(ctx)
+	all := p.list(ctx)
+	v, err := p.readView(ctx)
 	if err != nil {
-		p.miss("witnesses", err)
+		p.addUnseen("node", err)
 		return nil
 	}
 	if v.partialRuntime != nil {
-		p.miss("runtime", &report.BlindError{
+		p.addUnseen("runtime", &report.BlindError{
 			Source: "runtime", Err: v.partialRuntime,
 			Remedy: "only the sandboxes of pods that left a trace were judged; sweep until the list fits, or raise the runtime's gRPC message size",
 		})
-		ledgers = slices.DeleteFunc(ledgers, func(l *ledger) bool { return l.kind.needsAllSandboxes })
+		all = slices.DeleteFunc(all, func(r *results) bool { return r.kind.needsAllSandboxes })
 	}
-	inParallel(ledgers, func(l *ledger) { p.judgeAll(ctx, l, v) })
-	if p.options.Gate != nil && p.options.Gate.Open(v.node) {
-		p.sweep(ctx, ledgers)
+	inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
+	if p.options.Policy != nil && p.options.Policy.Allows(v.node) {
+		p.sweep(ctx, all)
 	}
-	return ledgers
+	return all
 }
 
 // list leaves out a kind that could not be listed at all.
-func (p *pass) list(ctx context.Context) []*ledger {
-	var ledgers []*ledger
+func (p *pass) list(ctx context.Context) []*results {
+	var all []*results
 	for _, k := range kinds {
 		if slices.Contains(p.options.Kinds, k.name) {
-			ledgers = append(ledgers, &ledger{kind: k, quota: newQuota(k, p.options.MaxRemovals)})
+			all = append(all, &results{kind: k, limit: newRemovalCap(k, p.options.MaxRemovals)})
 		}
 	}
-	inParallel(ledgers, func(l *ledger) {
-		l.candidates, l.listErr = host.Bounded(ctx, p.options.CallLimit, func(ctx context.Context) ([]candidate, error) {
-			return l.kind.list(ctx, p)
+	inParallel(all, func(r *results) {
+		r.candidates, r.listErr = host.Bounded(ctx, p.options.CallLimit, func(ctx context.Context) ([]candidate, error) {
+			return r.kind.list(ctx, p)
 		})
-		l.entries = make([]entry, len(l.candidates))
+		r.findings = make([]packedFinding, len(r.candidates))
 	})
-	return slices.DeleteFunc(ledgers, func(l *ledger) bool {
-		if l.listErr != nil {
-			p.miss(l.kind.name, l.listErr)
+	return slices.DeleteFunc(all, func(r *results) bool {
+		if r.listErr != nil {
+			p.addUnseen(r.kind.name, r.listErr)
 		}
-		return l.listErr != nil && len(l.candidates) == 0
+		return r.listErr != nil && len(r.candidates) == 0
 	})
 }
 
 // judgeAll judges every candidate that has not already been found to be garbage, or given up on.
-func (p *pass) judgeAll(ctx context.Context, l *ledger, v *view) {
-	forEach(l.where(func(f report.Finding) bool { return f.Verdict != report.Garbage && f.Verdict != report.Unknown }), func(i int) {
-		f, _ := p.examine(ctx, l.candidates[i], v)
-		l.set(i, f)
+func (p *pass) judgeAll(ctx context.Context, r *results, v *view) {
+	forEach(r.where(func(f report.Finding) bool { return f.Verdict != report.Garbage && f.Verdict != report.Unknown }), func(i int) {
+		f, _ := p.examine(ctx, r.candidates[i], v)
+		r.set(i, f)
 	})
 }
 
 func (p *pass) examine(ctx context.Context, c candidate, v *view) (report.Finding, evidence) {
 	e, err := host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (evidence, error) { return c.observe(ctx, v) })
 	if err != nil {
-		return doubt(reasonUnreadable, "its state could not be read", err), nil
+		return unknown(reasonUnreadable, "its state could not be read", err), nil
 	}
-	return e.judge(v.witnesses), e
+	return e.judge(v.owners), e
 }
 
-// miss records a source that could not be seen, once.
-func (p *pass) miss(source string, err error) {
+// addUnseen records a source that could not be seen, once.
+func (p *pass) addUnseen(source string, err error) {
 	unseen := report.UnseenFrom(source, err)
 	if !slices.ContainsFunc(p.unseen, func(u report.Unseen) bool { return u.Source == unseen.Source }) {
 		p.unseen = append(p.unseen, unseen)
 	}
 }
 
-func inParallel(ledgers []*ledger, work func(*ledger)) {
+func inParallel(all []*results, work func(*results)) {
 	var group sync.WaitGroup
-	for _, l := range ledgers {
-		group.Go(func() { work(l) })
+	for _, r := range all {
+		group.Go(func() { work(r) })
 	}
 	group.Wait()
+}
+
+// sweep removes the garbage, and then whatever only that garbage was holding.
+func (p *pass) sweep(ctx context.Context, all []*results) {
+	for {
+		var released atomic.Bool
+		inParallel(all, func(r *results) {
+			if p.removeAll(ctx, r) && r.kind.releasesOthers {
+				released.Store(true)
+			}
+		})
+		if !released.Load() || !p.judgeAgain(ctx, all) {
+			break
+		}
+	}
+	if p.views.err != nil {
+		p.addUnseen("node", p.views.err)
+	}
+}
+
+func (p *pass) judgeAgain(ctx context.Context, all []*results) bool {
+	p.views.expire()
+	v, err := p.views.get(ctx)
+	if err != nil || v.partialRuntime != nil {
+		return false
+	}
+	inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
+	// So that the look before a removal is a second one.
+	p.views.expire()
+	return true
+}
+
+// removeAll reports whether it removed anything.
+func (p *pass) removeAll(ctx context.Context, r *results) bool {
+	var removed atomic.Bool
+	forEach(r.where(func(f report.Finding) bool { return f.Verdict == report.Garbage && f.Result == "" }), func(i int) {
+		f := r.get(i)
+		switch {
+		case !p.options.Policy.Confirmed(r.finding(i)):
+			f.Result = report.Deferred
+		case r.limit.acquire(ctx):
+			var touched bool
+			f, touched = p.remove(ctx, r.kind, r.candidates[i], f)
+			r.limit.release(touched)
+		case ctx.Err() != nil:
+			f.Result = report.Skipped
+		default:
+			f.Result = report.Capped
+		}
+		r.set(i, f)
+		if f.Result == report.Removed {
+			removed.Store(true)
+		}
+	})
+	return removed.Load()
+}
+
+// remove judges a candidate again, and acts on that second verdict. It also says whether it may have changed anything.
+func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Finding) (_ report.Finding, touched bool) {
+	v, err := p.views.get(ctx)
+	if err == nil && k.needsAllSandboxes {
+		err = v.partialRuntime
+	}
+	if err != nil {
+		return unknown(reasonRecheckFailed, "it looked like garbage, and the check before removal failed", err), false
+	}
+	if !p.options.Policy.Allows(v.node) {
+		first.Result = report.Skipped
+		return first, false
+	}
+	f, e := p.examine(ctx, c, v)
+	if f == uncounted {
+		first.Result = report.Gone
+		return first, false
+	}
+	if f.Verdict != report.Garbage {
+		return f, false
+	}
+	_, err = host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
+	switch {
+	case err == nil:
+		f.Result = report.Removed
+	case errors.Is(err, fs.ErrNotExist):
+		f.Result = report.Gone
+	default:
+		f.Result, f.Error = report.Failed, err.Error()
+	}
+	return f, !errors.Is(err, state.ErrStopRefused)
 }

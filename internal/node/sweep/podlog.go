@@ -1,5 +1,3 @@
-//go:build linux
-
 package sweep
 
 import (
@@ -75,16 +73,16 @@ type logLink struct {
 }
 
 // mayBeRotating holds for a running container, whose log is missing for a moment when it is rotated.
-func (l logLink) mayBeRotating(w *witnesses) bool {
+func (l logLink) mayBeRotating(o *owners) bool {
 	if l.containerID == "" {
-		return l.podUID != "" && len(unexited(w.podContainers[l.podUID])) > 0
+		return l.podUID != "" && len(unexited(o.podContainers[l.podUID])) > 0
 	}
-	container, known := w.containers[l.containerID]
-	return known && !container.Exited || w.runningPerAPI[l.containerID]
+	container, known := o.containers[l.containerID]
+	return known && !container.Exited || o.runningPerAPI[l.containerID]
 }
 
 func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
-	if l.mayBeRotating(v.witnesses) {
+	if l.mayBeRotating(v.owners) {
 		return l, nil
 	}
 	var err error
@@ -104,14 +102,14 @@ func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
 	return l, ignore(err, fs.ErrNotExist)
 }
 
-func (l logLink) judge(w *witnesses) report.Finding {
+func (l logLink) judge(o *owners) report.Finding {
 	switch {
 	case l.gone:
 		return uncounted
-	case !l.dangling || l.mayBeRotating(w):
+	case !l.dangling || l.mayBeRotating(o):
 		return healthy
 	}
-	f := w.spare(finding(report.Garbage, reasonDanglingLink, "the log that it points to is gone"), l.podUID, l.link.Changed)
+	f := o.exempt(finding(report.Garbage, reasonDanglingLink, "the log that it points to is gone"), l.podUID, l.link.Changed)
 	f.Pod = l.pod
 	return f
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package sweep
 
 import (
@@ -8,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/swab-gc/swab/internal/node/cri"
+	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -22,7 +20,7 @@ var sandboxKind = kind{name: "sandbox", risky: true, releasesOthers: true, list:
 // listSandboxes puts the oldest first, so that a capped pass takes those.
 func listSandboxes(ctx context.Context, p *pass) ([]candidate, error) {
 	sandboxes, err := p.node.Sandboxes(ctx)
-	slices.SortFunc(sandboxes, func(a, b cri.Sandbox) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(sandboxes, func(a, b state.Sandbox) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 	candidates := make([]candidate, len(sandboxes))
 	for i, s := range sandboxes {
 		candidates[i] = sandbox{Sandbox: s}
@@ -32,10 +30,10 @@ func listSandboxes(ctx context.Context, p *pass) ([]candidate, error) {
 
 // sandbox is a candidate and, once observed, its own evidence.
 type sandbox struct {
-	cri.Sandbox
+	state.Sandbox
 	gone bool
-	// containers were read just now. The witnesses' may be a moment older.
-	containers []cri.Container
+	// containers were read just now. Those of the snapshot may be a moment older.
+	containers []state.Container
 	// processes are those that removal would kill or cut off, apart from the sandbox's own.
 	processes []int
 }
@@ -47,26 +45,26 @@ func (s sandbox) observe(ctx context.Context, v *view) (evidence, error) {
 	if listed {
 		s.Sandbox = current
 	}
-	if s.gone = !listed && v.partialRuntime == nil; s.judgeLeak(v.witnesses).Verdict != report.Garbage {
+	if s.gone = !listed && v.partialRuntime == nil; s.judgeLeak(v.owners).Verdict != report.Garbage {
 		return s, nil
 	}
 	status, err := v.pass.node.Runtime.Status(ctx, s.ID)
-	if s.gone = errors.Is(err, cri.ErrNoSandbox); s.gone {
+	if s.gone = errors.Is(err, state.ErrNoSandbox); s.gone {
 		return s, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.Ready = status.Ready
-	if s.containers, err = v.pass.node.Runtime.ContainersOf(ctx, []cri.Sandbox{s.Sandbox}); err != nil {
+	if s.containers, err = v.pass.node.Runtime.ContainersOf(ctx, []state.Sandbox{s.Sandbox}); err != nil {
 		return nil, err
 	}
 	s.processes, err = v.sandboxProcesses(s.Sandbox, status)
 	return s, err
 }
 
-func (s sandbox) judge(w *witnesses) report.Finding {
-	f := w.spare(s.judgeLeak(w), s.PodUID, s.Created)
+func (s sandbox) judge(o *owners) report.Finding {
+	f := o.exempt(s.judgeLeak(o), s.PodUID, s.Created)
 	if f.Verdict != "" {
 		f.Pod = s.Pod
 	}
@@ -74,7 +72,7 @@ func (s sandbox) judge(w *witnesses) report.Finding {
 }
 
 // judgeLeak is the verdict before the exemptions.
-func (s sandbox) judgeLeak(w *witnesses) report.Finding {
+func (s sandbox) judgeLeak(o *owners) report.Finding {
 	switch {
 	case s.gone:
 		return uncounted
@@ -83,12 +81,12 @@ func (s sandbox) judgeLeak(w *witnesses) report.Finding {
 		return finding(report.Stuck, reasonNoIdentity, "the runtime has lost all of it but its name, so its pod cannot be looked up")
 	case !s.ByKubelet:
 		return finding(report.Keep, reasonNotKubernetes, "no kubelet made it")
-	case w.pods[s.PodUID] != nil:
-		return s.judgeOfLivePod(w)
+	case o.pods[s.PodUID] != nil:
+		return s.judgeOfLivePod(o)
 	case isStatic(s.Sandbox):
 		return finding(report.Keep, reasonStaticPod, "its pod is static, and the API server has no mirror of it")
 	}
-	if running := unexited(slices.Concat(s.containers, w.podContainers[s.PodUID])); len(running) > 0 {
+	if running := unexited(slices.Concat(s.containers, o.podContainers[s.PodUID])); len(running) > 0 {
 		return finding(report.Stuck, reasonWorkloadRunning, "its pod is gone from the API server, but has containers that have not exited: %s", report.Some(running))
 	}
 	if len(s.processes) > 0 {
@@ -98,11 +96,11 @@ func (s sandbox) judgeLeak(w *witnesses) report.Finding {
 }
 
 // judgeOfLivePod leaves the newest sandbox and any with containers: the kubelet keeps those for logs and restart counts.
-func (s sandbox) judgeOfLivePod(w *witnesses) report.Finding {
-	if s.Ready || !w.superseded(s.Sandbox) || w.occupied[s.ID] || len(s.containers) > 0 {
+func (s sandbox) judgeOfLivePod(o *owners) report.Finding {
+	if s.Ready || !o.superseded(s.Sandbox) || o.hasContainers[s.ID] || len(s.containers) > 0 {
 		return healthy
 	}
-	newer := shortID(w.newestSandbox[s.PodUID].ID)
+	newer := shortID(o.newestSandbox[s.PodUID].ID)
 	if len(s.processes) > 0 {
 		return finding(report.Stuck, reasonProcessesLeft, "replaced by sandbox %s, but processes are left: %s", newer, report.Some(s.processes))
 	}

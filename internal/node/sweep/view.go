@@ -1,24 +1,24 @@
-//go:build linux
-
 package sweep
 
 import (
 	"context"
 	"net/netip"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/state"
 )
 
-// view is the witnesses at one moment, and what the kernel says. The kernel's part is costly and seldom
+// view is the owners at one moment, and what the kernel says. The kernel's part is costly and seldom
 // needed, so each piece is read on first use, which is always after the candidates were listed.
 type view struct {
-	*witnesses
+	*owners
 	pass *pass
 	node *corev1.Node
 	// cost is the time spent on reading all this so far.
@@ -26,35 +26,31 @@ type view struct {
 
 	cgroups        func() (*cgroupTree, error)
 	networkMembers func() (map[host.Namespace][]int, error)
-	mounts         func() (*host.Mounts, error)
+	mounts         func() (mountTable, error)
 	openFiles      func() (*host.OpenFiles, error)
 	addresses      func() (map[netip.Addr]string, error)
-	claimedPins    func() (pinClaims, error)
+	pinRefs        func() (pinRefs, error)
 	manifests      func() ([]byte, error)
 	// workloads remembers workloadProcesses by pod.
 	workloads memo[string, []int]
 }
 
-func (p *pass) look(ctx context.Context) (*view, error) {
+func (p *pass) readView(ctx context.Context) (*view, error) {
 	asked := time.Now()
 	snapshot, err := p.node.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return p.newView(ctx, snapshot, asked), nil
-}
-
-func (p *pass) newView(ctx context.Context, snapshot node.Snapshot, asked time.Time) *view {
-	v := &view{witnesses: newWitnesses(snapshot, asked, p.options.MinAge), pass: p, node: snapshot.Node}
+	v := &view{owners: newOwners(snapshot, asked, p.options.MinAge), pass: p, node: snapshot.Node}
 	v.cost.Store(int64(time.Since(asked)))
 	v.cgroups = lazily(v, p.walkCgroups)
-	v.networkMembers = lazily(v, host.NetworkMembers)
-	v.mounts = lazily(v, host.ReadMounts)
-	v.openFiles = lazily(v, host.ReadOpenFiles)
-	v.addresses = lazily(v, host.Addresses)
-	v.claimedPins = lazily(v, func() (pinClaims, error) { return v.readPinClaims(ctx) })
+	v.networkMembers = lazily(v, p.kernel.networkMembers)
+	v.mounts = lazily(v, p.kernel.mounts)
+	v.openFiles = lazily(v, p.kernel.openFiles)
+	v.addresses = lazily(v, p.kernel.addresses)
+	v.pinRefs = lazily(v, func() (pinRefs, error) { return v.readPinRefs(ctx) })
 	v.manifests = lazily(v, p.readManifests)
-	return v
+	return v, nil
 }
 
 func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
@@ -65,32 +61,32 @@ func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
 }
 
 // expired spaces out the views that serve removals. One for each of many thousand would load the API server
-// more than the leaks load the node, and on a flooded node reading them would take all the time.
+// more than the leaks load the node, and on a flooded node reading them would acquire all the time.
 func (v *view) expired() bool {
 	const rest = time.Second
 	return time.Since(v.asked) > rest+2*time.Duration(v.cost.Load())
 }
 
-// freshViews hands out recent views. After one failure it hands out none: the pass has gone blind.
-type freshViews struct {
-	look func(context.Context) (*view, error)
+// viewCache hands out recent views. After one failure it hands out none: the pass removes nothing more.
+type viewCache struct {
+	read func(context.Context) (*view, error)
 
 	mutex   sync.Mutex
 	current *view
 	err     error
 }
 
-func (f *freshViews) get(ctx context.Context) (*view, error) {
+func (f *viewCache) get(ctx context.Context) (*view, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if f.err == nil && (f.current == nil || f.current.expired()) {
-		f.current, f.err = f.look(ctx)
+		f.current, f.err = f.read(ctx)
 	}
 	return f.current, f.err
 }
 
 // expire makes the next view a new one.
-func (f *freshViews) expire() {
+func (f *viewCache) expire() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.current = nil
@@ -102,4 +98,87 @@ type memo[K comparable, V any] struct{ entries sync.Map }
 func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 	once, _ := m.entries.LoadOrStore(key, sync.OnceValues(compute))
 	return once.(func() (V, error))()
+}
+
+// sandboxProcesses finds the processes that forbid removing a sandbox: whatever is in its network
+// namespace and, for an orphan, in its pod's cgroups. The sandbox's own processes do not count.
+func (v *view) sandboxProcesses(s state.Sandbox, status state.SandboxStatus) ([]int, error) {
+	pids, err := v.networkProcesses(status)
+	if err != nil {
+		return nil, err
+	}
+	if v.pods[s.PodUID] == nil {
+		inCgroups, err := v.workloadProcesses(s.PodUID)
+		if err != nil {
+			return nil, err
+		}
+		pids = slices.Concat(pids, inCgroups)
+	}
+	tree, err := v.cgroups()
+	if err != nil {
+		return nil, err
+	}
+	own, err := host.ReadCgroups(tree.containerDirs(s.ID))
+	if err != nil {
+		return nil, err
+	}
+	pids = without(pids, own.PIDs)
+	if status.PID != 0 {
+		pids = without(pids, []int{status.PID})
+	}
+	return pids, nil
+}
+
+// workloadProcesses finds the processes in a pod's cgroups, apart from those of its sandboxes.
+func (v *view) workloadProcesses(podUID string) ([]int, error) {
+	return v.workloads.get(podUID, func() ([]int, error) {
+		tree, err := v.cgroups()
+		if err != nil {
+			return nil, err
+		}
+		all, err := host.ReadCgroups(tree.podDirs(podUID))
+		if err != nil {
+			return nil, err
+		}
+		var sandboxDirs []string
+		for _, s := range v.podSandboxes[podUID] {
+			sandboxDirs = append(sandboxDirs, tree.containerDirs(s.ID)...)
+		}
+		own, err := host.ReadCgroups(sandboxDirs)
+		return without(all.PIDs, own.PIDs), err
+	})
+}
+
+func (v *view) networkProcesses(status state.SandboxStatus) ([]int, error) {
+	if status.HostNetwork {
+		return nil, nil
+	}
+	namespace, err := v.networkOf(status)
+	if err != nil || namespace == 0 {
+		return nil, err
+	}
+	// CRI-O pins the node's own namespace for a host-network pod.
+	if own, err := v.pass.kernel.networkNamespaceOf(os.Getpid()); err != nil || namespace == own {
+		return nil, err
+	}
+	members, err := v.networkMembers()
+	return members[namespace], err
+}
+
+// networkOf gives a sandbox's network namespace: none if it has lost it, or the runtime does not say.
+func (v *view) networkOf(status state.SandboxStatus) (host.Namespace, error) {
+	if status.NetworkPin != "" {
+		if namespace, err := v.pass.kernel.namespaceAt(status.NetworkPin); err != nil || namespace != 0 {
+			return namespace, err
+		}
+	}
+	if status.PID == 0 {
+		return 0, nil
+	}
+	return v.pass.kernel.networkNamespaceOf(status.PID)
+}
+
+// without gives a sorted copy. It keeps 0, which stands for any number of processes that cannot be seen.
+func without(pids, own []int) []int {
+	return sorted(slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return pid != 0 && slices.Contains(own, pid) }))
 }

@@ -1,0 +1,242 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxDepth bounds the open directories of one walk.
+const maxDepth = 512
+
+// Measure sums the tree's Bytes and finds its latest change. The other fields are those of its top.
+func (t Tree) Measure(ctx context.Context) (total Entry, err error) {
+	dir, err := t.openDir()
+	if err != nil {
+		return Entry{}, err
+	}
+	defer dir.Close()
+	err = t.walk(ctx, int(dir.Fd()), []string{t.Name}, func(_ int, _ string, entry Entry) error {
+		entry.Bytes += total.Bytes
+		if total.Changed.After(entry.Changed) {
+			entry.Changed = total.Changed
+		}
+		total = entry
+		return nil
+	})
+	return total, err
+}
+
+func (t Tree) openDir() (*os.File, error) {
+	if t.Name == "" || t.Name == "." || t.Name == ".." || strings.Contains(t.Name, "/") {
+		return nil, fmt.Errorf("%q is not the name of an entry of %s", t.Name, t.Dir)
+	}
+	return openDir(t.Dir)
+}
+
+// walk visits the last name of the path, which is in dir, after all that is below it. It goes by descriptors,
+// so nothing that is renamed or replaced meanwhile can lead it out of the tree. It stops at the first error.
+func (t Tree) walk(ctx context.Context, dir int, path []string, visit func(dir int, name string, entry Entry) error) error {
+	name := path[len(path)-1]
+	fail := func(err error) error {
+		return &os.PathError{Op: "at", Path: filepath.Join(t.Dir, filepath.Join(path[:min(len(path), 16)]...)), Err: err}
+	}
+	if ctx.Err() != nil {
+		return fail(context.Cause(ctx))
+	}
+	if len(path) > maxDepth {
+		return fail(fmt.Errorf("directories are nested more than %d deep", maxDepth))
+	}
+	fd, entry, err := openEntry(dir, name)
+	if errors.Is(err, fs.ErrNotExist) && len(path) > 1 {
+		return nil
+	}
+	if err != nil {
+		return fail(err)
+	}
+	defer unix.Close(fd)
+	if t.Expected != nil && !t.Expected(path[1:], entry) {
+		return fail(ErrUnexpected)
+	}
+	if entry.Type == fs.ModeDir {
+		children, err := childrenOf(fd)
+		if err != nil {
+			return fail(err)
+		}
+		for _, child := range children {
+			if err := t.walk(ctx, fd, append(path, child), visit); err != nil {
+				return err
+			}
+		}
+	}
+	if err := visit(dir, name, entry); err != nil {
+		return fail(err)
+	}
+	return nil
+}
+
+// childrenOf puts directories first. A file beside a mount point, such as vol_data.json, is needed to unmount
+// it, and so must stay until the mount point has gone.
+func childrenOf(fd int) ([]string, error) {
+	listing, err := unix.Openat(fd, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(listing), fmt.Sprint("/proc/self/fd/", listing))
+	defer file.Close()
+	entries, err := file.ReadDir(-1)
+	var dirs, files []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			dirs = append(dirs, entry.Name())
+		} else {
+			files = append(files, entry.Name())
+		}
+	}
+	slices.Sort(dirs)
+	slices.Sort(files)
+	if errors.Is(err, fs.ErrNotExist) { // removed while it was open
+		err = nil
+	}
+	return append(dirs, files...), err
+}
+
+const entryFlags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
+
+// openEntry opens a name in a directory as it is: a link stays a link, and a mount point is refused.
+func openEntry(dir int, name string) (int, Entry, error) {
+	fd, err := unix.Openat2(dir, name, &unix.OpenHow{Flags: entryFlags, Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		fd, err = openOnSameMount(dir, name)
+	}
+	if errors.Is(err, unix.EXDEV) {
+		err = ErrMounted
+	}
+	if err != nil {
+		return -1, Entry{}, err
+	}
+	entry, err := entryOf(fd)
+	if err != nil {
+		return -1, Entry{}, errors.Join(err, unix.Close(fd))
+	}
+	return fd, entry, nil
+}
+
+// openOnSameMount serves kernels before 5.6, and seccomp filters that are as old.
+func openOnSameMount(dir int, name string) (int, error) {
+	fd, err := unix.Openat(dir, name, entryFlags, 0)
+	if err != nil {
+		return -1, err
+	}
+	outer, outerErr := mountIDFromProc(dir)
+	inner, innerErr := mountIDFromProc(fd)
+	if err = errors.Join(outerErr, innerErr); err == nil && outer != inner {
+		err = unix.EXDEV
+	}
+	if err != nil {
+		return -1, errors.Join(err, unix.Close(fd))
+	}
+	return fd, nil
+}
+
+func entryOf(fd int) (Entry, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return Entry{}, err
+	}
+	entry := Entry{Type: fs.ModeIrregular, Size: stat.Size, Inode: stat.Ino, Changed: time.Unix(stat.Mtim.Unix())}
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		entry.Type = 0
+	case unix.S_IFDIR:
+		entry.Type = fs.ModeDir
+	case unix.S_IFLNK:
+		entry.Type = fs.ModeSymlink
+	}
+	if entry.Type == fs.ModeDir || stat.Nlink == 1 {
+		entry.Bytes = stat.Blocks * 512
+	}
+	return entry, nil
+}
+
+// Remover is the one routine that removes files and directories. It never follows a symbolic link, and never
+// crosses or detaches a mount. In this process's mount namespace the kernel guarantees that at every step.
+// It has no such guard for other namespaces, so their mount tables are read just before.
+type Remover struct {
+	mutex  sync.Mutex
+	mounts *Mounts
+	readAt time.Time
+	cost   time.Duration
+}
+
+// Remove removes a tree, and stops at the first thing in it that is mounted or not expected.
+// It returns fs.ErrNotExist if the tree had already gone.
+func (r *Remover) Remove(ctx context.Context, t Tree) error {
+	since := time.Now()
+	dir, err := t.openDir()
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	fd, top, err := openEntry(int(dir.Fd()), t.Name)
+	if err == nil {
+		err = unix.Close(fd)
+	}
+	if err != nil {
+		return &os.PathError{Op: "at", Path: t.Path(), Err: err}
+	}
+	mounts, err := r.mountsSince(since, top.Type != fs.ModeDir)
+	if err != nil {
+		return err
+	}
+	mount, err := mounts.using(int(dir.Fd()), t.Name)
+	if err != nil {
+		return err
+	}
+	if mount != nil {
+		return fmt.Errorf("at %s: %w", mount, ErrMounted)
+	}
+	return t.walk(ctx, int(dir.Fd()), []string{t.Name}, unlink)
+}
+
+func (r *Remover) mountsSince(since time.Time, forFile bool) (*Mounts, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	// Single files come by the hundred thousand, and share a reading of the tables.
+	if forFile {
+		since = since.Add(-time.Second - 2*r.cost)
+	}
+	if r.readAt.Before(since) {
+		began := time.Now()
+		mounts, err := ReadMounts()
+		if err != nil {
+			return nil, err
+		}
+		r.mounts, r.readAt, r.cost = mounts, began, time.Since(began)
+	}
+	return r.mounts, nil
+}
+
+func unlink(dir int, name string, entry Entry) error {
+	flags := 0
+	if entry.Type == fs.ModeDir {
+		flags = unix.AT_REMOVEDIR
+	}
+	switch err := unix.Unlinkat(dir, name, flags); {
+	case errors.Is(err, unix.EBUSY):
+		return ErrMounted
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	default:
+		return err
+	}
+}

@@ -1,0 +1,48 @@
+//go:build !linux
+
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+)
+
+// Only Linux has nodes. These let the rules and their tests compile elsewhere, and every one of them refuses.
+
+type (
+	Mounts  struct{}
+	Remover struct{}
+	Systemd struct{}
+)
+
+func (*Mounts) Using(string, string) (*Mount, error)           { return nil, errors.ErrUnsupported }
+func (*Remover) Remove(context.Context, Tree) error            { return errors.ErrUnsupported }
+func (*Systemd) RemoveCgroups(context.Context, []string) error { return errors.ErrUnsupported }
+func (*Systemd) Close()                                        {}
+func (Tree) Measure(context.Context) (Entry, error)            { return Entry{}, errors.ErrUnsupported }
+func Addresses() (map[netip.Addr]string, error)                { return nil, errors.ErrUnsupported }
+func CgroupGone(string, error) bool                            { return false }
+func CgroupHierarchies() ([]string, error)                     { return nil, errors.ErrUnsupported }
+func CgroupsOf(int) string                                     { return "" }
+func Daemons(...string) ([]Daemon, error)                      { return nil, errors.ErrUnsupported }
+func Enter(int) error                                          { return errors.ErrUnsupported }
+func Entered() bool                                            { return false }
+func InOrigin(func() error) error                              { return errors.ErrUnsupported }
+func InOurPIDNamespace(int) (bool, error)                      { return false, errors.ErrUnsupported }
+func Lock(context.Context, string) (io.Closer, error)          { return nil, errors.ErrUnsupported }
+func NamespaceAt(string) (Namespace, error)                    { return 0, errors.ErrUnsupported }
+func NetworkMembers() (map[Namespace][]int, error)             { return nil, errors.ErrUnsupported }
+func NetworkNamespaceOf(int) (Namespace, error)                { return 0, errors.ErrUnsupported }
+func OwnPodUID() string                                        { return "" }
+func PortablePath(string) (string, error)                      { return "", errors.ErrUnsupported }
+func ReadCgroups([]string) (CgroupUse, error)                  { return CgroupUse{}, errors.ErrUnsupported }
+func ReadMachine() (Machine, error)                            { return Machine{}, errors.ErrUnsupported }
+func ReadMounts() (*Mounts, error)                             { return nil, errors.ErrUnsupported }
+func ReadNames(string) ([]string, error)                       { return nil, errors.ErrUnsupported }
+func ReadOpenFiles() (*OpenFiles, error)                       { return nil, errors.ErrUnsupported }
+func ReadSmall(string, int64) ([]byte, Entry, error)           { return nil, Entry{}, errors.ErrUnsupported }
+func RemovePin(context.Context, string, Namespace) error       { return errors.ErrUnsupported }
+func ResetHops() error                                         { return errors.ErrUnsupported }
+func Subdirs(string) ([]string, error)                         { return nil, errors.ErrUnsupported }
