@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -113,5 +114,56 @@ func TestDocumentsAreCompleteAndSafeToPrint(t *testing.T) {
 func TestPrintable(t *testing.T) {
 	if got, want := report.Printable("é\x1b[0m\n\xff\u202e\"\ufffd"), `é\x1b[0m\n\xff\u202e"`+"\ufffd"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestDocumentsWithMoreFieldsAndLists(t *testing.T) {
+	type detailed struct {
+		report.Finding
+		Extra int `json:"extra"`
+	}
+	var withFields, withList strings.Builder
+	if err := errors.Join(
+		report.WriteDetailed(&withFields, report.JSON, report.Report{}, []detailed{{Extra: 1}, {Extra: 2}}),
+		report.WriteExtended(&withList, report.YAML, report.Report{}, "objects", []string{"a", "b"}),
+	); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]string{`{
+  "apiVersion": "swab.dev/v1alpha1",
+  "kind": "Report",
+  "findings": [
+    {"kind":"","name":"","verdict":"","reason":"","message":"","extra":1},
+    {"kind":"","name":"","verdict":"","reason":"","message":"","extra":2}
+  ],
+  "totals": [],
+  "unseen": []
+}
+`, `apiVersion: swab.dev/v1alpha1
+kind: Report
+findings: []
+totals: []
+unseen: []
+objects:
+- a
+- b
+`}, []string{withFields.String(), withList.String()}); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestUnseenFromPrefersTheErrorsOwnSource(t *testing.T) {
+	plain := errors.New("refused")
+	wrapped := fmt.Errorf("scan: %w", &report.BlindError{Source: "runtime", Err: plain, Remedy: "start it"})
+	want := []report.Unseen{{Source: "node", Error: "refused"}, {Source: "runtime", Error: "refused", Remedy: "start it"}}
+	if diff := cmp.Diff(want, []report.Unseen{report.UnseenFrom("node", plain), report.UnseenFrom("node", wrapped)}); diff != "" || !errors.Is(wrapped, plain) {
+		t.Errorf("%v: %s", wrapped, diff)
+	}
+}
+
+func TestSomeAndCount(t *testing.T) {
+	got := []string{report.Some([]int{1, 2, 3}), report.Some([]int{1, 2, 3, 4, 5}), report.Count(1, "pod"), report.Count(0, "pod")}
+	if diff := cmp.Diff([]string{"1, 2, 3", "1, 2, 3 and 2 more", "1 pod", "0 pods"}, got); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -12,7 +12,7 @@ import (
 func healthy(c cluster) {
 	c.create("v1 Secret", "key", "", c.create("v1 ConfigMap", "settings", "", c.deployment("web", 0)))
 	c.expect("scan", 0, "\n0 findings in …")
-	c.follow(c.expect("why secret key -n healthy", 0, `
+	c.runStep(c.expect("why secret key -n healthy", 0, `
 secret/key in healthy is kept by its owner configmap/settings
   → configmap/settings is kept by its owner deployment.apps/web
   → deployment.apps/web has no owner
@@ -44,14 +44,14 @@ func restored(c cluster) {
 	c.awaitGone(c.create("v1 Secret", "key", "", old))
 	file := filepath.Join(c.Lab.Dir, "key.yaml")
 	c.Must(os.WriteFile(file, []byte("apiVersion: v1\nkind: Secret\nmetadata: {name: key, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+old.GetUID()+"}]}"), 0o600))
-	c.follow(c.expect("why -n restore -f "+file, 3, `
+	c.runStep(c.expect("why -n restore -f "+file, 3, `
 secret/key in restore would be created with a bad owner reference
   → owner v1 ConfigMap "owner" is gone, and what has its name now has another UID, as after a restore; the collector will delete the dependent [OwnerRecreated]
 
 Next: Point the reference at configmap/owner.
     kubectl patch --local --filename=`+file+` --type=json -p '[{"op":"test","path":"/metadata/ownerReferences/0/uid","value":"UID"},{"op":"replace","path":"/metadata/ownerReferences/0/uid","value":"UID"},{"op":"replace","path":"/metadata/ownerReferences/0/apiVersion","value":"v1"}]' -o yaml | kubectl apply -f - -n restore
   Risk: it goes when that owner does.`)[0])
-	c.catchUp()
+	c.awaitCollector()
 	c.kubectl("get", "secret/key")
 }
 
@@ -63,15 +63,15 @@ func partialAccess(c cluster) {
 	c.kubectl("create", "rolebinding", "reader", "--role=reader", "--user=reader")
 	c.expect("tree cm/owner -n partial --as=reader", 0, "\nconfigmap/owner in partial\n└── configmap/seen")
 	if r := c.Parse(c.swab("scan -n partial --as=reader -o json")); r.Code != 1 || len(r.Findings) > 0 || !strings.Contains(r.Stdout, `"source":"secrets"`) {
-		c.t.Errorf("a blind scan gave %+v", r.Outcome)
+		c.t.Errorf("a scan without access gave %+v", r.Outcome)
 	}
 }
 
 func scanFindings(c cluster) {
 	for _, name := range []string{"a", "b"} {
-		c.delete(c.create("v1 ConfigMap", name, pinned), background)
+		c.delete(c.create("v1 ConfigMap", name, withFinalizer), background)
 	}
-	const hostile = "it's \x1b[2J$(false)"
+	const oddName = "it's \x1b[2J$(false)"
 	c.create("v1 Secret", "leaked", "", c.create("v1 ConfigMap", "parent", ""))
 	c.kubectl("patch", "secret/leaked", "--type=json", "-p", `[{"op":"replace","path":"/metadata/ownerReferences","value":[{"apiVersion":"gone/v1","kind":"Gone","name":"g","uid":"1"}]}]`)
 	c.create("v1 Pod", "done", podSpec(`""`, "schedulerName: none"))
@@ -118,7 +118,7 @@ stuck: owner Gone/g [OwnerUnserved]
 		return nil
 	})
 
-	role := c.create("rbac.authorization.k8s.io/v1 ClusterRole", hostile+`"\`, pinned)
+	role := c.create("rbac.authorization.k8s.io/v1 ClusterRole", oddName+`"\`, withFinalizer)
 	c.delete(role, background)
 	dot, why := c.exec(c.Binary, "tree", "clusterrole", role.GetName(), "-o=dot").Stdout, c.exec(c.Binary, "why", "clusterrole", role.GetName()).Stdout
 	if strings.Contains(dot+why, "\x1b") || !strings.Contains(dot, `it's \\x1b[2J$(false)\"\\ (terminating`) {

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// guard puts a webhook with no backend before one operation in the namespace, and waits until a dry run of it is refused.
-func (c cluster) guard(operation, resource string, attempt ...string) {
+// addDownWebhook puts a webhook with no backend before one operation in the namespace, and waits until a dry run of it is refused.
+func (c cluster) addDownWebhook(operation, resource string, attempt ...string) {
 	c.create("admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration", c.ns, fmt.Sprintf(`webhooks: [{name: check.example.com, sideEffects: None,
 		admissionReviewVersions: [v1], clientConfig: {service: {namespace: %s, name: policy}}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
 		rules: [{operations: [%s], apiGroups: [""], apiVersions: [v1], resources: [%s]}]}]`, c.ns, operation, resource))
@@ -27,7 +27,7 @@ const reinstall = `
 Next: Install or start what served it.
   Risk: none beyond running it again.`
 
-func unhook(configuration string) string {
+func webhookSteps(configuration string) string {
 	return reinstall + `
 
 Last resort: Remove the webhook.
@@ -35,22 +35,22 @@ Last resort: Remove the webhook.
   Risk: nothing that it checks or sets is checked or set until it is put back.`
 }
 
-func deadWebhook(c cluster) {
+func webhookDown(c cluster) {
 	owner := c.create("v1 ConfigMap", "owner", "")
-	c.guard("UPDATE", "configmaps", "label", "cm/owner", "a=b")
+	c.addDownWebhook("UPDATE", "configmaps", "label", "cm/owner", "a=b")
 	c.delete(owner, metav1.DeletePropagationForeground)
-	c.follow(c.expect("why cm/owner -n webhook", 3, `
+	c.runStep(c.expect("why cm/owner -n webhook", 3, `
 configmap/owner in webhook is being deleted in the foreground, and has no dependent left to wait for
-  → the webhook check.example.com must allow each update of configmaps, and its service/policy in webhook does not exist [WebhookDown]`+unhook("webhook"))[0])
+  → the webhook check.example.com must allow each update of configmaps, and its service/policy in webhook does not exist [WebhookDown]`+webhookSteps("webhook"))[0])
 	c.awaitGone(owner)
 }
 
 func outlivedOwner(c cluster) {
 	owner := c.create("v1 ConfigMap", "owner", "")
 	dependent := c.create("v1 Secret", "key", "", owner)
-	c.guard("DELETE", "secrets", "delete", "secret/key")
+	c.addDownWebhook("DELETE", "secrets", "delete", "secret/key")
 	c.delete(owner, background)
-	c.follow(c.expect("why secret/key -n outlived", 3, `
+	c.runStep(c.expect("why secret/key -n outlived", 3, `
 Cause 1 of 2:
 secret/key in outlived has a bad owner reference
   → owner v1 ConfigMap "owner" is gone; the collector will delete the dependent [OwnersGone]
@@ -65,11 +65,11 @@ Or: If it is not needed, delete it.
 
 Cause 2 of 2:
 secret/key in outlived has outlived its owners
-  → the webhook check.example.com must allow each delete of secrets, and its service/policy in outlived does not exist [WebhookDown]`+unhook("outlived"))[2])
+  → the webhook check.example.com must allow each delete of secrets, and its service/policy in outlived does not exist [WebhookDown]`+webhookSteps("outlived"))[2])
 	c.awaitGone(dependent)
 }
 
-func deadAPI(c cluster) {
+func apiDown(c cluster) {
 	c.create("apiregistration.k8s.io/v1 APIService", "v1.dead.example.com",
 		"spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 10, insecureSkipTLSVerify: true, service: {namespace: default, name: adapter}}")
 	c.Await("the scan to name the API", func() error {
@@ -80,17 +80,17 @@ func deadAPI(c cluster) {
 		return nil
 	})
 	c.kubectl("delete", "namespace/api", "--wait=false")
-	c.follow(c.expect("why ns/api", 3, `
+	c.runStep(c.expect("why ns/api", 3, `
 namespace/api is being deleted, and cannot be proven empty while an API is down
   → apiservice/v1.dead.example.com is unavailable (ServiceNotFound): its service/adapter in default does not exist [APIServiceUnavailable]`+reinstall+`
 
 Last resort: If it was uninstalled for good, unregister the API.
     kubectl delete apiservice/v1.dead.example.com
   Risk: its clients lose the API, and whatever it stores is not cleaned up.`)[0])
-	c.kubectl("wait", "namespace/api", "--for=delete", "--timeout=3m")
+	c.awaitNamespaceGone()
 }
 
-func deadConversion(c cluster) {
+func conversionDown(c cluster) {
 	c.define("Gizmo")
 	c.create("example.com/v1 Gizmo", "g", "")
 	c.kubectl("patch", "crd/gizmos.example.com", "--type=json", "-p", `[{"op":"replace","path":"/spec/versions/0/storage","value":false},
@@ -109,5 +109,5 @@ namespace/conversion is being deleted, and cannot be emptied
   → gizmos.example.com cannot be listed, and has a conversion webhook: its service/converter in default does not exist [TypeUnreadable]`+reinstall)
 	// Conversion without a webhook stands in for one that is back.
 	c.kubectl("patch", "crd/gizmos.example.com", "--type=json", "-p", `[{"op":"replace","path":"/spec/conversion","value":{"strategy":"None"}}]`)
-	c.kubectl("wait", "namespace/conversion", "--for=delete", "--timeout=3m")
+	c.awaitNamespaceGone()
 }

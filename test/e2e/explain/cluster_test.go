@@ -23,7 +23,7 @@ import (
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
-const pinned = "metadata: {finalizers: [example.com/cleanup]}"
+const withFinalizer = "metadata: {finalizers: [example.com/cleanup]}"
 
 type object = *unstructured.Unstructured
 
@@ -161,7 +161,7 @@ func (c cluster) expect(line string, code int, want string) (commands []string) 
 	return commands
 }
 
-func (c cluster) follow(command string) { c.succeed("sh", "-ec", command) }
+func (c cluster) runStep(command string) { c.succeed("sh", "-ec", command) }
 
 func lastResort(target, namespace string) string {
 	return `
@@ -177,4 +177,9 @@ func uninstalled(manager string) string {
 
 Next: Install or start the controller that handles example.com/cleanup.
   Risk: it acts on all its objects, not only this one.`
+}
+
+// awaitNamespaceGone allows for the namespace controller's back-off.
+func (c cluster) awaitNamespaceGone() {
+	c.kubectl("wait", "namespace/"+c.ns, "--for=delete", "--timeout="+labtest.LongTimeout.String())
 }

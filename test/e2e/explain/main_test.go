@@ -38,13 +38,13 @@ func TestExplain(t *testing.T) {
 	group.Go(func() {
 		c.run("foreground", foreground)
 		c.run("ring", ring)
-		c.run("webhook", deadWebhook)
+		c.run("webhook", webhookDown)
 		c.run("restore", restored)
 		c.run("partial", partialAccess)
 		c.run("findings", scanFindings)
 	})
 	group.Wait()
-	// A dead API shows in every other answer.
-	c.run("api", deadAPI)
-	c.run("conversion", deadConversion)
+	// An API that is down shows in every other answer.
+	c.run("api", apiDown)
+	c.run("conversion", conversionDown)
 }

@@ -15,8 +15,8 @@ import (
 
 var graphKinds = []string{"rbac.authorization.k8s.io/v1 ClusterRole", "v1 ConfigMap", "v1 Secret"}
 
-// catchUp returns once the built-in collector has collected new garbage of each kind, and so has seen all that came before.
-func (c cluster) catchUp() {
+// awaitCollector returns once the built-in collector has collected new garbage of each kind, and so has seen all that came before.
+func (c cluster) awaitCollector() {
 	for _, kind := range append([]string{"v1 Pod"}, graphKinds...) {
 		body := "metadata: {generateName: canary-, ownerReferences: [{apiVersion: v1, kind: Namespace, name: ghost, uid: ghost}]}"
 		if kind == "v1 Pod" {
@@ -40,30 +40,35 @@ func randomGraphs(c cluster) {
 			}
 			// What a finalizer holds up in the foreground depends on the order of the collector's workers.
 			if g%3 != 1 && random.IntN(6) == 0 {
-				body = pinned
+				body = withFinalizer
 			}
 			all[g] = append(all[g], c.create(kind, fmt.Sprintf("g%d-%d", g, i), body, owners...))
 		}
 	}
-	c.catchUp()
-	first, last, fates := map[string]string{}, map[string]string{}, map[string]int{}
+	c.awaitCollector()
+	first, last, outcomes := map[string]string{}, map[string]string{}, map[string]int{}
 	for g, graph := range all {
 		root, policy := graph[random.IntN(3)], []string{"background", "foreground", "orphan"}[g%3]
-		var preview struct{ Objects []struct{ Name, Fate string } }
+		var preview struct {
+			Objects []struct {
+				Name    string
+				Outcome string `json:"fate"`
+			}
+		}
 		c.document(fmt.Sprintf("tree %s/%s -n %s --cascade=%s", root.GetKind(), root.GetName(), c.ns, policy), &preview)
 		for _, o := range graph {
 			first[o.GetName()] = "alive"
 		}
 		for _, o := range preview.Objects {
-			fates[o.Fate]++
-			if state, changes := map[string]string{"goes": "gone", "blocks": "terminating", "waits": "held"}[o.Fate]; changes {
+			outcomes[o.Outcome]++
+			if state, changes := map[string]string{"goes": "gone", "blocks": "terminating", "waits": "held"}[o.Outcome]; changes {
 				first[o.Name], last[o.Name] = state, "gone"
 			}
 		}
 		c.delete(root, []metav1.DeletionPropagation{background, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}[g%3])
 	}
-	if c.t.Log(fates); fates["goes"] <= graphs || fates["survives"] < graphs/2 || fates["blocks"] == 0 {
-		c.t.Fatalf("these fates test too little: %v", fates)
+	if c.t.Log(outcomes); outcomes["goes"] <= graphs || outcomes["survives"] < graphs/2 || outcomes["blocks"] == 0 {
+		c.t.Fatalf("these outcomes test too little: %v", outcomes)
 	}
 	c.awaitStates(all, first)
 	for _, graph := range all {
@@ -80,7 +85,7 @@ func randomGraphs(c cluster) {
 // awaitStates checks twice, so that a survivor has had its chance to be collected.
 func (c cluster) awaitStates(all [][]object, want map[string]string) {
 	for range 2 {
-		c.catchUp()
+		c.awaitCollector()
 		// The built-in collector stalls for 30 s at a time on a type that another test has removed.
 		labtest.EventuallyWithin(c.t, labtest.LongTimeout, "the collector to do as previewed", func() error {
 			got := map[string]string{}

@@ -11,13 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/test/fixture"
+	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
 const background = metav1.DeletePropagationBackground
 
 func stoppedOperator(c cluster) {
 	c.define("Widget")
-	c.create("example.com/v1 Widget", "a", pinned)
+	c.create("example.com/v1 Widget", "a", withFinalizer)
 	ops := c
 	ops.ns = c.create("v1 Namespace", "ops", "").GetName()
 	ops.deployment("shop-operator", 0)
@@ -27,7 +28,7 @@ widget.example.com/a in shop (finalizers: example.com/cleanup): blocks until its
 Goes: 0. Blocks: 1. Waits for what blocks: 0. Survives: 0.
 widget.example.com shop/a will block until its controller removes example.com/cleanup.`)
 	c.kubectl("delete", "namespace/shop", "--wait=false")
-	c.follow(c.expect("why ns shop", 3, `
+	c.runStep(c.expect("why ns shop", 3, `
 namespace/shop is being deleted, and waits for 1 object
   → widget.example.com/a in shop is being deleted, and waits for the finalizer example.com/cleanup
   → last written by shop-operator; its controller is probably deployment.apps/shop-operator in ops, which is scaled to 0 [ControllerDown]
@@ -38,12 +39,12 @@ Next: Start it again.
 	// The test plays the operator, once its pod runs.
 	fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: "ops"}.Running("app=shop-operator", 1)
 	c.kubectl("patch", "widget/a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
-	c.kubectl("wait", "namespace/shop", "--for=delete", "--timeout=3m")
+	c.awaitNamespaceGone()
 }
 
 func uninstalledOperator(c cluster) {
 	crd := c.define("Gadget")
-	c.create("v1 Secret", "key", "", c.create("example.com/v1 Gadget", "g", pinned))
+	c.create("v1 Secret", "key", "", c.create("example.com/v1 Gadget", "g", withFinalizer))
 	c.expect("tree crd/gadgets.example.com --cascade=background", 0, `
 customresourcedefinition.apiextensions.k8s.io/gadgets.example.com: waits
 └── gadget.example.com/g in crd (finalizers: example.com/cleanup): blocks until its controller removes example.com/cleanup
@@ -55,7 +56,7 @@ gadget.example.com crd/g will block until its controller removes example.com/cle
 	const waits = "is being deleted, and waits for the finalizer example.com/cleanup"
 	rest := uninstalled("crd-operator") + lastResort("gadget.example.com/g", "crd")
 	c.expect("why secret/key -n crd", 3, "\nsecret/key in crd is kept by its owner gadget.example.com/g\n  → gadget.example.com/g "+waits+rest)
-	c.follow(c.expect("why crd/gadgets.example.com", 3, `
+	c.runStep(c.expect("why crd/gadgets.example.com", 3, `
 customresourcedefinition.apiextensions.k8s.io/gadgets.example.com is being deleted, and waits for 1 instance
   → gadget.example.com/g in crd `+waits+rest)[0])
 	c.awaitGone(crd)
@@ -63,8 +64,8 @@ customresourcedefinition.apiextensions.k8s.io/gadgets.example.com is being delet
 
 func foreground(c cluster) {
 	owner := c.create("v1 ConfigMap", "owner", "")
-	c.create("v1 Pod", "blocker", pinned+", "+podSpec(`""`, "schedulerName: none"), owner)
-	c.catchUp()
+	c.create("v1 Pod", "blocker", withFinalizer+", "+podSpec(`""`, "schedulerName: none"), owner)
+	c.awaitCollector()
 	c.delete(owner, metav1.DeletePropagationForeground)
 	blocked := c.expect("why cm/owner -n foreground", 3, `
 configmap/owner in foreground is being deleted in the foreground, and waits for 1 dependent
@@ -76,10 +77,10 @@ configmap/owner in foreground is being deleted in the foreground, and waits for 
 		}
 		return nil
 	})
-	c.create("v1 ConfigMap", "again", pinned, owner)
-	c.catchUp()
-	c.follow(blocked[0])
-	c.follow(c.expect("why cm/owner -n foreground", 3, `
+	c.create("v1 ConfigMap", "again", withFinalizer, owner)
+	c.awaitCollector()
+	c.runStep(blocked[0])
+	c.runStep(c.expect("why cm/owner -n foreground", 3, `
 configmap/owner in foreground is being deleted in the foreground, and waits for 1 dependent
   → configmap/again was created after that deletion began
   → foreground-operator probably makes the dependents again as fast as they are deleted [DependentRecreated]
@@ -94,20 +95,20 @@ Next: Delete it in the background instead.
 func ring(c cluster) {
 	a, b := c.create("v1 ConfigMap", "a", ""), c.create("v1 ConfigMap", "b", "")
 	// One holder for both would lose its reference to the first while the second is still alive.
-	holders := []object{c.create("v1 ConfigMap", "holds-a", pinned, a), c.create("v1 ConfigMap", "holds-b", pinned, b)}
-	c.catchUp()
+	holders := []object{c.create("v1 ConfigMap", "holds-a", withFinalizer, a), c.create("v1 ConfigMap", "holds-b", withFinalizer, b)}
+	c.awaitCollector()
 	c.delete(a, metav1.DeletePropagationForeground)
 	c.delete(b, metav1.DeletePropagationForeground)
 	for dependent, owner := range map[object]object{a: b, b: a} {
 		c.kubectl("patch", "configmap/"+dependent.GetName(), "--type=merge", "-p", fmt.Sprintf(
 			`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": %q, "uid": %q, "blockOwnerDeletion": true}]}}`, owner.GetName(), owner.GetUID()))
 	}
-	c.catchUp()
+	c.awaitCollector()
 	for _, holder := range holders {
 		c.kubectl("patch", "configmap/"+holder.GetName(), "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 		c.awaitGone(holder)
 	}
-	c.follow(c.expect("why cm/a -n ring", 3, `
+	c.runStep(c.expect("why cm/a -n ring", 3, `
 configmap/a in ring is being deleted in the foreground, and waits for 1 dependent
   → configmap/b is being deleted in the foreground, and waits for 1 dependent
   → what it waits for waits for it in turn. The built-in collector can stay in such a ring for ever; swab's collector breaks it [DeletionCycle]
@@ -128,7 +129,7 @@ Goes: 0. Blocks: 1. Waits for what blocks: 0. Survives: 0.
 persistentvolumeclaim claim/data will block while it is used by pod/db.
 persistentvolumeclaim claim/data goes.`)
 	c.delete(claim, background)
-	c.follow(c.expect("why pvc/data -n claim", 3, `
+	c.runStep(c.expect("why pvc/data -n claim", 3, `
 persistentvolumeclaim/data in claim is being deleted, and is protected while a pod uses it
   → pod/db uses the claim, and has not been deleted [ClaimInUse]
 
@@ -162,7 +163,8 @@ func silentKubelet(c cluster) {
 	})
 	agent.Stop()
 
-	c.kubectl("wait", "node/node1", "--for=condition=Ready=Unknown", "--timeout=3m")
+	// The node controller waits 50 s for a heartbeat.
+	c.kubectl("wait", "node/node1", "--for=condition=Ready=Unknown", "--timeout="+labtest.LongTimeout.String())
 	steps := c.expect("why pod/web -n silent", 3, `
 pod/web in silent is being deleted, and waits for the kubelet of node1 to confirm that it has stopped
   → the kubelet of node1 has stopped reporting, and was last heard … [KubeletSilent]
@@ -179,7 +181,7 @@ Last resort: Delete the pod without that confirmation.
     kubectl delete pod/web --force --grace-period=0 --wait=false -n silent
   Risk: it may still be running, and write to its volumes beside its replacement.`)
 	for _, riskier := range steps[1:] {
-		c.follow(strings.TrimSpace(riskier) + " --dry-run=client")
+		c.runStep(strings.TrimSpace(riskier) + " --dry-run=client")
 	}
 	c.Must(c.StartKubelet(c.t.Context())) // A lab node has no systemd.
 	c.awaitGone(pod)
@@ -189,9 +191,9 @@ func boundVolume(c cluster) {
 	const size = "accessModes: [ReadWriteOnce], storageClassName: manual"
 	volume := c.create("v1 PersistentVolume", "disk", "spec: {capacity: {storage: 1Mi}, hostPath: {path: /disk}, "+size+"}")
 	c.create("v1 PersistentVolumeClaim", "data", "spec: {volumeName: disk, resources: {requests: {storage: 1Mi}}, "+size+"}")
-	c.kubectl("wait", "pvc/data", "--for=jsonpath={.status.phase}=Bound", "--timeout=3m")
+	c.kubectl("wait", "pvc/data", "--for=jsonpath={.status.phase}=Bound", "--timeout="+labtest.DefaultTimeout.String())
 	c.delete(volume, background)
-	c.follow(c.expect("why pv/disk", 3, `
+	c.runStep(c.expect("why pv/disk", 3, `
 persistentvolume/disk is being deleted, and is protected while a claim is bound to it
   → persistentvolumeclaim/data in volume is bound to it, and has not been deleted [VolumeBound]
 

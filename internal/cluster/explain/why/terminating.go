@@ -24,7 +24,7 @@ const (
 	JobTracking      = "batch.kubernetes.io/job-tracking"
 )
 
-// A rule follows one thing that a terminating object waits for. It gives nothing if the object does not wait for that.
+// A rule follows one thing that a terminating object waits for. A resource's rule gives nothing once only finalizers are left.
 type rule func(context.Context, *owners.Object) []*Trace
 
 // rules lists what a terminating object can wait for, because of its resource or of a finalizer. A new rule is a line here.
@@ -120,8 +120,8 @@ func (t *Tracer) inBackground(o *owners.Object) Step {
 
 // collectorPending explains why the collector has not yet taken the step that is due.
 func (t *Tracer) collectorPending(ctx context.Context, o *owners.Object, op admission.OperationType, step string) []*Trace {
-	if blockingWebhooks := t.blockingWebhooks(ctx, o, op, true); len(blockingWebhooks) > 0 {
-		return blockingWebhooks
+	if webhooks := t.blockingWebhooks(ctx, o, op, true); len(webhooks) > 0 {
+		return webhooks
 	}
 	return ends(NewCause("controller", "garbage-collector", report.Stuck, CollectorPending,
 		fmt.Sprintf("the collector's next step is to %s. If that does not happen soon, it is probably not running, or is refused", step), t.dryRun(o, op), t.runCollector()))
