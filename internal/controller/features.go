@@ -26,20 +26,14 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 		c.features = append(c.features, podgc.New(client, options, registry))
 	}
 	if c.Drain != nil {
-		options := *c.Drain
-		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
-		drainer, err := draincontroller.New(c.limited(config), options, registry)
+		// A limit of its own, so that a long collection cannot hold up a drain.
+		client, err := kube.New(config, kube.RateLimit(c.QPS, c.Burst))
 		if err != nil {
 			return err
 		}
-		c.features = append(c.features, drainer)
+		options := *c.Drain
+		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
+		c.features = append(c.features, draincontroller.New(client, options, registry))
 	}
 	return nil
-}
-
-// limited gives a feature a limit of its own, so that a long collection cannot hold up a drain.
-func (c *controller) limited(config *rest.Config) *rest.Config {
-	config = rest.CopyConfig(config)
-	config.RateLimiter = kube.RateLimit(c.QPS, c.Burst)
-	return config
 }

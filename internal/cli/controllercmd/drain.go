@@ -10,17 +10,18 @@ import (
 	"github.com/swab-gc/swab/internal/controller"
 	"github.com/swab-gc/swab/internal/drain"
 	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
+	"github.com/swab-gc/swab/internal/drain/plan"
 )
 
 type drainOnFlags struct {
-	marks   []string
-	scope   string
-	options draincontroller.Options
+	triggers []string
+	scope    string
+	options  draincontroller.Options
 }
 
 func (f *drainOnFlags) register(flags *pflag.FlagSet) string {
 	const switchName = "drain-on"
-	flags.StringSliceVar(&f.marks, switchName, nil, "drain nodes that have this mark: cordon or taint:KEY; can be repeated")
+	flags.StringSliceVar(&f.triggers, switchName, nil, "drain nodes that have this mark: cordon or taint:KEY; can be repeated")
 	flags.StringVar(&f.scope, "drain-scope", "annotated", "which pods a drain removes: annotated (those with a deletion priority) or all")
 	flags.IntVar(&f.options.MaxDrains, "max-concurrent-drains", 1, "how many nodes may have pods leaving at once")
 	// These keep the names that they have in swab drain, whose messages suggest them.
@@ -29,7 +30,7 @@ func (f *drainOnFlags) register(flags *pflag.FlagSet) string {
 	return switchName
 }
 
-func (f *drainOnFlags) enabled() bool { return len(f.marks) > 0 }
+func (f *drainOnFlags) enabled() bool { return len(f.triggers) > 0 }
 
 func (f *drainOnFlags) complete(options *controller.Options) error {
 	switch {
@@ -38,15 +39,15 @@ func (f *drainOnFlags) complete(options *controller.Options) error {
 	case f.options.MaxDrains < 1:
 		return errors.New("--max-concurrent-drains must be 1 or more")
 	}
-	for _, text := range f.marks {
-		mark, err := draincontroller.ParseMark(strings.TrimSpace(text))
+	for _, text := range f.triggers {
+		trigger, err := plan.ParseTrigger(strings.TrimSpace(text))
 		if err != nil {
 			return fmt.Errorf("--drain-on: %w", err)
 		}
-		f.options.Marks = append(f.options.Marks, mark)
+		f.options.Drain.Triggers = append(f.options.Drain.Triggers, trigger)
 	}
 	if f.enabled() {
-		f.options.Drain.OnlyAnnotated, f.options.Drain.Self, f.options.Drain.ChunkSize = f.scope == "annotated", drain.OwnPod(), 500
+		f.options.Drain.OnlyAnnotated, f.options.Drain.Self = f.scope == "annotated", drain.OwnPod()
 		options.Drain = &f.options
 	}
 	return nil

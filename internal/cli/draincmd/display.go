@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -40,7 +41,7 @@ func (d *drainDisplay) hooks() drain.Hooks {
 	hooks := drain.Hooks{
 		OnPlan:     d.plan,
 		OnProgress: d.lines,
-		OnWarning:  func(w drain.Warning) { d.say("swab: warning: " + w.Message) },
+		OnWarning:  func(w plan.Warning) { d.say("swab: warning: " + w.Message) },
 	}
 	if d.live != nil {
 		hooks.OnProgress = d.live.update
@@ -63,29 +64,29 @@ func (d *drainDisplay) say(line string) {
 }
 
 // plan says up front what the drain will run into.
-func (d *drainDisplay) plan(plan drain.Result) {
-	for _, node := range plan.Nodes {
-		d.say(planLine(plan, node))
+func (d *drainDisplay) plan(forecast plan.Result) {
+	for _, node := range forecast.Nodes {
+		d.say(planLine(forecast, node))
 	}
-	for _, item := range plan.Items {
-		if blocks(item) {
+	for _, item := range forecast.Items {
+		if item.Stuck() {
 			d.say("blocker: " + item.Name + ": " + explain(item))
-		} else if item.Reason == drain.WillReturn {
+		} else if item.Reason == plan.WillReturn {
 			d.say("will return: " + item.Name + ": " + explain(item))
 		}
 	}
 }
 
 // lines keeps to the order of events: what has left, then the next wave, then what that waits for.
-func (d *drainDisplay) lines(p drain.Progress) {
+func (d *drainDisplay) lines(p plan.Progress) {
 	stamp := fmt.Sprintf("%6.1fs %s: ", time.Since(d.started).Seconds(), p.Node)
-	tell := func(item drain.Item, text string) {
+	tell := func(item plan.Item, text string) {
 		if of := (saidOf{p.Node, item.Name, item.UID}); d.said[of] != text {
 			d.said[of] = text
 			d.say(stamp + item.Kind + " " + item.Name + ": " + text)
 		}
 	}
-	for _, item := range itemsWhere(p.Items, hasLeft) {
+	for _, item := range plan.Where(p.Items, plan.Item.Left) {
 		if item.Message == "" {
 			tell(item, "gone")
 		} else {
@@ -97,15 +98,15 @@ func (d *drainDisplay) lines(p drain.Progress) {
 	}
 	if p.Wave != "" && p.Wave != d.waves[p.Node] {
 		d.waves[p.Node] = p.Wave
-		pods := itemsWhere(p.Items, func(item drain.Item) bool { return item.Wave == p.Wave && remains(item) })
+		pods := plan.Where(p.Items, func(item plan.Item) bool { return item.Wave == p.Wave && item.Pending() })
 		d.say(stamp + "wave " + p.Wave + ", " + report.Count(len(pods), "pod"))
 	}
-	for _, item := range itemsWhere(p.Items, underWay) {
+	for _, item := range plan.Where(p.Items, underWay) {
 		tell(item, explain(item))
 	}
 }
 
 // underWay reports whether there is something to say about what an item waits for.
-func underWay(item drain.Item) bool {
-	return remains(item) && item.Reason != drain.NotItsTurn && item.Message != ""
+func underWay(item plan.Item) bool {
+	return item.Pending() && item.Reason != plan.NotItsTurn && item.Message != ""
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -32,7 +33,7 @@ func Drain() *cobra.Command {
 	var r drainRun
 	command := &cobra.Command{
 		Use: "drain NODE...", Short: "Empty nodes in priority order",
-		Long: `Cordon nodes and evict their pods in waves, by the annotation ` + drain.PriorityKey + `, highest first.
+		Long: `Cordon nodes and evict their pods in waves, by the annotation ` + plan.PriorityKey + `, highest first.
 Unannotated pods have priority 0. DaemonSet pods stay unless they are annotated.
 
 Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan has blockers; 1 it failed; 2 wrong usage.`,
@@ -44,7 +45,7 @@ Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan 
 	r.register(command)
 	r.registerNodes(command)
 	r.registerSelection(command)
-	flags, o := command.Flags(), &r.options
+	flags, o := command.Flags(), &r.drainer
 	flags.StringVar(&r.dryRun, "dry-run", "none", "print the plan and change nothing: client, or server to have admission and permissions checked too")
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 	flags.Int64Var(&r.gracePeriod, "grace-period", -1, "seconds that each pod gets to stop; if negative, its own")
@@ -52,7 +53,7 @@ Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan 
 	flags.IntVar(&o.Concurrency, "concurrency", 1, "how many nodes to drain at a time; all are cordoned first")
 	cmdutil.AddDurationFlag(flags, &r.timeout, "timeout", 0, "give up after this long in all; 0 waits for ever, or 2m in a dry run")
 	cmdutil.AddDurationFlag(flags, &o.ForceAfter, "force-after", 0, "delete pods that budgets still hold this long into a node's turn; 0 never does")
-	cmdutil.AddDurationFlag(flags, &o.VolumeTimeout, "volume-timeout", drain.DefaultVolumeTimeout, "how long to wait for a volume to detach")
+	cmdutil.AddDurationFlag(flags, &o.VolumeTimeout, "volume-timeout", plan.DefaultVolumeTimeout, "how long to wait for a volume to detach")
 	return command
 }
 
@@ -60,16 +61,16 @@ func (r *drainRun) complete(command *cobra.Command) error {
 	switch {
 	case !slices.Contains([]string{"none", "client", "server"}, r.dryRun):
 		return fmt.Errorf("--dry-run is client, server or none, not %q", r.dryRun)
-	case r.options.Concurrency < 1:
+	case r.drainer.Concurrency < 1:
 		return errors.New("--concurrency must be at least 1")
-	case r.options.VolumeTimeout == 0:
+	case r.drainer.VolumeTimeout == 0:
 		return errors.New("--volume-timeout must be above 0; --wait-for-volumes=false turns the wait off")
-	case r.timeout > 0 && r.options.ForceAfter >= r.timeout:
+	case r.timeout > 0 && r.drainer.ForceAfter >= r.timeout:
 		return errors.New("--force-after must be shorter than --timeout, or it would never apply")
 	case r.dryRun != "none":
 		r.timeout = cmp.Or(r.timeout, planTimeout)
 	}
-	r.options.GracePeriodSeconds = &r.gracePeriod
+	r.drainer.GracePeriodSeconds = &r.gracePeriod
 	return r.completeSelection(command)
 }
 
@@ -86,23 +87,23 @@ func (r *drainRun) run(command *cobra.Command, args []string) error {
 		command.SetContext(ctx)
 	}
 	display := newDrainDisplay(command.ErrOrStderr())
-	r.options.Hooks = display.hooks()
-	drainer, nodes, err := r.connect(command, args)
+	r.drainer.Hooks = display.hooks()
+	nodes, err := r.connect(command, args)
 	if err != nil {
 		return err
 	}
 	if r.dryRun != "none" {
-		plan := drainer.Plan(command.Context(), r.dryRun == "server", nodes...)
-		return r.finish(command, plan, planSummary(plan))
+		forecast := r.drainer.Plan(command.Context(), r.dryRun == "server", nodes...)
+		return r.finish(command, forecast, planSummary(forecast))
 	}
-	result := drainer.Run(command.Context(), nodes...)
+	result := r.drainer.Run(command.Context(), nodes...)
 	display.close()
 	if result.Stopped != nil {
 		fmt.Fprintf(command.ErrOrStderr(), "swab: %s\n", report.Printable(result.Stopped.Error()))
 	}
 	if len(result.Tainted) > 0 {
 		fmt.Fprintf(command.ErrOrStderr(), "swab: kubectl uncordon would leave the taint %s. To take pods again, run: %s undrain %s\n",
-			drain.TaintKey, command.Root().DisplayName(), report.Printable(strings.Join(result.Tainted, " ")))
+			object.DrainTaintKey, command.Root().DisplayName(), report.Printable(strings.Join(result.Tainted, " ")))
 	}
 	return r.finish(command, result, drainSummary(result))
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/drain/staticpod"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
@@ -25,7 +26,7 @@ import (
 type drainFlags struct {
 	connection *genericclioptions.ConfigFlags
 	format     report.Format
-	options    drain.Options
+	drainer    drain.Drainer
 
 	nodeSelector, podSelector, staticPodPath string
 	ignoreDaemonSets, waitForVolumes         bool
@@ -35,7 +36,7 @@ func (f *drainFlags) register(command *cobra.Command) {
 	f.connection = cmdutil.AddConnectionFlags(command, false)
 	cmdutil.AddOutputFlag(command, &f.format)
 	command.ValidArgsFunction = cmdutil.CompleteNames(f.connection, "nodes")
-	command.Flags().Int64Var(&f.options.ChunkSize, "chunk-size", 500, "read long lists in pages of this size; 0 reads them whole")
+	command.Flags().Int64Var(&f.drainer.ChunkSize, "chunk-size", 500, "read long lists in pages of this size; 0 reads them whole")
 }
 
 // registerNodes lets a command take several nodes, by name or by label.
@@ -54,7 +55,7 @@ func (f *drainFlags) registerNodes(command *cobra.Command) {
 
 // registerSelection gives drain and drained the same idea of what has to go.
 func (f *drainFlags) registerSelection(command *cobra.Command) {
-	flags, o := command.Flags(), &f.options
+	flags, o := command.Flags(), &f.drainer
 	flags.StringVar(&f.podSelector, "pod-selector", "", "take only the pods that this label selector matches")
 	flags.BoolVar(&o.OnlyAnnotated, "only-annotated", false, "leave pods without a deletion priority to someone else")
 	flags.BoolVar(&o.IgnoreAnnotations, "ignore-annotations", false, "treat every pod as unannotated")
@@ -67,7 +68,7 @@ func (f *drainFlags) registerSelection(command *cobra.Command) {
 }
 
 func (f *drainFlags) completeSelection(command *cobra.Command) (err error) {
-	o := &f.options
+	o := &f.drainer
 	if o.OnlyAnnotated && o.IgnoreAnnotations {
 		return errors.New("--only-annotated with --ignore-annotations would select no pod")
 	}
@@ -75,7 +76,7 @@ func (f *drainFlags) completeSelection(command *cobra.Command) (err error) {
 		return fmt.Errorf("--pod-selector: %w", err)
 	}
 	o.RefuseDaemonSets, o.SkipVolumes, o.Self = !f.ignoreDaemonSets, !f.waitForVolumes, drain.OwnPod()
-	o.OnWarning = func(w drain.Warning) { cmdutil.Warn(command, w.Message) }
+	o.OnWarning = func(w plan.Warning) { cmdutil.Warn(command, w.Message) }
 	// Away from a node there are no manifests, and nothing is wrong with that.
 	if _, err := os.Stat(f.staticPodPath); f.staticPodPath == "" || errors.Is(err, fs.ErrNotExist) && !command.Flags().Changed("static-pod-path") {
 		return nil
@@ -104,33 +105,33 @@ func nodeNames(args []string) (names []string, err error) {
 	return names, nil
 }
 
-// connect ends the command on any error.
-func (f *drainFlags) connect(command *cobra.Command, args []string) (*drain.Drainer, []string, error) {
+// connect gives the drainer its client, and gives the names of the nodes. It ends the command on any error.
+func (f *drainFlags) connect(command *cobra.Command, args []string) ([]string, error) {
 	nodes, err := nodeNames(args)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if f.options.ChunkSize < 0 {
-		return nil, nil, errors.New("--chunk-size cannot be negative")
+	if f.drainer.ChunkSize < 0 {
+		return nil, errors.New("--chunk-size cannot be negative")
 	}
-	blind := func(source string, err error) (*drain.Drainer, []string, error) {
-		return nil, nil, f.finish(command, drain.Result{Nodes: nodes, Unseen: []report.Unseen{report.UnseenFrom(source, err)}}, "")
+	unseen := func(source string, err error) ([]string, error) {
+		return nil, f.finish(command, plan.Result{Nodes: nodes, Unseen: []report.Unseen{report.UnseenFrom(source, err)}}, "")
 	}
 	config, err := f.connection.ToRESTConfig()
 	if err != nil {
-		return blind("kubeconfig", err)
+		return unseen("kubeconfig", err)
 	}
-	// A drain bounds its own requests, and the server's 429s are honoured.
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	// No rate limit: a drain bounds its own requests, and the server's 429s are honoured.
 	client, err := kube.New(config, nil)
 	if err != nil {
-		return blind("kubeconfig", err)
+		return unseen("kubeconfig", err)
 	}
-	drainer := drain.New(client, f.options)
+	f.drainer.Client = client
 	if f.nodeSelector != "" && len(nodes) == 0 {
-		if nodes, err = drainer.Select(command.Context(), f.nodeSelector); err != nil {
-			return blind("nodes", err)
+		if nodes, err = f.drainer.Select(command.Context(), f.nodeSelector); err != nil {
+			return unseen("nodes", err)
 		}
 	}
-	return drainer, nodes, nil
+	return nodes, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 	"golang.org/x/term"
 
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -29,7 +29,7 @@ type liveDrain struct {
 	done, waits, stuck lipgloss.Style
 
 	mu     sync.Mutex
-	nodes  []drain.Progress
+	nodes  []plan.Progress
 	height int
 	// next is set while a frame is due.
 	next *time.Timer
@@ -44,10 +44,10 @@ func newLiveDrain(terminal *os.File) *liveDrain {
 	}
 }
 
-func (l *liveDrain) update(p drain.Progress) {
+func (l *liveDrain) update(p plan.Progress) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.nodes, func(other drain.Progress) bool { return other.Node == p.Node })
+	i := slices.IndexFunc(l.nodes, func(other plan.Progress) bool { return other.Node == p.Node })
 	if i < 0 {
 		i, l.nodes = len(l.nodes), append(l.nodes, p)
 	}
@@ -105,16 +105,16 @@ func (l *liveDrain) draw(lasting ...string) {
 	_, _ = io.WriteString(l.terminal, out.String())
 }
 
-func (l *liveDrain) rows(p drain.Progress) []string {
+func (l *liveDrain) rows(p plan.Progress) []string {
 	rows := []string{l.plain.Bold(true).Render(report.Printable(p.Node))}
 	// The empty name gathers the volumes.
 	for _, wave := range append(waveNames(p.Items), "") {
-		items := itemsWhere(p.Items, func(item drain.Item) bool { return item.Wave == wave })
+		items := plan.Where(p.Items, func(item plan.Item) bool { return item.Wave == wave })
 		if wave != "" {
-			rows = append(rows, l.bar(wave, len(itemsWhere(items, hasLeft)), len(items), wave == p.Wave))
+			rows = append(rows, l.bar(wave, len(plan.Where(items, plan.Item.Left)), len(items), wave == p.Wave))
 		}
 		if !p.Ended {
-			rows = append(rows, l.waiting(itemsWhere(items, underWay))...)
+			rows = append(rows, l.waiting(plan.Where(items, underWay))...)
 		}
 	}
 	return rows
@@ -132,14 +132,14 @@ func (l *liveDrain) bar(wave string, gone, all int, current bool) string {
 }
 
 // waiting puts what needs a person first, so that the cap never hides it.
-func (l *liveDrain) waiting(items []drain.Item) (rows []string) {
-	items = append(itemsWhere(items, blocks), itemsWhere(items, func(item drain.Item) bool { return !blocks(item) })...)
+func (l *liveDrain) waiting(items []plan.Item) (rows []string) {
+	items = append(plan.Where(items, plan.Item.Stuck), plan.Where(items, func(item plan.Item) bool { return !item.Stuck() })...)
 	for i, item := range items {
 		if i == podsPerWave {
 			return append(rows, fmt.Sprintf("    and %d more", len(items)-i))
 		}
 		style := l.plain
-		if blocks(item) {
+		if item.Stuck() {
 			style = l.stuck
 		}
 		rows = append(rows, "    "+style.Render(report.Printable(item.Name+": "+explain(item))))

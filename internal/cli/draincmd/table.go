@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/report"
 )
 
 // finish prints a result, as a document or as the given text, and ends the command.
-func (f *drainFlags) finish(command *cobra.Command, result drain.Result, text string) (err error) {
+func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text string) (err error) {
 	if f.format == report.Table {
 		_, err = io.WriteString(command.OutOrStdout(), text)
 	} else {
@@ -29,21 +29,7 @@ func (f *drainFlags) finish(command *cobra.Command, result drain.Result, text st
 	return cmdutil.ExitCode(result.ExitCode())
 }
 
-func itemsWhere(items []drain.Item, wanted func(drain.Item) bool) []drain.Item {
-	return slices.DeleteFunc(slices.Clone(items), func(item drain.Item) bool { return !wanted(item) })
-}
-
-func blocks(item drain.Item) bool { return item.Verdict == report.Stuck }
-
-func stays(item drain.Item) bool { return item.Verdict == report.Keep }
-
-func hasLeft(item drain.Item) bool {
-	return item.Result == report.Removed || item.Result == report.Gone
-}
-
-func remains(item drain.Item) bool { return !stays(item) && !hasLeft(item) }
-
-func explain(item drain.Item) string {
+func explain(item plan.Item) string {
 	if item.Error != "" {
 		return item.Message + ": " + item.Error
 	}
@@ -51,7 +37,7 @@ func explain(item drain.Item) string {
 }
 
 // itemTable lists items in their order, with a blank line after it.
-func itemTable(items []drain.Item) string {
+func itemTable(items []plan.Item) string {
 	if len(items) == 0 {
 		return ""
 	}
@@ -60,7 +46,7 @@ func itemTable(items []drain.Item) string {
 	fmt.Fprintln(table, "NODE\tWAVE\tNAME\tACTION\tREASON\tMESSAGE")
 	for _, item := range items {
 		name := item.Name
-		if item.Kind != drain.KindPod {
+		if item.Kind != plan.KindPod {
 			name = item.Kind + "/" + name
 		}
 		row := []string{item.Node, item.Wave, name, string(item.Action), string(item.Reason), explain(item)}
@@ -74,7 +60,7 @@ func itemTable(items []drain.Item) string {
 }
 
 // waveNames gives the waves of one node's items, in order.
-func waveNames(items []drain.Item) (waves []string) {
+func waveNames(items []plan.Item) (waves []string) {
 	for _, item := range items {
 		if item.Wave != "" && !slices.Contains(waves, item.Wave) {
 			waves = append(waves, item.Wave)
@@ -83,65 +69,59 @@ func waveNames(items []drain.Item) (waves []string) {
 	return waves
 }
 
-func planSummary(plan drain.Result) string {
-	if len(plan.Items) == 0 && len(plan.Unseen) > 0 {
+func planSummary(forecast plan.Result) string {
+	if len(forecast.Items) == 0 && len(forecast.Unseen) > 0 {
 		return ""
 	}
-	text := itemTable(plan.Items)
-	for _, node := range plan.Nodes {
-		text += planLine(plan, node) + "\n"
+	text := itemTable(forecast.Items)
+	for _, node := range forecast.Nodes {
+		text += planLine(forecast, node) + "\n"
 	}
-	for _, item := range itemsWhere(plan.Items, blocks) {
+	for _, item := range plan.Where(forecast.Items, plan.Item.Stuck) {
 		text += report.Printable("blocker: "+item.Name+": "+explain(item)) + "\n"
 	}
 	return text + "This was a dry run: nothing has changed.\n"
 }
 
-func planLine(plan drain.Result, node string) string {
-	items := itemsWhere(plan.Items, func(item drain.Item) bool { return item.Node == node })
-	return fmt.Sprintf("%s: %s to go in %s, %d to stay, %s", report.Printable(node), report.Count(len(itemsWhere(items, remains)), "pod"),
-		report.Count(len(waveNames(items)), "wave"), len(itemsWhere(items, stays)), report.Count(len(itemsWhere(items, blocks)), "blocker"))
+func planLine(forecast plan.Result, node string) string {
+	items := forecast.Of(node).Items
+	return fmt.Sprintf("%s: %s to go in %s, %d to stay, %s", report.Printable(node), report.Count(len(plan.Where(items, plan.Item.Pending)), "pod"),
+		report.Count(len(waveNames(items)), "wave"), len(plan.Where(items, plan.Item.Stays)), report.Count(len(plan.Where(items, plan.Item.Stuck)), "blocker"))
 }
 
 // drainSummary lists what is left, and what stays although it was meant to go.
-func drainSummary(result drain.Result) string {
+func drainSummary(result plan.Result) string {
 	if len(result.Items) == 0 && len(result.Unseen) > 0 {
 		return ""
 	}
-	text := itemTable(itemsWhere(result.Items, func(item drain.Item) bool {
-		return remains(item) || item.Reason == drain.Returned || item.Reason == drain.WaitSkipped || item.Reason == drain.BudgetBypassed
+	text := itemTable(plan.Where(result.Items, func(item plan.Item) bool {
+		return item.Pending() || item.Reason == plan.Returned || item.Reason == plan.WaitSkipped || item.Reason == plan.BudgetBypassed
 	}))
 	for _, node := range result.Nodes {
-		items := itemsWhere(result.Items, func(item drain.Item) bool { return item.Node == node })
-		state := "is drained"
-		if len(itemsWhere(items, remains)) > 0 {
-			state = "is not drained"
-		} else if !result.Finished(node) {
-			state = "is not known to be drained"
-		}
-		text += report.Printable(node) + " " + state + tallyOf(items) + "\n"
+		of := result.Of(node)
+		text += report.Printable(node) + " " + string(of.Outcome()) + countPods(of.Items) + "\n"
 	}
 	return text
 }
 
-func tallyOf(items []drain.Item) string {
-	pods := itemsWhere(items, func(item drain.Item) bool { return item.Kind == drain.KindPod })
+func countPods(items []plan.Item) string {
+	pods := plan.Where(items, func(item plan.Item) bool { return item.Kind == plan.KindPod })
 	var parts []string
-	add := func(what string, which func(drain.Item) bool) {
-		if n := len(itemsWhere(pods, which)); n > 0 {
+	add := func(what string, which func(plan.Item) bool) {
+		if n := len(plan.Where(pods, which)); n > 0 {
 			parts = append(parts, report.Count(n, "pod")+" "+what)
 		}
 	}
-	add("gone", hasLeft)
-	add("still to go", remains)
-	add("staying", stays)
+	add("gone", plan.Item.Left)
+	add("still to go", plan.Item.Pending)
+	add("staying", plan.Item.Stays)
 	if len(parts) == 0 {
 		return ""
 	}
 	return ": " + strings.Join(parts, ", ")
 }
 
-func undrainSummary(result drain.Result) (text string) {
+func undrainSummary(result plan.Result) (text string) {
 	for _, item := range result.Items {
 		text += report.Printable(item.Node+": "+item.Message) + "\n"
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 )
 
 // Undrain makes the command swab undrain.
@@ -20,15 +20,15 @@ Exit codes: 0 done; 1 it failed; 2 wrong usage.`,
 		Example: `  swab undrain node1
   swab undrain -l pool=old`,
 		RunE: func(command *cobra.Command, args []string) error {
-			drainer, nodes, err := f.connect(command, args)
+			nodes, err := f.connect(command, args)
 			if err != nil {
 				return err
 			}
-			var result drain.Result
+			var result plan.Result
 			if allTaints {
-				result = drainer.RemoveAllTaints(command.Context())
+				result = f.drainer.RemoveAllTaints(command.Context())
 			} else {
-				result = drainer.Undrain(command.Context(), nodes...)
+				result = f.drainer.Undrain(command.Context(), nodes...)
 			}
 			return f.finish(command, result, undrainSummary(result))
 		},

@@ -17,7 +17,7 @@ const (
 	failing    state = "failing"
 	held       state = "held"
 	kept       state = "kept"
-	rehearsed  state = "dry-run"
+	dryRun     state = "dry-run"
 )
 
 type metrics struct {
@@ -44,15 +44,16 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	return m
 }
 
-// enter moves the worker's node to another state, or with "" to none.
-func (w *worker) enter(next state) {
-	if next == w.state {
-		return
+// enter moves the node to another state, or with "" to none. It reports whether that is a change.
+func (n *node) enter(next state) bool {
+	if next == n.state {
+		return false
 	}
-	if w.state != "" {
-		w.metrics.nodes.WithLabelValues(string(w.state)).Dec()
+	if n.state != "" {
+		n.metrics.nodes.WithLabelValues(string(n.state)).Dec()
 	}
-	if w.state = next; next != "" {
-		w.metrics.nodes.WithLabelValues(string(next)).Inc()
+	if n.state = next; next != "" {
+		n.metrics.nodes.WithLabelValues(string(next)).Inc()
 	}
+	return true
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 )
 
 const scaleDown = "ToBeDeletedByClusterAutoscaler"
@@ -180,9 +181,9 @@ func personsDrainIsLeftAlone(c cluster) {
 
 	ctx, cancel := context.WithCancel(c.t.Context())
 	defer cancel()
-	ended := make(chan drain.Result, 1)
+	ended := make(chan plan.Result, 1)
 	go func() {
-		ended <- drain.New(c.Client, drain.Options{Force: true, PodSelector: labels.Set{"app": "selected"}.AsSelector()}).Run(ctx, node1)
+		ended <- drain.Drainer{Client: c.Client, Options: plan.Options{Force: true, PodSelector: labels.Set{"app": "selected"}.AsSelector()}}.Run(ctx, node1)
 	}()
 	c.awaitTerminating("selected")
 	p.awaitNodes("held", 1)

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/test/fixture"
 )
 
@@ -52,16 +52,16 @@ func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
 	logs := w.Running("app=logs", 1)[0].Name
 	w.drain().says("/web: is stopping").Kill()
 	w.wantNode(w.node, true, true)
-	if node := w.nodeNamed(w.node); drain.HeldFor(node, node.CreationTimestamp.Time) == 0 || drain.HeldFor(node, time.Now().Add(2*time.Minute)) > 0 {
-		t.Errorf("the hold of a killed drain should stay, and then lapse: %v", node.Annotations)
+	if node := w.nodeNamed(w.node); !plan.ClaimedUntil(node).After(node.CreationTimestamp.Time) || plan.ClaimedUntil(node).After(time.Now().Add(2*time.Minute)) {
+		t.Errorf("the claim of a killed drain should stay, and then lapse: %v", node.Annotations)
 	}
 
 	p := w.drain().says("/web: is stopping")
 	w.wantUntouched(logs)
 	w.remove("web")
 	p.exits(0).reports(logs, removed).says("swab undrain " + w.node)
-	if drain.HeldFor(w.nodeNamed(w.node), time.Now()) > 0 {
-		t.Error("the node is still held")
+	if plan.ClaimedUntil(w.nodeNamed(w.node)).After(time.Now()) {
+		t.Error("the node is still claimed")
 	}
 	w.swab("undrain", "node/"+w.node).exits(0)
 	w.wantNode(w.node, false, false)

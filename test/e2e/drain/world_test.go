@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
@@ -173,7 +173,7 @@ func (w *world) nodeNamed(name string) *corev1.Node {
 
 func (w *world) wantNode(name string, cordoned, tainted bool) {
 	w.Helper()
-	if node := w.nodeNamed(name); node.Spec.Unschedulable != cordoned || drain.Tainted(node) != tainted {
+	if node := w.nodeNamed(name); node.Spec.Unschedulable != cordoned || object.HasDrainTaint(node) != tainted {
 		w.Fatalf("node %s should have cordon %t and taint %t: %+v", name, cordoned, tainted, node.Spec)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
-	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -144,7 +144,7 @@ func (s *scanner) podVisitor(ctx context.Context) func(*corev1.Pod) {
 		budget.Annotations = nil
 		budgets = append(budgets, budget)
 	})
-	blockers := drain.Blockers(budgets)
+	blockers := plan.Blockers(budgets)
 	return func(pod *corev1.Pod) {
 		name := "pod/" + pod.Name + " in " + pod.Namespace
 		// A terminating pod is traced, once it is overdue.

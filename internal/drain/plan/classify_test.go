@@ -1,7 +1,6 @@
-package drain
+package plan
 
 import (
-	"encoding/base64"
 	"errors"
 	"flag"
 	"fmt"
@@ -38,12 +37,12 @@ func testPod(name, ownerKind string, annotations ...string) *corev1.Pod {
 	return pod
 }
 
-func classify(options Options, pods ...*corev1.Pod) []step {
+func classify(options Options, pods ...*corev1.Pod) []podPlan {
 	return classifier{Options: &options, node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node1"}}, now: time.Now()}.all(pods)
 }
 
-func summary(steps []step) (lines []string) {
-	for _, item := range itemsOf(steps) {
+func summary(plans []podPlan) (lines []string) {
+	for _, item := range itemsOf(plans) {
 		lines = append(lines, strings.TrimSpace(fmt.Sprint(item.UID, " ", item.Action, " ", item.Wave)))
 	}
 	return lines
@@ -109,17 +108,8 @@ func TestHigherPrioritiesAlwaysGoFirst(t *testing.T) {
 		slices.Sort(priorities)
 		for i, s := range classify(Options{OnlyAnnotated: rapid.Bool().Draw(t, "only")}, pods...) {
 			if want := priorities[len(priorities)-1-i]; s.wave.priority != want || s.action != Evict {
-				t.Fatalf("step %d is %+v, want priority %d", i, s, want)
+				t.Fatalf("podPlan %d is %+v, want priority %d", i, s, want)
 			}
 		}
 	})
-}
-
-func TestOwnPodFromItsToken(t *testing.T) {
-	claims := base64.RawURLEncoding.EncodeToString([]byte(`{"kubernetes.io": {"namespace": "ops", "pod": {"name": "drainer"}}}`))
-	for token, want := range map[string]string{"head." + claims + ".signature": "ops/drainer", "": "/", "a.b.c": "/"} {
-		if got := podOfToken(token).String(); got != want {
-			t.Errorf("%q: got %s, want %s", token, got, want)
-		}
-	}
 }

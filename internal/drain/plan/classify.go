@@ -1,11 +1,11 @@
-package drain
+package plan
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,8 +23,8 @@ type status struct {
 	stuck bool
 }
 
-// step is the verdict on one pod.
-type step struct {
+// podPlan says what is to happen to one pod, and when.
+type podPlan struct {
 	pod    *corev1.Pod
 	action Action
 	wave   wave
@@ -32,10 +32,10 @@ type step struct {
 	warnings []string
 }
 
-// ours reports whether the drain itself removes the pod.
-func (s step) ours() bool { return s.action == Evict || s.action == Delete }
+// toRemove reports whether the drain itself removes the pod.
+func (s podPlan) toRemove() bool { return s.action == Evict || s.action == Delete }
 
-func (s step) item() Item {
+func (s podPlan) item() Item {
 	item := Item{Node: s.pod.Spec.NodeName, UID: s.pod.UID, Action: s.action, Finding: report.Finding{
 		Kind: KindPod, Name: nameOf(s.pod), Pod: nameOf(s.pod), Verdict: report.Garbage, Reason: s.reason, Message: s.message,
 	}}
@@ -50,14 +50,22 @@ func (s step) item() Item {
 	return item
 }
 
-func (s step) warn(warn func(Warning)) {
+func itemsOf(plans []podPlan) []Item {
+	items := make([]Item, len(plans))
+	for i, s := range plans {
+		items[i] = s.item()
+	}
+	return items
+}
+
+func (s podPlan) warn(out *Output) {
 	for _, message := range s.warnings {
 		pod := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.pod.Namespace, Name: s.pod.Name, UID: s.pod.UID}
-		warn(Warning{Reason: BadAnnotation, Pod: pod, Message: "pod " + nameOf(s.pod) + ": " + message})
+		out.Warnings = append(out.Warnings, Warning{Reason: BadAnnotation, Pod: pod, Message: "pod " + nameOf(s.pod) + ": " + message})
 	}
 }
 
-func compareSteps(a, b step) int {
+func comparePods(a, b podPlan) int {
 	if stays := a.action == Stay; stays != (b.action == Stay) {
 		if stays {
 			return 1
@@ -67,44 +75,42 @@ func compareSteps(a, b step) int {
 	return cmp.Or(a.wave.compare(b.wave), cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
 }
 
-// classifier is the one judge of pods, for plans, drains and checks alike.
+// classifier sorts one node's pods into waves, in the same way for every Mode.
 type classifier struct {
 	*Options
 	node *corev1.Node
-	now  time.Time
-	// unattended is a drain that no person started: it honours swab.dev/keep and gets past bad annotations.
-	unattended bool
+	*clock
 }
 
-// all gives the steps of a node's pods, in order.
-func (c classifier) all(pods []*corev1.Pod) []step {
-	steps := make([]step, len(pods))
+// all gives the plans of a node's pods, in order.
+func (c classifier) all(pods []*corev1.Pod) []podPlan {
+	plans := make([]podPlan, len(pods))
 	for i, pod := range pods {
-		steps[i] = c.one(pod)
+		plans[i] = c.one(pod)
 	}
 	// Someone else's pods are only worth waiting for if something of ours comes after them.
-	if !slices.ContainsFunc(steps, func(s step) bool { return s.ours() && s.wave.priority <= 0 }) {
-		for i, s := range steps {
+	if !slices.ContainsFunc(plans, func(s podPlan) bool { return s.toRemove() && s.wave.priority <= 0 }) {
+		for i, s := range plans {
 			if s.action == Wait {
-				steps[i].action = Stay
+				plans[i].action = Stay
 			}
 		}
 	}
-	slices.SortFunc(steps, compareSteps)
-	return steps
+	slices.SortFunc(plans, comparePods)
+	return plans
 }
 
-func (c classifier) one(pod *corev1.Pod) step {
+func (c classifier) one(pod *corev1.Pod) podPlan {
 	if why, exempt := c.exemption(pod); exempt {
-		return step{pod: pod, action: Stay, status: why}
+		return podPlan{pod: pod, action: Stay, status: why}
 	}
-	var w wishes
+	var w annotations
 	if !c.IgnoreAnnotations {
-		w = wishesOf(pod)
+		w = readAnnotations(pod)
 	}
 	s := c.place(pod, w)
 	if w.badPriority != "" {
-		if !c.unattended && !object.Finished(pod) && !terminating(pod) {
+		if c.Mode != Unattended && !object.Finished(pod) && !terminating(pod) {
 			s.action, s.status = Refuse, status{BadAnnotation, w.badPriority + "; correct it, or pass --ignore-annotations", true}
 			return s
 		}
@@ -125,9 +131,9 @@ func (c classifier) exemption(pod *corev1.Pod) (why status, exempt bool) {
 		return status{reason: OwnPodStays, message: "swab itself runs in it"}, true
 	case c.PodSelector != nil && !c.PodSelector.Matches(labels.Set(pod.Labels)):
 		return status{reason: NotSelected, message: "--pod-selector does not match it"}, true
-	case c.unattended && object.OptedOut(pod):
+	case c.Mode == Unattended && object.OptedOut(pod):
 		return status{reason: OptedOut, message: "it is marked " + object.KeepKey}, true
-	case c.SkipWaitAfter > 0 && terminating(pod) && c.now.Sub(pod.DeletionTimestamp.Time) > c.SkipWaitAfter:
+	case c.SkipWaitAfter > 0 && terminating(pod) && c.reached(pod.DeletionTimestamp.Add(c.SkipWaitAfter)):
 		return status{reason: WaitSkipped, message: fmt.Sprintf("its deletion is more than %s overdue, and it may still run", c.SkipWaitAfter)}, true
 	}
 	return status{}, false
@@ -143,8 +149,8 @@ func (c classifier) static(pod *corev1.Pod) bool {
 		slices.Contains(c.StaticPods, types.NamespacedName{Namespace: pod.Namespace, Name: name})
 }
 
-func (c classifier) place(pod *corev1.Pod, w wishes) step {
-	s := step{pod: pod, action: Stay}
+func (c classifier) place(pod *corev1.Pod, w annotations) podPlan {
+	s := podPlan{pod: pod, action: Stay}
 	switch {
 	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !object.Finished(pod):
 		s.action, s.status = Refuse, status{DaemonSetPod, "a DaemonSet runs it; annotate it, or pass --ignore-daemonsets", true}
@@ -189,6 +195,84 @@ func (c classifier) refusal(pod *corev1.Pod) (why status) {
 }
 
 // needsTaint reports whether a DaemonSet pod is to go. A cordon would not keep it away.
-func needsTaint(steps []step) bool {
-	return slices.ContainsFunc(steps, func(s step) bool { return s.ours() && ofDaemonSet(s.pod) })
+func needsTaint(plans []podPlan) bool {
+	return slices.ContainsFunc(plans, func(s podPlan) bool { return s.toRemove() && ofDaemonSet(s.pod) })
+}
+
+// tier orders the pods of priority 0.
+type tier int
+
+const (
+	// others are the pods that OnlyAnnotated leaves to someone else.
+	others tier = iota - 1
+	ordinary
+	critical
+)
+
+// wave is a set of pods that go together.
+type wave struct {
+	priority int64
+	tier     tier
+}
+
+// compare is negative if w goes first.
+func (w wave) compare(other wave) int {
+	return cmp.Or(cmp.Compare(other.priority, w.priority), cmp.Compare(w.tier, other.tier))
+}
+
+func (w wave) String() string {
+	switch w.tier {
+	case others:
+		return "unannotated"
+	case critical:
+		return "critical"
+	default:
+		return strconv.FormatInt(w.priority, 10)
+	}
+}
+
+// The annotations with which a pod says when and how it goes.
+const (
+	PriorityKey        = "swab.dev/deletion-priority"
+	DisableEvictionKey = "swab.dev/disable-eviction"
+)
+
+// aliases are node-detacher's keys. Ours win where a pod has both.
+var aliases = map[string]string{
+	PriorityKey:        "node-detacher.variant.run/deletion-priority",
+	DisableEvictionKey: "node-detacher.variant.run/disable-eviction",
+}
+
+// annotations are what a pod's annotations ask for. A bad one counts as absent, and is described.
+type annotations struct {
+	annotated bool
+	priority  int64
+	delete    bool
+
+	badPriority, badDelete string
+}
+
+func readAnnotations(pod *corev1.Pod) (w annotations) {
+	if key, value, found := annotation(pod, PriorityKey); found {
+		if priority, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
+			w.annotated, w.priority = true, priority
+		} else {
+			w.badPriority = fmt.Sprintf("%s is %.40q, and must be a 64-bit integer", key, value)
+		}
+	}
+	if key, value, found := annotation(pod, DisableEvictionKey); found {
+		if w.delete = value == "true"; !w.delete && value != "false" {
+			w.badDelete = fmt.Sprintf(`%s is %.40q, and only "true" bypasses budgets`, key, value)
+		}
+	}
+	return w
+}
+
+func annotation(pod *corev1.Pod, key string) (foundKey, value string, found bool) {
+	for _, candidate := range []string{key, aliases[key]} {
+		if value, found := pod.Annotations[candidate]; found {
+			return candidate, value, true
+		}
+	}
+	return "", "", false
 }

@@ -1,4 +1,4 @@
-package drain
+package plan
 
 import "github.com/swab-gc/swab/internal/report"
 
@@ -49,4 +49,12 @@ const (
 	NotCordoned    report.Reason = "NotCordoned"
 	// NoAccess is only a warning: something that a drain can do without may not be read.
 	NoAccess report.Reason = "NoAccess"
+)
+
+// What an undrain finds on a node.
+const (
+	DrainTaint    report.Reason = "DrainTaint"
+	DrainCordon   report.Reason = "DrainCordon"
+	ForeignCordon report.Reason = "ForeignCordon"
+	NotDrained    report.Reason = "NotDrained"
 )

@@ -1,4 +1,4 @@
-package drain
+package plan
 
 import (
 	"strings"
@@ -10,16 +10,16 @@ import (
 	"github.com/swab-gc/swab/internal/kube/object"
 )
 
-// leeway is what a kubelet gets beyond the grace period, which the deletion timestamp already includes.
-const leeway = 10 * time.Second
+// kubeletDelay is what a kubelet gets beyond the grace period, which the deletion timestamp already includes.
+const kubeletDelay = 10 * time.Second
 
-func overdue(pod *corev1.Pod, now time.Time) bool {
-	return terminating(pod) && now.Sub(pod.DeletionTimestamp.Time) > leeway
+func (c *clock) overdue(pod *corev1.Pod) bool {
+	return terminating(pod) && c.reached(pod.DeletionTimestamp.Add(kubeletDelay))
 }
 
-// departure says what a terminating pod waits for.
-func departure(pod *corev1.Pod, node *corev1.Node, now time.Time) status {
-	late := overdue(pod, now)
+// terminationStatus says what a terminating pod waits for.
+func (c *clock) terminationStatus(pod *corev1.Pod, node *corev1.Node) status {
+	late := c.overdue(pod)
 	// A kubelet that is done with a pod deletes it again, with no grace.
 	released := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	switch {
@@ -37,7 +37,7 @@ func byBudget(answer eviction.Result) bool {
 	return answer.Outcome == eviction.BudgetExhausted || answer.Outcome == eviction.BudgetStale || answer.Outcome == eviction.MultipleBudgets
 }
 
-// rejection puts the server's no into words.
+// rejection puts the server's refusal into words.
 func rejection(answer eviction.Result) status {
 	switch answer.Outcome {
 	case eviction.BudgetExhausted, eviction.BudgetStale:

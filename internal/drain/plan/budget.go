@@ -1,4 +1,4 @@
-package drain
+package plan
 
 import (
 	"fmt"
@@ -12,9 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/swab-gc/swab/internal/kube/object"
+	"github.com/swab-gc/swab/internal/report"
 )
 
-// budget foretells the Eviction API's answers. The server has the last word.
+// budget is a PodDisruptionBudget, from which the Eviction API's answers are predicted. The server still decides.
 type budget struct {
 	*policyv1.PodDisruptionBudget
 	selector labels.Selector
@@ -51,16 +52,16 @@ func (all budgets) selecting(pod *corev1.Pod) (found []*budget) {
 	return found
 }
 
-// tally is what a plan has done to a budget so far.
-type tally struct {
-	// spent counts the slots taken, and lost those of them that no replacement will give back.
+// budgetUse is what a plan has done to a budget so far.
+type budgetUse struct {
+	// spent counts the disruptions taken, and lost those of them that no replacement will give back.
 	spent, lost int32
 	// unready counts the budget's unready pods on the nodes in question.
 	unready int32
 }
 
 // obstacle is what keeps a pod from being evicted now. Its reason is empty if nothing does.
-func obstacle(pod *corev1.Pod, over []*budget, t tally) status {
+func obstacle(pod *corev1.Pod, over []*budget, t budgetUse) status {
 	switch len(over) {
 	case 0:
 		return status{}
@@ -75,7 +76,7 @@ func obstacle(pod *corev1.Pod, over []*budget, t tally) status {
 	return status{MultipleBudgets, "the budgets " + strings.Join(names, " and ") + " select it, and a pod with more than one can never be evicted", true}
 }
 
-func (b *budget) obstacle(pod *corev1.Pod, t tally) status {
+func (b *budget) obstacle(pod *corev1.Pod, t budgetUse) status {
 	s := b.Status
 	broken := meta.FindStatusCondition(s.Conditions, policyv1.DisruptionAllowedCondition)
 	switch {
@@ -87,7 +88,7 @@ func (b *budget) obstacle(pod *corev1.Pod, t tally) status {
 		return status{reason: BudgetWait, message: fmt.Sprintf("waits for the status of budget %s to be computed", nameOf(b))}
 	case s.DisruptionsAllowed > t.spent:
 		return status{}
-	case !ready(pod) && s.ExpectedPods > 0 && (s.CurrentHealthy == 0 || s.ExpectedPods-max(t.unready, 1) < s.DesiredHealthy):
+	case !object.PodReady(pod) && s.ExpectedPods > 0 && (s.CurrentHealthy == 0 || s.ExpectedPods-max(t.unready, 1) < s.DesiredHealthy):
 		return status{BudgetUnhealthy, fmt.Sprintf("it is not ready, and budget %s (%d healthy, %d required) keeps unready pods until enough recover; "+
 			"set its unhealthyPodEvictionPolicy to AlwaysAllow", nameOf(b), s.CurrentHealthy, s.DesiredHealthy), true}
 	case s.ExpectedPods == 0:
@@ -103,26 +104,43 @@ func (b *budget) waiting() status {
 	return status{reason: BudgetWait, message: fmt.Sprintf("waits its turn under budget %s, which requires %d healthy", nameOf(b), b.Status.DesiredHealthy)}
 }
 
-// waives reports whether the pod can go without spending a slot.
+// waives reports whether the pod can go without using a disruption.
 func (b *budget) waives(pod *corev1.Pod) bool {
 	policy := b.Spec.UnhealthyPodEvictionPolicy
-	return !ready(pod) && (policy != nil && *policy == policyv1.AlwaysAllow ||
+	return !object.PodReady(pod) && (policy != nil && *policy == policyv1.AlwaysAllow ||
 		b.Status.CurrentHealthy >= b.Status.DesiredHealthy && b.Status.DesiredHealthy > 0)
 }
 
-// starved reports whether the budget has no slot now, and would have one if all its pods were healthy.
-func (b *budget) starved() bool {
+// usedUp reports whether the budget allows no disruption now, and would allow one if all its pods were healthy.
+func (b *budget) usedUp() bool {
 	return b.Status.DisruptionsAllowed == 0 && b.Status.ExpectedPods > b.Status.DesiredHealthy
 }
 
 // relievedBy reports whether the pod uses up the budget by being unready, can go now, and will be replaced elsewhere.
-func (all budgets) relievedBy(b *budget, s step) bool {
-	if !s.ours() || ready(s.pod) || object.Finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
+func (all budgets) relievedBy(b *budget, s podPlan) bool {
+	if !s.toRemove() || object.PodReady(s.pod) || object.Finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
 		return false
 	}
-	return slices.Contains(all.selecting(s.pod), b) && (s.action == Delete || obstacle(s.pod, all.over(s.pod), tally{}).reason == "")
+	return slices.Contains(all.selecting(s.pod), b) && (s.action == Delete || obstacle(s.pod, all.over(s.pod), budgetUse{}).reason == "")
 }
 
 func (b *budget) early() status {
 	return status{reason: GoesEarly, message: fmt.Sprintf("goes early: it is not ready, and uses up budget %s, which an earlier pod needs", nameOf(b))}
+}
+
+// Blockers gives a check for budgets that would keep a pod through any drain, however long it waited. It names none if there are none.
+func Blockers(all []*policyv1.PodDisruptionBudget) func(*corev1.Pod) (budgets []string, reason report.Reason, message string) {
+	index := indexBudgets(all)
+	return func(pod *corev1.Pod) (names []string, reason report.Reason, message string) {
+		over := index.over(pod)
+		s := obstacle(pod, over, budgetUse{})
+		if !s.stuck || ofDaemonSet(pod) {
+			return nil, "", ""
+		}
+		for _, b := range over {
+			names = append(names, b.Name)
+		}
+		slices.Sort(names)
+		return names, s.reason, s.message
+	}
 }

@@ -1,4 +1,4 @@
-package drain
+package plan
 
 import (
 	"fmt"
@@ -45,10 +45,10 @@ func TestForecast(t *testing.T) {
 		}
 		nothing, elsewhere := all.DeepCopy(), all.DeepCopy()
 		nothing.Spec.Selector, elsewhere.Namespace = nil, "other"
-		steps := classify(Options{}, c.pods...)
-		forecast(steps, indexBudgets([]*policyv1.PodDisruptionBudget{all, nothing, elsewhere}), 0)
+		plans := classify(Options{}, c.pods...)
+		forecast(plans, indexBudgets([]*policyv1.PodDisruptionBudget{all, nothing, elsewhere}), 0)
 		var got []string
-		for _, s := range steps {
+		for _, s := range plans {
 			got = append(got, string(s.reason))
 		}
 		if fmt.Sprint(got) != c.want {

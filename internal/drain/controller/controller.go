@@ -1,0 +1,170 @@
+// Package controller drains the nodes that an admin or an autoscaler has cordoned or tainted, and tidies up afterwards.
+//
+// One goroutine takes node names from a workqueue and reconciles each from shared caches. Every API call runs on
+// another goroutine, which puts the name back in the queue when it is done.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/swab-gc/swab/internal/drain"
+	"github.com/swab-gc/swab/internal/drain/plan"
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
+)
+
+// allNodes is the key in the workqueue for a change that may concern any node.
+const allNodes = ""
+
+// Options say which nodes are drained, and how.
+type Options struct {
+	Drain plan.Options
+	// MaxDrains is how many nodes may have pods leaving at once.
+	MaxDrains int
+
+	DryRun bool
+	Log    *slog.Logger
+}
+
+// Controller watches the nodes.
+type Controller struct {
+	Options
+	drainer drain.Drainer
+	metrics metrics
+	current atomic.Pointer[loop]
+}
+
+// New makes a controller and registers its metrics.
+func New(client kube.Client, options Options, registry prometheus.Registerer) *Controller {
+	return &Controller{Options: options, drainer: drain.Drainer{Client: client, Options: options.Drain, ChunkSize: kube.PageSize}, metrics: newMetrics(registry)}
+}
+
+// loop is one call of Run.
+type loop struct {
+	*Controller
+	queue   workqueue.TypedDelayingInterface[string]
+	retries workqueue.TypedRateLimiter[string]
+	permits semaphore
+	running sync.WaitGroup
+
+	cache *kube.Cache[cachedNode]
+	// cluster is watched only while a node is being drained.
+	cluster     *drain.ClusterCaches
+	stopCluster context.CancelFunc
+	drains      int
+	// nodes has those for which there is a task.
+	nodes map[string]*node
+}
+
+// cachedNode is empty for a node that is not cordoned, not triggered and not tainted by a drain, as most are.
+type cachedNode struct {
+	*corev1.Node
+	// triggeredAt is the resource version at which the trigger appeared. It shows
+	// that the trigger went and came back, even if the workqueue has merged the two changes.
+	triggeredAt string
+}
+
+// Run works until ctx ends, and leaves the nodes as they are for the next leader. It can be called again after that.
+func (c *Controller) Run(ctx context.Context) {
+	l := &loop{
+		Controller: c, permits: semaphore{size: c.MaxDrains}, nodes: map[string]*node{},
+		queue: workqueue.NewTypedDelayingQueue[string](), retries: workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 2*time.Minute),
+	}
+	l.cache = kube.NewCache("nodes", kube.SourceOf[*corev1.Node](c.drainer.Client.CoreV1().Nodes()), l.trim)
+	l.cache.Changed = l.wakeAll
+	c.current.Store(l)
+	defer c.current.Store(nil)
+	defer l.running.Wait()
+	l.running.Go(func() {
+		l.cache.Run(ctx)
+		l.queue.ShutDown()
+	})
+	for ctx.Err() == nil {
+		if name, shutDown := l.queue.Get(); !shutDown {
+			l.process(ctx, name)
+			l.queue.Done(name)
+		}
+	}
+	for _, n := range l.nodes {
+		n.stopDrain(context.Cause(ctx))
+		n.enter("")
+	}
+}
+
+// Ready says why the nodes cannot be seen.
+func (c *Controller) Ready() error {
+	l := c.current.Load()
+	if l == nil {
+		return errors.New("drain on cordon: not running")
+	}
+	if err := l.cache.Err(); err != nil {
+		return fmt.Errorf("drain on cordon: %w", err)
+	}
+	return nil
+}
+
+func (l *loop) wakeAll() { l.queue.Add(allNodes) }
+
+func (l *loop) trim(n *corev1.Node) cachedNode {
+	triggered := plan.Triggered(n, l.Drain.Triggers)
+	if !triggered && !n.Spec.Unschedulable && !object.HasDrainTaint(n) {
+		return cachedNode{}
+	}
+	cached := cachedNode{Node: n}
+	if before, _ := l.cache.Get("", n.Name); triggered {
+		cached.triggeredAt = cmp.Or(before.triggeredAt, n.ResourceVersion)
+	}
+	return cached
+}
+
+func (l *loop) process(ctx context.Context, name string) {
+	if name == allNodes {
+		for name := range l.nodes {
+			l.queue.Add(name)
+		}
+		for _, cached := range l.cache.All() {
+			if cached.Node != nil {
+				l.queue.Add(cached.Name)
+			}
+		}
+		return
+	}
+	n := l.nodes[name]
+	if n == nil {
+		n = &node{loop: l, name: name, log: l.Log.With("node", name)}
+		l.nodes[name] = n
+	}
+	if wake := n.reconcile(ctx); !wake.IsZero() {
+		l.queue.AddAfter(name, time.Until(wake))
+	}
+	if n.goal.task == plan.NoTask && n.call == nil {
+		delete(l.nodes, name)
+	}
+}
+
+// watchCluster starts the shared caches if no other drain has. Each call is matched by one of releaseCluster.
+func (l *loop) watchCluster(ctx context.Context) *drain.ClusterCaches {
+	if l.drains++; l.drains == 1 {
+		ctx, l.stopCluster = context.WithCancel(ctx)
+		l.cluster = l.drainer.WatchCluster(ctx, &l.running, l.wakeAll)
+	}
+	return l.cluster
+}
+
+func (l *loop) releaseCluster() {
+	if l.drains--; l.drains == 0 {
+		l.stopCluster()
+		l.cluster = nil
+	}
+}

@@ -1,0 +1,141 @@
+package drain
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/swab-gc/swab/internal/drain/plan"
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/backoff"
+	"github.com/swab-gc/swab/internal/kube/object"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+const (
+	renewInterval = 15 * time.Second
+	// releaseTimeout bounds giving up the claims, which is still done once the caller's context has ended.
+	releaseTimeout = 10 * time.Second
+)
+
+// onConflict outlasts the controllers that all answer a cordon with a write of their own.
+var onConflict = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
+
+// Undrain removes our taint from each node, and its cordon if a drain set it.
+func (d Drainer) Undrain(ctx context.Context, nodes ...string) plan.Result {
+	result := plan.Result{Nodes: nodes}
+	for _, name := range nodes {
+		var undone []plan.Item
+		event := plan.Event{Type: corev1.EventTypeNormal, Reason: "Undrained", Message: "Removed what a drain had set"}
+		if err := d.changeNode(ctx, name, func(node *corev1.Node) { event.Node, undone = node, plan.Undrain(node) }); err != nil {
+			result.Unseen = append(result.Unseen, plan.UnseenNode(name, err))
+			continue
+		}
+		if result.Items = append(result.Items, undone...); undone[0].Left() {
+			d.record(ctx, event)
+		}
+	}
+	return result
+}
+
+// RemoveAllTaints takes a drain's taint off every node that has it, and leaves all cordons.
+func (d Drainer) RemoveAllTaints(ctx context.Context) (result plan.Result) {
+	if _, err := d.nodes(fields.Everything()).Each(ctx, func(node *corev1.Node) {
+		if object.HasDrainTaint(node) {
+			result.Nodes = append(result.Nodes, node.Name)
+		}
+	}); err != nil {
+		return plan.Result{Unseen: []report.Unseen{report.UnseenFrom("nodes", err)}}
+	}
+	for _, name := range result.Nodes {
+		removed, err := d.RemoveTaint(ctx, name, nil)
+		if result.Items = append(result.Items, removed...); err != nil {
+			result.Unseen = append(result.Unseen, plan.UnseenNode(name, err))
+		}
+	}
+	return result
+}
+
+// RemoveTaint takes a drain's taint off a node, and gives an item if it was there.
+// If onlyIf is not nil, it is asked about the node as it is at that moment.
+func (d Drainer) RemoveTaint(ctx context.Context, name string, onlyIf func(*corev1.Node) bool) (removed []plan.Item, err error) {
+	if err := d.changeNode(ctx, name, func(node *corev1.Node) {
+		if removed = nil; onlyIf == nil || onlyIf(node) {
+			removed = plan.Untaint(node)
+		}
+	}); err != nil {
+		return nil, err
+	}
+	return removed, nil
+}
+
+func (d Drainer) taint(ctx context.Context, name string, stopped []*corev1.Pod) error {
+	return d.changeNode(ctx, name, func(node *corev1.Node) {
+		if d.Allows(node, time.Now()) {
+			plan.Taint(node, stopped...)
+		}
+	})
+}
+
+// keepClaims renews the claims until ctx ends, and then gives them up. Errors are let pass, since a claim lapses by itself.
+func (d Drainer) keepClaims(ctx context.Context, id string, nodes []string) {
+	changeAll := func(ctx context.Context, change func(*corev1.Node)) {
+		// One by one, the claims of a large drain would lapse before they were renewed.
+		inParallel(nodes, func(_ int, name string) { _ = d.changeNode(ctx, name, change) })
+	}
+	for backoff.Sleep(ctx, renewInterval) {
+		changeAll(ctx, func(node *corev1.Node) { plan.Claim(node, id, time.Now()) })
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	changeAll(ctx, func(node *corev1.Node) { plan.Release(node, id) })
+}
+
+// changeNode patches a node, provided that it is still as change saw it. In a forecast that is a dry run.
+func (d Drainer) changeNode(ctx context.Context, name string, change func(*corev1.Node)) error {
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	return retry.RetryOnConflict(onConflict, func() error {
+		before, err := d.readNode(ctx, name)
+		if err != nil {
+			return err
+		}
+		after := before.DeepCopy()
+		if change(after); equality.Semantic.DeepEqual(before, after) {
+			return nil
+		}
+		patch, err := patchBetween(*before, after)
+		if err != nil {
+			return err
+		}
+		options := metav1.PatchOptions{FieldManager: plan.FieldManager(before, after)}
+		if d.Mode == plan.Forecast {
+			options.DryRun = []string{metav1.DryRunAll}
+		}
+		_, err = d.Client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, options)
+		return err
+	})
+}
+
+func patchBetween(before corev1.Node, after *corev1.Node) ([]byte, error) {
+	// As a difference, the version gets into the patch, where it is a precondition.
+	before.ResourceVersion = ""
+	from, err := json.Marshal(before)
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(after)
+	if err != nil {
+		return nil, err
+	}
+	return strategicpatch.CreateTwoWayMergePatch(from, to, corev1.Node{})
+}

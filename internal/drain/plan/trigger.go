@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/swab-gc/swab/internal/kube/object"
+)
+
+// Trigger is a value of --drain-on: something on a node that asks the controller to drain it.
+type Trigger struct {
+	// taint is a taint's key, or empty for a cordon.
+	taint string
+}
+
+// ParseTrigger reads "cordon" or "taint:KEY".
+func ParseTrigger(text string) (Trigger, error) {
+	key, isTaint := strings.CutPrefix(text, "taint:")
+	switch {
+	case text == "cordon":
+		return Trigger{}, nil
+	case !isTaint:
+		return Trigger{}, fmt.Errorf("%q is neither cordon nor taint:KEY", text)
+	case len(validation.IsQualifiedName(key)) > 0:
+		return Trigger{}, fmt.Errorf("%q is not the key of a taint; leave out its value and effect", key)
+	case key == object.DrainTaintKey:
+		return Trigger{}, fmt.Errorf("%s is the drain's own taint, so the mark would never go", key)
+	}
+	return Trigger{taint: key}, nil
+}
+
+// Triggered reports whether the node has one of the triggers.
+func Triggered(node *corev1.Node, triggers []Trigger) bool {
+	return slices.ContainsFunc(triggers, func(trigger Trigger) bool {
+		if trigger.taint == "" {
+			return node.Spec.Unschedulable
+		}
+		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == trigger.taint })
+	})
+}
+
+// Task is what the controller has to do about a node.
+type Task int
+
+// The tasks.
+const (
+	NoTask Task = iota
+	DrainTask
+	// KeepTask is for a triggered node that has opted out.
+	KeepTask
+	// YieldTask is for a triggered node that swab drain has claimed.
+	YieldTask
+	// UndoTask removes our taint from a node that has lost its trigger, and stays cordoned.
+	UndoTask
+	// UntaintTask removes our taint from a node that would otherwise take pods.
+	UntaintTask
+)
+
+// NextTask needs the task before only for a node that is cordoned and not triggered. Our taint there
+// is that of a finished swab drain, unless the node has just lost its trigger.
+func NextTask(node *corev1.Node, triggers []Trigger, before Task, now time.Time) Task {
+	triggered, claimed := Triggered(node, triggers), now.Before(ClaimedUntil(node))
+	switch {
+	case triggered && object.OptedOut(node):
+		return KeepTask
+	case triggered && claimed:
+		return YieldTask
+	case triggered:
+		return DrainTask
+	case !node.Spec.Unschedulable && object.HasDrainTaint(node):
+		return UntaintTask
+	case node.Spec.Unschedulable && !claimed && before != NoTask && before != UntaintTask:
+		return UndoTask
+	}
+	return NoTask
+}
+
+const (
+	// retryPermit is how long a blocked node keeps its permit to hear the answer to another try.
+	retryPermit = time.Second
+	// idlePermit is how long any other node keeps its permit while no pod is stopping.
+	idlePermit = time.Minute
+)
+
+// KeepsPermit reports whether a node still counts against --max-concurrent-drains, when its progress has not changed for idle.
+// A blocked node gives its permit up, so that it starves no other.
+func KeepsPermit(p Progress, idle time.Duration) bool {
+	switch {
+	case p.Blocked && !p.Due:
+		return p.InFlight && idle < retryPermit
+	case !p.Blocked && slices.ContainsFunc(p.Items, func(item Item) bool { return item.Reason == Terminating }):
+		return true
+	}
+	return idle < idlePermit
+}
