@@ -153,7 +153,7 @@ func (n *Node) chooseName(given string) error {
 }
 
 func unseen(source string, err error, remedy string) error {
-	return &report.BlindError{Source: source, Err: err, Remedy: remedy}
+	return &report.UnseenError{Source: source, Err: err, Remedy: remedy}
 }
 
 const runtimeRemedy = "start or restart the container runtime; 'crictl pods' should answer"

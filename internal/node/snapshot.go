@@ -16,7 +16,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// Snapshot asks the API server and the runtime at once, and checks that they describe this machine. Its errors are BlindErrors.
+// Snapshot asks the API server and the runtime at once, and checks that they describe this machine. Its errors are UnseenErrors.
 func (n *Node) Snapshot(ctx context.Context) (state.Snapshot, error) {
 	var snapshot state.Snapshot
 	var inventory state.Inventory
@@ -25,7 +25,7 @@ func (n *Node) Snapshot(ctx context.Context) (state.Snapshot, error) {
 	asking.Go(func() {
 		// A credential plugin that hangs heeds no context.
 		snapshot, apiErr = host.Bounded(ctx, 2*n.api.limit, n.askAPI)
-		if apiErr != nil && !errors.As(apiErr, new(*report.BlindError)) {
+		if apiErr != nil && !errors.As(apiErr, new(*report.UnseenError)) {
 			apiErr = unseen(apiSource, apiErr, "check that the API server is up, and that the kubeconfig's credential plugin answers")
 		}
 	})
@@ -45,7 +45,7 @@ func (n *Node) Snapshot(ctx context.Context) (state.Snapshot, error) {
 	return snapshot, nil
 }
 
-// Sandboxes lists the runtime's sandboxes. Its errors are BlindErrors.
+// Sandboxes lists the runtime's sandboxes. Its errors are UnseenErrors.
 func (n *Node) Sandboxes(ctx context.Context) ([]state.Sandbox, error) {
 	inventory, err := n.Runtime.Sandboxes(ctx, n.podsOnDisk)
 	if err != nil {
@@ -66,7 +66,7 @@ func (n *Node) askAPI(ctx context.Context) (state.Snapshot, error) {
 	return state.Snapshot{Node: node, Pods: pods}, err
 }
 
-// Object reads the Node, and checks that it is this machine. Its errors are BlindErrors.
+// Object reads the Node, and checks that it is this machine. Its errors are UnseenErrors.
 func (n *Node) Object(ctx context.Context) (*corev1.Node, error) {
 	node, err := n.api.node(ctx, n.Name)
 	if err != nil {

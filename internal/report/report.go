@@ -176,26 +176,26 @@ type Unseen struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
-// BlindError is a failure to see a source, with what a person can do about it.
-type BlindError struct {
+// UnseenError is a failure to see a source, with what a person can do about it.
+type UnseenError struct {
 	Source string
 	Err    error
 	Remedy string
 }
 
-func (e *BlindError) Error() string { return e.Source + ": " + e.Err.Error() }
+func (e *UnseenError) Error() string { return e.Source + ": " + e.Err.Error() }
 
-func (e *BlindError) Unwrap() error { return e.Err }
+func (e *UnseenError) Unwrap() error { return e.Err }
 
 // UnseenFrom describes err. The source is used unless err names its own.
 func UnseenFrom(source string, err error) Unseen {
-	if blind, ok := errors.AsType[*BlindError](err); ok {
-		return Unseen{Source: blind.Source, Error: blind.Err.Error(), Remedy: blind.Remedy}
+	if unseen, ok := errors.AsType[*UnseenError](err); ok {
+		return Unseen{Source: unseen.Source, Error: unseen.Err.Error(), Remedy: unseen.Remedy}
 	}
 	return Unseen{Source: source, Error: err.Error()}
 }
 
-// Blind is the report of a run that could see nothing.
-func Blind(source string, err error) Report {
+// NothingSeen is the report of a run that could see nothing.
+func NothingSeen(source string, err error) Report {
 	return Report{Unseen: []Unseen{UnseenFrom(source, err)}}
 }

@@ -154,7 +154,7 @@ objects:
 
 func TestUnseenFromPrefersTheErrorsOwnSource(t *testing.T) {
 	plain := errors.New("refused")
-	wrapped := fmt.Errorf("scan: %w", &report.BlindError{Source: "runtime", Err: plain, Remedy: "start it"})
+	wrapped := fmt.Errorf("scan: %w", &report.UnseenError{Source: "runtime", Err: plain, Remedy: "start it"})
 	want := []report.Unseen{{Source: "node", Error: "refused"}, {Source: "runtime", Error: "refused", Remedy: "start it"}}
 	if diff := cmp.Diff(want, []report.Unseen{report.UnseenFrom("node", plain), report.UnseenFrom("node", wrapped)}); diff != "" || !errors.Is(wrapped, plain) {
 		t.Errorf("%v: %s", wrapped, diff)

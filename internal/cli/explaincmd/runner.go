@@ -34,7 +34,7 @@ func newRunner(command *cobra.Command) *runner {
 func (r *runner) connect() error {
 	config, err := r.connection.ToRESTConfig()
 	if err != nil {
-		return &report.BlindError{Source: "kubeconfig", Err: err}
+		return &report.UnseenError{Source: "kubeconfig", Err: err}
 	}
 	var shell view.Shell
 	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user", "as", "as-uid"} {

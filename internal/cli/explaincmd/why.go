@@ -52,7 +52,7 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
 		if causes := why.ExplainGone(command.Context(), r.View, o); len(causes) > 0 {
 			return r.printCauses(causes)
 		}
-		return r.fail(target.kind, &report.BlindError{
+		return r.fail(target.kind, &report.UnseenError{
 			Source: target.kind, Err: r.NotFound(command.Context(), o.Type, o.Namespace, o.Name),
 			Remedy: "if it vanished after a restore, give its manifest to swab why -f",
 		})

@@ -62,7 +62,7 @@ func runPass(command *cobra.Command, flags passFlags) report.Report {
 	limitHeap()
 	n, err := node.Open(ctx, flags.node)
 	if err != nil {
-		return report.Blind("node", err)
+		return report.NothingSeen("node", err)
 	}
 	defer n.Close()
 	// Only now, because Open may start the program over.

@@ -71,7 +71,7 @@ func Run(ctx context.Context, options Options) error {
 		a.Log.Warn(warning)
 	}
 	for ; err != nil; api, err = a.findNode(ctx) {
-		a.skipped(report.Blind("node", err))
+		a.skipped(report.NothingSeen("node", err))
 		if !backoff.Sleep(ctx, min(a.Interval, 10*time.Second)) {
 			return nil
 		}
@@ -160,7 +160,7 @@ func (a *agent) sweep(ctx context.Context) report.Report {
 	// The node is detected anew each time, so that the agent follows a restart of the kubelet or the runtime.
 	n, err := node.Open(ctx, a.Node)
 	if err != nil {
-		return report.Blind("node", err)
+		return report.NothingSeen("node", err)
 	}
 	defer n.Close()
 	r := n.Sweep(ctx, a.Sweep)

@@ -110,7 +110,7 @@ func (r *Repairer) Run(ctx context.Context, pods func() []corev1.Pod, changed, t
 			return
 		}
 		if err != nil {
-			status = Status{Report: report.Blind("CNI repair", err), requeueAfter: slowInterval}
+			status = Status{Report: report.NothingSeen("CNI repair", err), requeueAfter: slowInterval}
 		}
 		r.Publish(ctx, status)
 		// A CNI that has not come up within minutes is not about to.

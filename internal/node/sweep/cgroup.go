@@ -20,7 +20,7 @@ var cgroupKind = kind{name: "cgroup", needsAllSandboxes: true, list: listCgroups
 func listCgroups(_ context.Context, p *pass) ([]candidate, error) {
 	tree, err := p.walkCgroups()
 	if err != nil {
-		return nil, &report.BlindError{Source: "cgroups", Err: err, Remedy: "start the kubelet so that its flags can be read, and check that it has its cgroups at /sys/fs/cgroup"}
+		return nil, &report.UnseenError{Source: "cgroups", Err: err, Remedy: "start the kubelet so that its flags can be read, and check that it has its cgroups at /sys/fs/cgroup"}
 	}
 	var candidates []candidate
 	for _, uid := range slices.Sorted(maps.Keys(tree.pods)) {

@@ -128,7 +128,7 @@ func (p *pass) run(ctx context.Context) []*results {
 		defer cancel()
 		lock, err := p.kernel.lock(waiting, lockPath)
 		if err != nil {
-			p.addUnseen("lock", &report.BlindError{Source: "lock", Err: err, Remedy: "wait for the other sweep, which may be the agent's, to end"})
+			p.addUnseen("lock", &report.UnseenError{Source: "lock", Err: err, Remedy: "wait for the other sweep, which may be the agent's, to end"})
 			return nil
 		}
 		defer lock.Close()
@@ -140,7 +140,7 @@ func (p *pass) run(ctx context.Context) []*results {
 		return nil
 	}
 	if v.partialRuntime != nil {
-		p.addUnseen("runtime", &report.BlindError{
+		p.addUnseen("runtime", &report.UnseenError{
 			Source: "runtime", Err: v.partialRuntime,
 			Remedy: "only the sandboxes of pods that left a trace were judged; sweep until the list fits, or raise the runtime's gRPC message size",
 		})
