@@ -6,33 +6,46 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
-	"github.com/swab-gc/swab/internal/kube"
 )
 
+// serve connects to a server on which discovery finds nothing, and that then hands each request to handler.
 func serve(t *testing.T, handler http.HandlerFunc) *view.View {
 	t.Helper()
+	var connected atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		handler(w, r)
+		switch {
+		case connected.Load():
+			handler(w, r)
+		case r.URL.Path == "/api" || r.URL.Path == "/apis":
+			fmt.Fprint(w, "{}")
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
 	}))
 	t.Cleanup(server.Close)
-	clients, err := kube.New(&rest.Config{Host: server.URL}, nil)
+	v, err := Connect(t.Context(), &rest.Config{Host: server.URL}, view.Shell{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return view.New(cluster{rest: clients.CoreV1().RESTClient()}, &owners.Catalog{}, view.Shell{})
+	connected.Store(true)
+	return v
 }
 
-func TestListsArePagedAndBuiltInTypesAskForProtobuf(t *testing.T) {
+func TestListsArePagedAndBuiltInTypesUseProtobuf(t *testing.T) {
 	var got []string
 	v := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		got = append(got, r.URL.String()+" "+r.Header.Get("Accept"))
@@ -40,7 +53,16 @@ func TestListsArePagedAndBuiltInTypesAskForProtobuf(t *testing.T) {
 		if r.URL.Query().Has("continue") {
 			name, next = "b", ""
 		}
-		fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": %q}, "items": [{"metadata": {"name": %q}}]}`, next, name)
+		page := &corev1.PodList{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}, ListMeta: metav1.ListMeta{Continue: next},
+			Items: []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: name}}},
+		}
+		format, _, _ := strings.Cut(r.Header.Get("Accept"), ",")
+		w.Header().Set("Content-Type", format)
+		info, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), format)
+		if err := info.Serializer.Encode(page, w); err != nil {
+			t.Error(err)
+		}
 	})
 	var names []string
 	err := errors.Join(
@@ -51,10 +73,10 @@ func TestListsArePagedAndBuiltInTypesAskForProtobuf(t *testing.T) {
 		t.Errorf("got %v, %v", names, err)
 	}
 	if diff := cmp.Diff([]string{
-		"/api/v1/namespaces/shop/pods?labelSelector=app&limit=500 application/vnd.kubernetes.protobuf,application/json",
-		"/api/v1/namespaces/shop/pods?continue=more&labelSelector=app&limit=500 application/vnd.kubernetes.protobuf,application/json",
-		"/apis/apiregistration.k8s.io/v1/apiservices?limit=500 application/json",
-		"/apis/apiregistration.k8s.io/v1/apiservices?continue=more&limit=500 application/json",
+		"/api/v1/namespaces/shop/pods?labelSelector=app&limit=500&timeout=30s application/vnd.kubernetes.protobuf,application/json",
+		"/api/v1/namespaces/shop/pods?continue=more&labelSelector=app&limit=500&timeout=30s application/vnd.kubernetes.protobuf,application/json",
+		"/apis/apiregistration.k8s.io/v1/apiservices?limit=500&timeout=30s application/json",
+		"/apis/apiregistration.k8s.io/v1/apiservices?continue=more&limit=500&timeout=30s application/json",
 	}, got); diff != "" {
 		t.Error(diff)
 	}
