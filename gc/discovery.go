@@ -20,7 +20,7 @@ const (
 	roundPause = 50 * time.Millisecond
 )
 
-// A refresh asks for a round of discovery that begins after the asking.
+// A refresh is a request for a round of discovery that begins after it was made.
 type refresh struct {
 	consistent bool
 	result     chan error
@@ -36,9 +36,17 @@ func (c *Collector) refresh(ctx context.Context, consistent bool) error {
 	}
 }
 
-func (c *Collector) followDiscovery(ctx context.Context) {
+// noteAPIChange has discovery run soon, and once more after discoveryLag.
+func (c *Collector) noteAPIChange() {
+	select {
+	case c.apisChanged <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Collector) runDiscovery(ctx context.Context) {
 	for next := discoveryPeriod; backoff.Sleep(ctx, roundPause); {
-		var askers []refresh
+		var requests []refresh
 		select {
 		case <-ctx.Done():
 			return
@@ -47,22 +55,22 @@ func (c *Collector) followDiscovery(ctx context.Context) {
 		case <-c.apisChanged:
 			next = discoveryLag
 		case r := <-c.refreshes:
-			askers = append(askers, r)
+			requests = append(requests, r)
 		}
 		for more := true; more; {
 			select {
 			case r := <-c.refreshes:
-				askers = append(askers, r)
+				requests = append(requests, r)
 			default:
 				more = false
 			}
 		}
-		err := c.discover(ctx, slices.ContainsFunc(askers, func(r refresh) bool { return r.consistent }))
+		err := c.discover(ctx, slices.ContainsFunc(requests, func(r refresh) bool { return r.consistent }))
 		if err != nil && ctx.Err() == nil {
 			c.log.Warn("discovery failed, and the known types are kept", "error", err)
 			next = discoveryLag
 		}
-		for _, r := range askers {
+		for _, r := range requests {
 			r.result <- err
 		}
 	}
@@ -77,7 +85,7 @@ func (c *Collector) catalog() *owners.Catalog {
 // discover replaces the catalog, and makes the watches match it.
 func (c *Collector) discover(ctx context.Context, consistent bool) error {
 	previous := c.catalog()
-	catalog, err := c.api.Discover(ctx, previous, consistent)
+	catalog, err := c.api.reader.Discover(ctx, previous, consistent)
 	if err != nil {
 		return err
 	}
@@ -101,13 +109,12 @@ func (c *Collector) discover(ctx context.Context, consistent bool) error {
 	c.matchWatches(ctx, wanted)
 	// What was not found while its API was not served says nothing once it is.
 	clear(c.judge.Reads)
-	clear(c.expiry)
 	c.retryHeld()
 	return nil
 }
 
-// warnOfIdleIgnores catches a slip such as "deployments" for "deployments.apps". It is no error, since a CRD may come later.
-func (c *Collector) warnOfIdleIgnores() {
+// warnOfUnservedIgnores catches a slip such as "deployments" for "deployments.apps". It is no error, since a CRD may come later.
+func (c *Collector) warnOfUnservedIgnores() {
 	served := c.catalog().Types
 	for _, resource := range c.ignored {
 		if resource.Resource != "*" && !slices.ContainsFunc(served, func(t *owners.Type) bool { return t.GroupResource() == resource }) {

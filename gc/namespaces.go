@@ -5,23 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/eviction"
+	"github.com/swab-gc/swab/internal/report"
 )
 
-const (
-	namespaceWorkers = 4
-
-	namespaceDeleted owners.Reason = "NamespaceDeleted"
-	namespaceEmpty   owners.Reason = "NamespaceEmpty"
-)
-
-var namespaces = schema.GroupResource{Resource: "namespaces"}
+const namespaceWorkers = 4
 
 func (c *Collector) finishNamespaces(ctx context.Context) {
 	for {
@@ -39,8 +36,8 @@ func (c *Collector) finishNamespaces(ctx context.Context) {
 		if err == nil || ctx.Err() != nil {
 			c.namespaces.Forget(uid)
 		} else {
-			if c.namespaces.NumRequeues(uid) >= 2*quietRetries {
-				c.hold(ctx, namespace, namespaceHeld, err.Error(), "the namespace cannot go yet: "+err.Error())
+			if c.namespaces.NumRequeues(uid) >= 2*owners.QuietRetries {
+				c.reportHold(ctx, namespace, namespaceHeld, err.Error(), "the namespace cannot go yet: "+err.Error())
 			}
 			c.namespaces.AddRateLimited(uid)
 		}
@@ -54,12 +51,20 @@ func (c *Collector) finishNamespace(ctx context.Context, namespace *owners.Objec
 		return err
 	}
 	catalog := c.catalog()
-	contents, listErr := c.contentsOf(ctx, catalog, namespace.Name)
+	var contents []*owners.Object
+	var listErr error
+	keep := func(t *owners.Type, meta *metav1.ObjectMeta) { contents = append(contents, owners.ObjectOf(t, meta)) }
+	for _, t := range catalog.Types {
+		// A broken type does not keep the others from being emptied.
+		if c.ignored.Empties(t) {
+			listErr = errors.Join(listErr, c.list(ctx, t, namespace.Name, keep))
+		}
+	}
 	// Read after the contents: if it is still the deleted namespace, they are not those of a new one with its name.
 	getCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	live, err := c.api.core.Namespaces().Get(getCtx, namespace.Name, metav1.GetOptions{})
-	if kube.Absent(err, namespace.Name) || err == nil && (live.UID != namespace.UID || !slices.Contains(live.Spec.Finalizers, corev1.FinalizerKubernetes)) {
+	live, err := c.api.CoreV1().Namespaces().Get(getCtx, namespace.Name, metav1.GetOptions{})
+	if kube.Absent(err, namespace.Name) || err == nil && !owners.AwaitsEmptying(live, namespace) {
 		return nil
 	}
 	if err != nil {
@@ -75,25 +80,67 @@ func (c *Collector) finishNamespace(ctx context.Context, namespace *owners.Objec
 		return fmt.Errorf("it still holds %s, with the finalizers %q", contents[0], contents[0].Finalizers)
 	}
 	live.Spec.Finalizers = slices.DeleteFunc(live.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
-	return c.write(ctx, namespace, verbPatch, namespaceEmpty, func(ctx context.Context) error {
-		_, err := c.api.core.Namespaces().Finalize(ctx, live, metav1.UpdateOptions{})
+	return c.write(ctx, namespace, verbPatch, owners.NamespaceEmpty, func(ctx context.Context) error {
+		_, err := c.api.CoreV1().Namespaces().Finalize(ctx, live, metav1.UpdateOptions{})
 		return err
 	})
 }
 
-// contentsOf goes on past a broken type, so that the others are emptied.
-func (c *Collector) contentsOf(ctx context.Context, catalog *owners.Catalog, namespace string) ([]*owners.Object, error) {
-	var contents []*owners.Object
-	var errs []error
-	for _, t := range catalog.Types {
-		// events.k8s.io shows the core Events again.
-		if !t.Namespaced || !t.Can("list", "delete") || c.ignored.Has(t.GroupResource()) || t.Group == "events.k8s.io" {
-			continue
-		}
-		err := c.api.List(ctx, t, namespace, func(meta *metav1.ObjectMeta) { contents = append(contents, owners.ObjectOf(t, meta)) })
-		if err != nil {
-			errs = append(errs, &owners.Unseen{Resource: t.GroupResource(), Err: err})
-		}
+// empty takes each object of a deleted namespace one step further.
+func (c *Collector) empty(ctx context.Context, contents []*owners.Object, complete bool) error {
+	noPods, background := owners.NoPods(contents, complete, c.ignored), metav1.DeletePropagationBackground
+	var group errgroup.Group
+	group.SetLimit(max(1, c.options.Workers/namespaceWorkers))
+	for _, o := range contents {
+		group.Go(func() error {
+			switch reason := owners.ContentReason(o, noPods); {
+			case reason == owners.NamespaceDeleted && o.IsPod():
+				return c.deletePod(ctx, o, reason, kube.EvictOptions{Propagation: &background})
+			case reason == owners.NamespaceDeleted:
+				return c.delete(ctx, o, reason, background)
+			case reason == owners.NoKubelet:
+				return c.finishPod(ctx, o)
+			case reason == owners.ClaimUnused:
+				return c.removeFinalizer(ctx, o, reason, owners.ClaimProtection)
+			}
+			return nil
+		})
 	}
-	return contents, errors.Join(errs...)
+	return group.Wait()
+}
+
+// finishPod does what the kubelet does once a pod has stopped, unless there is a kubelet to do it.
+func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
+	readCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	pod, err := c.api.CoreV1().Pods(o.Namespace).Get(readCtx, o.Name, metav1.GetOptions{})
+	if err != nil || !owners.AwaitsKubelet(pod) {
+		return err
+	}
+	lease, err := c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(readCtx, pod.Spec.NodeName, metav1.GetOptions{})
+	if kube.Absent(err, pod.Spec.NodeName) {
+		lease = nil
+	} else if err != nil {
+		return fmt.Errorf("read the Lease of node %s: %w", pod.Spec.NodeName, err)
+	}
+	if !owners.KubeletGone(lease, time.Now()) {
+		return nil
+	}
+	return c.deletePod(ctx, o, owners.NoKubelet, kube.EvictOptions{GracePeriodSeconds: new(int64(0))})
+}
+
+// deletePod has the preconditions of delete, and the same results.
+func (c *Collector) deletePod(ctx context.Context, o *owners.Object, reason report.Reason, options kube.EvictOptions) error {
+	options.ResourceVersion = o.ResourceVersion
+	return c.write(ctx, o, verbDelete, reason, func(ctx context.Context) error {
+		pod := &metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID}
+		switch result := kube.NewEvictor(c.api.writes.CoreV1().RESTClient()).Delete(ctx, pod, options); result.Outcome {
+		case eviction.Gone:
+			return apierrors.NewNotFound(o.Type.GroupResource(), o.Name)
+		case eviction.Replaced:
+			return apierrors.NewConflict(o.Type.GroupResource(), o.Name, errors.New("another pod has its name"))
+		default:
+			return result.Err
+		}
+	})
 }

@@ -26,8 +26,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// furnish makes a namespace with a claim, and a pod on a node that uses it.
-func furnish(t *testing.T, l *lab.Lab, namespace, node string) {
+// createNamespace makes a namespace with a claim, and a pod on a node that uses it.
+func createNamespace(t *testing.T, l *lab.Lab, namespace, node string) {
 	ctx, core, create := t.Context(), l.Client.CoreV1(), metav1.CreateOptions{}
 	must(core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, create))
 	must(core.ServiceAccounts(namespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, create))
@@ -67,7 +67,7 @@ func (l lostRoute) RoundTrip(r *http.Request) (*http.Response, error) {
 func finishesNamespaces(t *testing.T, l *lab.Lab) {
 	ctx, core := t.Context(), l.Client.CoreV1()
 	for namespace, node := range map[string]string{"plain": "fake", "pinned": "fake", "running": "real", "unseen": "hidden", "bystander": "fake"} {
-		furnish(t, l, namespace, node)
+		createNamespace(t, l, namespace, node)
 	}
 	must(core.ConfigMaps("pinned").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "pin", Finalizers: []string{"example.com/pin"}}}, metav1.CreateOptions{}))
 	// A lease stands in for a kubelet.

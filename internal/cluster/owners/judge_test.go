@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -131,6 +132,108 @@ func TestPruneKeepsAProofWhileItIsReferredTo(t *testing.T) {
 		j.Graph.Prune()
 		if got := fmt.Sprintf("%s %s", j.Verdict(widget("x", "needed")).Step, j.Verdict(widget("x", "unneeded")).Step); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestStateOfAReference(t *testing.T) {
+	in := func(namespace string, o *owners.Object) *owners.Object {
+		o.Namespace = namespace
+		return o
+	}
+	misnamed, unread := widget("x", "solid"), widget("x", "absent")
+	misnamed.Owners[0].Name = "other"
+	for name, c := range map[string]struct {
+		dependent *owners.Object
+		// read is whether a live read has found no owner.
+		read    bool
+		want    owners.State
+		problem string
+	}{
+		"an owner that exists":                                {widget("x", "solid"), false, owners.Solid, ""},
+		"an owner that was seen to go":                        {widget("x", "gone"), false, owners.Dangling, ""},
+		"does not take an unknown owner for gone":             {unread, false, owners.Unread, ""},
+		"an owner that a live read did not find":              {unread, true, owners.Dangling, ""},
+		"does not trust a UID with another name":              {misnamed, false, owners.Unread, ""},
+		"does not take a failed read for absence":             {widget("x", "unknown"), false, owners.Unknown, "may exist, as 503"},
+		"does not use a deletion in another namespace":        {in("other", widget("x", "gone")), false, owners.Unread, ""},
+		"an owner in another namespace is absent":             {in("other", widget("x", "solid")), true, owners.Dangling, `is not in namespace "other"`},
+		"an orphaning owner counts from any namespace":        {in("other", widget("x", "orphaning")), false, owners.Orphaning, `is not in namespace "other"`},
+		"a cluster-scoped dependent of a namespaced kind":     {in("", widget("x", "gone")), false, owners.Invalid, "cannot own a cluster-scoped object"},
+		"the same, at a version that is not served":           {in("", widget("x", "old-absent")), false, owners.Invalid, "cannot own a cluster-scoped object"},
+		"a version that is not served, and an owner that is":  {widget("x", "old-solid"), false, owners.Solid, ""},
+		"a version that is not served, and no owner":          {widget("x", "old-gone"), false, owners.Dangling, "was found in no other"},
+		"a version that is not served, and a waiting owner":   {widget("x", "old-waiting"), false, owners.Waiting, "is in foreground deletion"},
+		"a version that is not served, and an owner restored": {widget("x", "old-replaced"), false, owners.Replaced, "widgets.example.com shop/other has that name"},
+	} {
+		j, ref := oneOfEach(), c.dependent.Owners[0]
+		if c.read {
+			j.Graph.Absent(j.Link(c.dependent, ref).Address)
+		}
+		link := j.Link(c.dependent, ref)
+		if problem := link.Problem(); link.State != c.want || !strings.Contains(problem, c.problem) || c.problem == "" && problem != "" {
+			t.Errorf("%s: got %s and %q, want %s and %q", name, link.State, problem, c.want, c.problem)
+		}
+	}
+}
+
+func TestADependentThatCannotHaveItsOwnerIsHeld(t *testing.T) {
+	o := widget("x", "gone")
+	o.Namespace = ""
+	if got := summary(oneOfEach().Verdict(o)); got != "hold OwnerRefInvalidNamespace" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestVerdictOfATerminatingObject(t *testing.T) {
+	const orphan, foreground = metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents
+	blocking, loose, foreign := widget("child", "x"), widget("child", "x"), widget("child", "x")
+	loose.Owners[0].BlockOwnerDeletion, foreign.Namespace = nil, "other"
+	for name, c := range map[string]struct {
+		object, dependent *owners.Object
+		want              string
+	}{
+		"does not delete it again":                           {terminating(widget("x", "gone"), "example.com/pin"), nil, "keep"},
+		"detaches it from an orphaning owner":                {terminating(widget("x", "orphaning", "solid"), "example.com/pin"), nil, "detach Orphaned solid"},
+		"ends an orphan deletion with no dependent":          {terminating(widget("x"), orphan), nil, "release DependentsDetached"},
+		"does not end an orphan deletion with any dependent": {terminating(widget("x"), orphan), loose, "wait"},
+		"ends a foreground deletion with no dependent":       {terminating(widget("x"), foreground), nil, "release DependentsGone"},
+		"does not end a foreground deletion that is blocked": {terminating(widget("x"), foreground), blocking, "wait"},
+		"does not wait for a dependent that does not block":  {terminating(widget("x"), foreground), loose, "release DependentsGone"},
+		"does not wait for a dependent in another namespace": {terminating(widget("x"), foreground), foreign, "release DependentsGone"},
+	} {
+		j := oneOfEach()
+		if j.Graph.Put(c.object); c.dependent != nil {
+			j.Graph.Put(c.dependent)
+		}
+		v := j.Verdict(c.object)
+		if got := summary(v); got != c.want || v.Step == owners.Release && v.Finalizer != c.object.Finalizers[0] || v.Step == owners.Wait && v.Blocker != c.dependent {
+			t.Errorf("%s: got %q, the finalizer %q and the blocker %v; want %q", name, got, v.Finalizer, v.Blocker, c.want)
+		}
+	}
+}
+
+func TestOrphanCheck(t *testing.T) {
+	broken := &owners.Unseen{Resource: widgets.GroupResource(), Err: errors.New("503")}
+	removed := &owners.Unseen{Resource: widgets.GroupResource(), Err: apierrors.NewNotFound(widgets.GroupResource(), "")}
+	discovery, child := errors.New("discovery is down"), widget("child", "x")
+	if !(owners.OrphanCheck{Retries: 10}).Passed() {
+		t.Error("a check that found nothing did not pass")
+	}
+	for name, c := range map[string]struct {
+		check           owners.OrphanCheck
+		resource, cause string
+	}{
+		"reports a broken type at once":          {owners.OrphanCheck{Err: broken}, "widgets.example.com", "cannot be read: 503"},
+		"does not report a 404 at first":         {owners.OrphanCheck{Err: removed, Retries: 2}, "", "<nil>"},
+		"reports a 404 that lasts":               {owners.OrphanCheck{Err: removed, Retries: 3}, "widgets.example.com", "not found"},
+		"does not report a watch that is behind": {owners.OrphanCheck{Dependent: child, Retries: 5}, "", "<nil>"},
+		"reports a watch that stays behind":      {owners.OrphanCheck{Dependent: child, Retries: 6}, "widgets.example.com", "shop/child is a dependent"},
+		"does not report discovery at first":     {owners.OrphanCheck{Err: discovery, Retries: 2}, "", "<nil>"},
+		"reports discovery that stays down":      {owners.OrphanCheck{Err: discovery, Retries: 3}, "", "discovery is down"},
+	} {
+		if resource, cause := c.check.Cause(); c.check.Passed() || resource != c.resource || !strings.Contains(fmt.Sprint(cause), c.cause) {
+			t.Errorf("%s: passed is %t, with %q and %v", name, c.check.Passed(), resource, cause)
 		}
 	}
 }

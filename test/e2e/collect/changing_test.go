@@ -71,8 +71,8 @@ func unservedVersion(c cluster) {
 		kept[c.create(configMaps, "of-"+owner.name, owner.ref())] = owner
 	}
 	leaked := []object{
-		c.create(configMaps, "of-gone", retired(ghost(widgets)).ref()),
-		c.create(configMaps, "of-gone-group", ghost(renamed.kind).ref()),
+		c.create(configMaps, "of-gone", retired(absentOwner(widgets)).ref()),
+		c.create(configMaps, "of-gone-group", absentOwner(renamed.kind).ref()),
 		c.create(configMaps, "of-later", later.ref()),
 	}
 
@@ -152,7 +152,7 @@ func deadAPIService(c cluster) {
 	service := c.deadAPI(group)
 	c.eventually("the API to be named", func() bool { return running.isBroken(group + "/v1") })
 	c.expectOthersGoOn()
-	unseen := ghost(newKind(group+"/v1", "Thing", false))
+	unseen := absentOwner(newKind(group+"/v1", "Thing", false))
 	dependent := c.create(configMaps, "of-unseen", unseen.ref())
 	c.awaitEvent(dependent, "OwnerUnknown", group)
 	held := c.orphanFamily("held")

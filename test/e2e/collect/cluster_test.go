@@ -106,8 +106,10 @@ func (o object) ref() metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: o.kind.GroupVersion().String(), Kind: o.kind.name, Name: o.name, UID: o.uid, BlockOwnerDeletion: new(true)}
 }
 
-// ghost is an owner that never was.
-func ghost(k kind) object { return object{kind: k, name: "ghost", uid: types.UID(rand.String(12))} }
+// absentOwner is an owner that never was.
+func absentOwner(k kind) object {
+	return object{kind: k, name: "ghost", uid: types.UID(rand.String(12))}
+}
 
 func (c cluster) objects(k kind) dynamic.ResourceInterface {
 	if k.clustered {
@@ -220,7 +222,7 @@ func (c cluster) awaitOwners(o object, want ...object) {
 func (c cluster) catchUp(kinds ...kind) {
 	c.t.Helper()
 	for _, k := range kinds {
-		c.awaitGone(c.create(k, "canary-"+rand.String(8), ghost(clusterRoles).ref()))
+		c.awaitGone(c.create(k, "canary-"+rand.String(8), absentOwner(clusterRoles).ref()))
 	}
 }
 

@@ -99,7 +99,7 @@ func foregroundPods(c cluster) {
 }
 
 func (c cluster) awaitPodsSeen() {
-	c.awaitGone(c.createFrom(pods, "canary", "spec: "+podSpec, ghost(configMaps).ref()))
+	c.awaitGone(c.createFrom(pods, "canary", "spec: "+podSpec, absentOwner(configMaps).ref()))
 }
 
 func orphanedReplicaSet(c cluster) {

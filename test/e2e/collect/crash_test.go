@@ -22,7 +22,7 @@ type cascades struct {
 
 const untouched metav1.DeletionPropagation = "Untouched"
 
-func (c cluster) stageCascades() cascades {
+func (c cluster) createCascades() cascades {
 	s := cascades{c, map[metav1.DeletionPropagation]object{}, map[metav1.DeletionPropagation][]object{}}
 	for _, policy := range []metav1.DeletionPropagation{background, foreground, orphan, untouched} {
 		name := strings.ToLower(string(policy))
@@ -98,7 +98,7 @@ func (c cluster) startController(flags ...string) *fixture.Run {
 }
 
 func leaderKilled(c cluster) {
-	s := c.stageCascades()
+	s := c.createCascades()
 	lift := s.stallHalfway()
 	lease := "--leader-elect-resource-namespace=" + c.namespace
 	leader := c.startController(lease)
@@ -116,7 +116,7 @@ func leaderKilled(c cluster) {
 }
 
 func serverRestarts(c cluster) {
-	s := c.stageCascades()
+	s := c.createCascades()
 	lift := s.stallHalfway()
 	c.startController("--leader-elect=false")
 	c.catchUp(secrets, configMaps)

@@ -92,7 +92,7 @@ func (c cluster) randomGraph(random *rand.Rand, name string, kinds []kind) []obj
 			}
 		}
 		if random.IntN(15) == 0 {
-			refs = append(refs, ghost(clusterRoles).ref())
+			refs = append(refs, absentOwner(clusterRoles).ref())
 		}
 		if len(refs) > 0 {
 			c.setOwners(o, refs...)

@@ -14,7 +14,7 @@ import (
 
 func routeNotFound(c cluster) {
 	var repaired atomic.Bool
-	plain, status := ghost(secrets), ghost(configMaps)
+	plain, status := absentOwner(secrets), absentOwner(configMaps)
 	c.startCollector(gc.Options{}, func(r *http.Request, pass http.RoundTripper) (*http.Response, error) {
 		switch base := "/api/v1/namespaces/" + c.namespace; {
 		case repaired.Load():
@@ -26,7 +26,7 @@ func routeNotFound(c cluster) {
 		return pass.RoundTrip(r)
 	})
 	first, second := c.create(configMaps, "first", plain.ref()), c.create(configMaps, "second", status.ref())
-	crooked := ghost(secrets)
+	crooked := absentOwner(secrets)
 	crooked.name = "a/b"
 	third := c.create(configMaps, "third", crooked.ref())
 	for dependent, owner := range map[object]object{first: plain, second: status, third: crooked} {
@@ -40,7 +40,7 @@ func routeNotFound(c cluster) {
 
 func throttled(c cluster) {
 	var refused atomic.Bool
-	garbage := c.create(configMaps, "garbage", ghost(secrets).ref())
+	garbage := c.create(configMaps, "garbage", absentOwner(secrets).ref())
 	running := c.startCollector(gc.Options{}, func(r *http.Request, pass http.RoundTripper) (*http.Response, error) {
 		if r.Method != http.MethodDelete || r.URL.Path != "/api/v1/namespaces/"+garbage.path() || refused.Swap(true) {
 			return pass.RoundTrip(r)
@@ -59,7 +59,7 @@ func throttled(c cluster) {
 func hungType(c cluster) {
 	const workers = 2
 	for i := range 20 * workers {
-		c.create(secrets, fmt.Sprint("stuck", i), ghost(secrets).ref())
+		c.create(secrets, fmt.Sprint("stuck", i), absentOwner(secrets).ref())
 	}
 	var hung atomic.Int32
 	answer := make(chan struct{})

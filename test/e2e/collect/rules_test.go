@@ -79,7 +79,7 @@ func youngOwner(c cluster) {
 	behind, catchUp := lag(secrets)
 	c.startCollector(gc.Options{}, behind)
 	owner := c.create(secrets, "owner")
-	dependent := c.create(configMaps, "dependent", owner.ref(), ghost(secrets).ref())
+	dependent := c.create(configMaps, "dependent", owner.ref(), absentOwner(secrets).ref())
 	c.awaitOwners(dependent, owner)
 	c.delete(owner, background)
 	catchUp()
@@ -143,7 +143,7 @@ func cycles(c cluster) {
 func missedTransition(c cluster) {
 	waiting, orphaning := c.pinned(c.create(secrets, "waiting")), c.create(secrets, "orphaning")
 	gone := c.create(configMaps, "gone", waiting.ref())
-	kept := c.create(configMaps, "kept", orphaning.ref(), ghost(secrets).ref())
+	kept := c.create(configMaps, "kept", orphaning.ref(), absentOwner(secrets).ref())
 	c.delete(waiting, background)
 	c.delete(waiting, foreground)
 	c.delete(orphaning, orphan)
@@ -155,7 +155,7 @@ func missedTransition(c cluster) {
 
 func dryRun(c cluster) {
 	owner, waiting := c.create(secrets, "owner"), c.create(secrets, "waiting")
-	garbage, shared := c.create(configMaps, "garbage", ghost(secrets).ref()), c.create(configMaps, "shared", ghost(secrets).ref(), owner.ref())
+	garbage, shared := c.create(configMaps, "garbage", absentOwner(secrets).ref()), c.create(configMaps, "shared", absentOwner(secrets).ref(), owner.ref())
 	invalid := c.create(clusterRoles, c.namespace, owner.ref())
 	c.delete(waiting, foreground)
 	running := c.startCollector(gc.Options{DryRun: true})
@@ -171,8 +171,8 @@ func dryRun(c cluster) {
 
 func ignoredType(c cluster) {
 	owner := c.create(secrets, "owner")
-	ignored := c.create(secrets, "ignored", ghost(configMaps).ref())
-	owned, garbage := c.create(configMaps, "owned", owner.ref(), ghost(secrets).ref()), c.create(configMaps, "garbage", ghost(secrets).ref())
+	ignored := c.create(secrets, "ignored", absentOwner(configMaps).ref())
+	owned, garbage := c.create(configMaps, "owned", owner.ref(), absentOwner(secrets).ref()), c.create(configMaps, "garbage", absentOwner(secrets).ref())
 	running := c.startCollector(gc.Options{IgnoreResources: []schema.GroupResource{secrets.GroupResource()}})
 	c.awaitGone(garbage)
 	c.awaitOwners(owned, owner)

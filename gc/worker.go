@@ -9,28 +9,25 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
-const (
-	// conflictsAtOnce is how often a busy object is read again before it goes to the back of the queue.
-	conflictsAtOnce = 3
-	// quietRetries is how often a failure may be a passing one, and worth no Event.
-	quietRetries = 3
-)
+// conflictsAtOnce is how often a busy object is read again before it goes to the back of the queue.
+const conflictsAtOnce = 3
 
-// A job is one turn of an object with a worker.
+// A job is one attempt at an object, by one worker.
 type job struct {
 	uid        types.UID
 	began      time.Time
 	freeWorker func()
 }
 
-// errLater means that something else will queue the object again.
-var errLater = errors.New("put off")
+// errDeferred means that something else will queue the object again.
+var errDeferred = errors.New("deferred")
 
 func (c *Collector) dispatch(ctx context.Context) {
 	workers := make(chan struct{}, c.options.Workers)
@@ -62,13 +59,13 @@ func (c *Collector) work(ctx context.Context, j job) {
 	switch {
 	case err == nil:
 		c.objects.Forget(j.uid)
-	case errors.Is(err, errLater) || ctx.Err() != nil:
+	case errors.Is(err, errDeferred) || ctx.Err() != nil:
 	default:
-		if c.objects.NumRequeues(j.uid) >= quietRetries {
+		if c.objects.NumRequeues(j.uid) >= owners.QuietRetries {
 			c.reportFailure(ctx, o, verdict, err)
 		}
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
-			c.lanes.run(kindOf(o), j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, kube.RequestTimeout)) })
+			c.breaker.run(kindOf(o), j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, kube.RequestTimeout)) })
 		}
 		c.objects.AddRateLimited(j.uid)
 	}
@@ -84,19 +81,19 @@ func (c *Collector) handle(ctx context.Context, j job, cached *owners.Object) (o
 		}
 		switch verdict.Step {
 		case owners.Keep, owners.Wait:
-			c.unhold(o, verdict)
-			c.reportBlindWait(ctx, o, verdict)
+			c.clearHold(o, verdict)
+			c.reportBrokenDependentWatch(ctx, o, verdict)
 			return verdict, nil
 		case owners.Hold:
 			return verdict, c.holdDependent(ctx, o, verdict)
 		case owners.Release:
-			if !c.isCleared(o, verdict.Finalizer) {
-				return verdict, errLater
+			if !c.isVerified(o, verdict.Finalizer) {
+				return verdict, errDeferred
 			}
 		}
 		var live *owners.Object
-		if !c.lanes.run(kindOf(o), j, func() { live, err = c.actOrReread(ctx, o, verdict) }) {
-			return verdict, errLater
+		if !c.breaker.run(kindOf(o), j, func() { live, err = c.actOrReread(ctx, o, verdict) }) {
+			return verdict, errDeferred
 		}
 		if live == nil {
 			c.afterWrite(cached, err)
@@ -118,7 +115,7 @@ func (c *Collector) actOrReread(ctx context.Context, o *owners.Object, verdict o
 	if err := c.act(ctx, o, verdict); !apierrors.IsConflict(err) {
 		return nil, err
 	}
-	meta, err := c.api.Get(ctx, o.Type, o.Namespace, o.Name)
+	meta, err := c.api.reader.Get(ctx, o.Type, o.Namespace, o.Name)
 	if meta == nil || meta.UID != o.UID {
 		return nil, err
 	}
@@ -130,7 +127,7 @@ func (c *Collector) afterWrite(cached *owners.Object, err error) {
 	defer c.mu.Unlock()
 	if err != nil {
 		if cached.Orphaning() {
-			delete(c.cleared, cached.UID) // By the next try, the proof is old.
+			delete(c.verified, cached.UID) // By the next try, the proof is old.
 		}
 		return
 	}
@@ -142,4 +139,64 @@ func (c *Collector) afterWrite(cached *owners.Object, err error) {
 
 func kindOf(o *owners.Object) schema.GroupKind {
 	return schema.GroupKind{Group: o.Type.Group, Kind: o.Type.Kind}
+}
+
+// slowRequest is how long a request may keep a worker.
+const slowRequest = 2 * time.Second
+
+// breaker is a circuit breaker for each kind. It keeps one that hangs, as behind a dead webhook, from taking up every worker:
+// an overdue request gives its worker back, and no other for that kind begins until it has ended.
+type breaker struct {
+	requeue func(types.UID)
+
+	mu       sync.Mutex
+	overdue  map[schema.GroupKind]int
+	deferred map[schema.GroupKind]sets.Set[types.UID]
+}
+
+// run makes a request for a job. While one for the same kind is overdue it reports false, and requeues the job later.
+func (b *breaker) run(kind schema.GroupKind, j job, request func()) bool {
+	b.mu.Lock()
+	deferred := b.deferred[kind]
+	if deferred != nil {
+		deferred.Insert(j.uid)
+	}
+	b.mu.Unlock()
+	if deferred != nil {
+		return false
+	}
+	counted := make(chan struct{})
+	timer := time.AfterFunc(slowRequest, func() {
+		b.addOverdue(kind, 1)
+		j.freeWorker()
+		close(counted)
+	})
+	request()
+	if !timer.Stop() {
+		<-counted
+		b.addOverdue(kind, -1)
+	}
+	return true
+}
+
+func (b *breaker) addOverdue(kind schema.GroupKind, n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.overdue[kind] += n; b.overdue[kind] == 0 {
+		for uid := range b.deferred[kind] {
+			b.requeue(uid)
+		}
+		delete(b.deferred, kind)
+	} else if b.deferred[kind] == nil {
+		b.deferred[kind] = sets.New[types.UID]()
+	}
+}
+
+func (b *breaker) deferredCount() (n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, uids := range b.deferred {
+		n += len(uids)
+	}
+	return n
 }
