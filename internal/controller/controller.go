@@ -17,6 +17,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/podgc"
 	"github.com/swab-gc/swab/internal/daemon"
 	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
+	"github.com/swab-gc/swab/internal/kube"
 )
 
 // Options say what to run. A feature that is nil is off.
@@ -37,7 +38,7 @@ type Options struct {
 	Log       *slog.Logger
 }
 
-// A feature runs once for each term of leadership, and keeps nothing from one term to the next.
+// A feature runs each time that this replica becomes the leader, and keeps nothing from the time before.
 type feature interface {
 	// Run returns once ctx has ended and the feature has stopped.
 	Run(ctx context.Context)
@@ -79,7 +80,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 func (c *controller) assemble(config *rest.Config, registry prometheus.Registerer) (err error) {
 	// Bad certificates and the like are no reason to retry.
-	if _, err := rest.HTTPClientFor(config); err != nil {
+	if _, err := kube.New(config, nil); err != nil {
 		return err
 	}
 	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{

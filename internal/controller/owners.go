@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,23 +15,24 @@ import (
 	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
-const longestStartPause = 30 * time.Second
-
-var errStarting = errors.New("still reading the cluster")
+var starting = &ownerState{err: errors.New("still reading the cluster")}
 
 // ownerCollector runs the gc library as a feature.
 type ownerCollector struct {
 	config  *rest.Config
 	options gc.Options
+	state   atomic.Pointer[ownerState]
+}
 
-	mu        sync.Mutex
+// ownerState has the running collector, or the reason why there is none.
+type ownerState struct {
 	collector *gc.Collector
-	// unready is why collector is nil.
-	unready error
+	err       error
 }
 
 func newOwnerCollector(config *rest.Config, options gc.Options, registry prometheus.Registerer) *ownerCollector {
-	o := &ownerCollector{config: config, options: options, unready: errStarting}
+	o := &ownerCollector{config: config, options: options}
+	o.state.Store(starting)
 	metrics := promauto.With(registry)
 	actions := metrics.NewCounterVec(prometheus.CounterOpts{
 		Name: "swab_gc_actions_total", Help: "What the owner-reference collector did, or declined to do.",
@@ -51,48 +52,33 @@ func newOwnerCollector(config *rest.Config, options gc.Options, registry prometh
 
 // Run keeps trying to start, because an API server that is down now will come back.
 func (o *ownerCollector) Run(ctx context.Context) {
-	defer o.set(nil, errStarting)
-	for delay := time.Second; ; delay = min(2*delay, longestStartPause) {
+	defer o.state.Store(starting)
+	for delays := backoff.New(time.Second, 30*time.Second); ctx.Err() == nil; {
 		collector, err := gc.Start(ctx, o.config, o.options)
+		o.state.Store(&ownerState{collector, err})
 		if err == nil {
-			o.set(collector, nil)
 			collector.Wait()
-			return
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		o.set(nil, err)
-		o.options.Logger.Error("cannot start", "error", err, "retryIn", delay.String())
-		if !backoff.Sleep(ctx, delay) {
-			return
+		} else if ctx.Err() == nil {
+			delay := delays.Step()
+			o.options.Logger.Error("cannot start", "error", err, "retryIn", delay.String())
+			backoff.Sleep(ctx, delay)
 		}
 	}
 }
 
 func (o *ownerCollector) Ready() error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.unready != nil {
-		return fmt.Errorf("owner-reference collector: %w", o.unready)
+	if err := o.state.Load().err; err != nil {
+		return fmt.Errorf("owner-reference collector: %w", err)
 	}
-	if stats := o.collector.Stats(); stats.Types > 0 && len(stats.Broken) >= stats.Types {
+	if stats := o.stats(); stats.Types > 0 && len(stats.Broken) >= stats.Types {
 		return errors.New("owner-reference collector: no type can be read; the log says why")
 	}
 	return nil
 }
 
-func (o *ownerCollector) set(collector *gc.Collector, unready error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.collector, o.unready = collector, unready
-}
-
 func (o *ownerCollector) stats() gc.Stats {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.collector == nil {
-		return gc.Stats{}
+	if collector := o.state.Load().collector; collector != nil {
+		return collector.Stats()
 	}
-	return o.collector.Stats()
+	return gc.Stats{}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"strings"
 
 	"k8s.io/klog/v2"
 )
@@ -38,14 +39,7 @@ var levelNames = map[string]slog.Level{
 	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
 }
 
-func (l *LogLevel) String() string {
-	for name, level := range levelNames {
-		if level == slog.Level(*l) {
-			return name
-		}
-	}
-	return slog.Level(*l).String()
-}
+func (l *LogLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
 
 // Type names the value in help.
 func (*LogLevel) Type() string { return "level" }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -14,6 +15,29 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
+
+// Address is where to listen, as host:port or :port. It is a flag value.
+type Address string
+
+// Off is the address that turns a listener off, as the empty one does.
+const Off Address = "0"
+
+func (a *Address) String() string { return string(*a) }
+
+// Type names the value in help.
+func (*Address) Type() string { return "address" }
+
+// Set parses the flag.
+func (a *Address) Set(text string) error {
+	if Address(text) != Off {
+		_, port, splitErr := net.SplitHostPort(text)
+		if _, err := strconv.ParseUint(port, 10, 16); splitErr != nil || err != nil {
+			return errors.New("want an address such as :8080 or 127.0.0.1:8080, or 0 for none")
+		}
+	}
+	*a = Address(text)
+	return nil
+}
 
 const (
 	requestLimit  = 30 * time.Second
@@ -54,28 +78,40 @@ func Serve(ctx context.Context, log *slog.Logger, endpoints Endpoints) (stop fun
 		{endpoints.ProbeAddress, "/healthz", endpoints.Live},
 		{endpoints.ProbeAddress, "/readyz", endpoints.Ready},
 	}
-	sites := map[Address]*site{}
-	closeAll := func() {
-		for _, s := range sites {
-			s.close()
+	servers := map[Address]*http.Server{}
+	var serving sync.WaitGroup
+	stop = func() {
+		for _, server := range servers {
+			shutDown(server)
 		}
+		serving.Wait()
 	}
 	for _, route := range routes {
 		if route.address == Off || route.address == "" {
 			continue
 		}
-		if sites[route.address] == nil {
-			s, err := listen(ctx, log, route.address)
+		server := servers[route.address]
+		if server == nil {
+			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", string(route.address))
 			if err != nil {
-				closeAll()
+				stop()
 				return nil, fmt.Errorf("cannot serve %s: %w", route.path, err)
 			}
-			sites[route.address] = s
+			server = &http.Server{
+				Addr: listener.Addr().String(), Handler: http.NewServeMux(), ErrorLog: errorLog,
+				ReadTimeout: requestLimit, WriteTimeout: requestLimit, IdleTimeout: idleLimit,
+			}
+			servers[route.address] = server
+			serving.Go(func() {
+				if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+					log.Error("stopped serving", "address", server.Addr, "error", err)
+				}
+			})
 		}
-		sites[route.address].mux.Handle("GET "+route.path, route.handler)
-		log.Info("serving", "path", route.path, "address", sites[route.address].address)
+		server.Handler.(*http.ServeMux).Handle("GET "+route.path, route.handler)
+		log.Info("serving", "path", route.path, "address", server.Addr)
 	}
-	return closeAll, nil
+	return stop, nil
 }
 
 func (c Check) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
@@ -88,37 +124,10 @@ func (c Check) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-// site is one listener.
-type site struct {
-	address string
-	mux     http.ServeMux
-	server  *http.Server
-	serving sync.WaitGroup
-}
-
-func listen(ctx context.Context, log *slog.Logger, address Address) (*site, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", string(address))
-	if err != nil {
-		return nil, err
-	}
-	s := &site{address: listener.Addr().String()}
-	s.server = &http.Server{
-		Handler: &s.mux, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadTimeout: requestLimit, WriteTimeout: requestLimit, IdleTimeout: idleLimit,
-	}
-	s.serving.Go(func() {
-		if err := s.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("stopped serving", "address", s.address, "error", err)
-		}
-	})
-	return s, nil
-}
-
-func (s *site) close() {
+func shutDown(server *http.Server) {
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownLimit)
 	defer cancel()
-	if s.server.Shutdown(ctx) != nil {
-		_ = s.server.Close()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
 	}
-	s.serving.Wait()
 }

@@ -29,17 +29,17 @@ func (c cluster) makeOrphans() {
 
 func dryRunWritesNothing(c cluster) {
 	c.makePod("finished", succeeded)
-	c.makePod("homeless", running, on("nowhere"))
+	c.makePod("nodeless", running, on("nowhere"))
 	c.makeOrphans()
 	before := len(c.writes("/"))
 
 	p := c.replica("--dry-run", "--kubeconfig="+c.Kubeconfig, "--pod-gc-node-quarantine=0", "--enable-garbage-collector")
 	p.AwaitText(`"pod":"dry-run/finished"`)
-	p.AwaitText(`"pod":"dry-run/homeless"`)
+	p.AwaitText(`"pod":"dry-run/nodeless"`)
 	p.eventually("the orphans to be reported", func() error {
 		return expect(p.metric(`swab_gc_actions_total{reason="OwnersGone",result="dry-run"`) >= 2, "they are not")
 	})
-	p.leaves("finished", "homeless")
+	p.leaves("finished", "nodeless")
 	p.Stop()
 	if lines := p.Log("would delete pod"); len(lines) != 2 {
 		c.t.Errorf("want each pod once, got %+v", lines)

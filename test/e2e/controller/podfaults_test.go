@@ -98,8 +98,8 @@ func namesakeSurvives(c cluster) {
 	}
 }
 
-func doubtKeeps(c cluster) {
-	c.makePod("homeless", running, on("nowhere"))
+func failedReadsKeepPods(c cluster) {
+	c.makePod("nodeless", running, on("nowhere"))
 	var status atomic.Int32
 	status.Store(http.StatusNotFound)
 	p := c.podGC("--pod-gc-node-quarantine=0", c.through(func(w http.ResponseWriter, r *http.Request) bool {
@@ -113,7 +113,7 @@ func doubtKeeps(c cluster) {
 	p.AwaitText("reading its node")
 	for _, code := range []int32{http.StatusNotFound, http.StatusForbidden, http.StatusInternalServerError} {
 		status.Store(code)
-		p.leaves("homeless")
+		p.leaves("nodeless")
 	}
 	status.Store(0)
 	p.leaves()

@@ -25,7 +25,7 @@ func TestOnAnAPIServer(t *testing.T) {
 	c.run("threshold", thresholdTakesEvictedThenOldest)
 	c.run("out-of-service", outOfServiceTakesOnlyTerminatingPods)
 	c.run("missing-node", missingNodeFailsItsPodsOnce)
-	c.run("quarantine", quarantineSparesPods)
+	c.run("node-grace", nodeGracePeriodSparesPods)
 	c.run("unscheduled", unscheduledPodIsMarkedFailed)
 	c.run("age", ageRulesCountFromTheEnd)
 	c.run("scope", scopeLimitsEveryRule)
@@ -33,7 +33,7 @@ func TestOnAnAPIServer(t *testing.T) {
 	c.run("paging", listsLongerThanAPage)
 	c.run("lagging-watch", laggingWatchDeletesNothing)
 	c.run("namesake", namesakeSurvives)
-	c.run("doubt", doubtKeeps)
+	c.run("failed-reads", failedReadsKeepPods)
 	c.run("no-jobs", unreadableJobsKeepOnlyTheirPods)
 	c.run("dry-run", dryRunWritesNothing)
 	c.run("owners", ownerCollectorIsWiredUp)
@@ -121,7 +121,7 @@ func missingNodeFailsItsPodsOnce(c cluster) {
 	}
 }
 
-func quarantineSparesPods(c cluster) {
+func nodeGracePeriodSparesPods(c cluster) {
 	c.makePod("waits", running, on("nowhere"))
 	c.podGC("--pod-gc-node-quarantine=1h").awaitReady().leaves("waits")
 }
@@ -182,14 +182,14 @@ func scopeLimitsEveryRule(c cluster) {
 	c.makeNamespace(outside.ns)
 	for _, in := range []cluster{c, second, outside} {
 		in.makePod("picked", succeeded, labelled("tier", "batch"))
-		in.makePod("picked-homeless", running, on("nowhere"), labelled("tier", "batch"))
+		in.makePod("picked-nodeless", running, on("nowhere"), labelled("tier", "batch"))
 		in.makePod("other", succeeded)
-		in.makePod("other-homeless", running, on("nowhere"))
+		in.makePod("other-nodeless", running, on("nowhere"))
 	}
 	p := c.podGC("--pod-gc-namespaces="+second.ns, "--pod-gc-selector=tier=batch", "--delete-succeeded-after=1ms", "--pod-gc-node-quarantine=0")
-	second.awaitPods("other", "other-homeless")
-	p.leaves("other", "other-homeless")
-	c.must(outside.havePods("picked", "picked-homeless", "other", "other-homeless"))
+	second.awaitPods("other", "other-nodeless")
+	p.leaves("other", "other-nodeless")
+	c.must(outside.havePods("picked", "picked-nodeless", "other", "other-nodeless"))
 }
 
 func listsLongerThanAPage(c cluster) {

@@ -19,39 +19,35 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// podLimit leaves room for an admission webhook, which may take 30 s.
-const podLimit = 45 * time.Second
+// podTimeout leaves room for an admission webhook, which may take 30 s.
+const podTimeout = 45 * time.Second
 
-// result is what became of one pod.
-type result string
-
+// What can become of a pod, besides report.Gone and report.Failed. These are labels of a metric.
 const (
-	deleted result = "deleted"
+	deleted report.Result = "deleted"
 	// markedFailed was already deleted. Its finalizers may be waiting for it to finish, as a Job's does.
-	markedFailed result = "marked-failed"
-	gone         result = "gone"
-	// spared was no longer garbage on a second look.
-	spared result = "spared"
-	dryRun result = "dry-run"
-	failed result = "failed"
+	markedFailed report.Result = "marked-failed"
+	// spared was no longer garbage when it was read live.
+	spared report.Result = "spared"
+	dryRun report.Result = "dry-run"
 )
 
-var messages = map[result]struct {
+var messages = map[report.Result]struct {
 	level slog.Level
 	text  string
 }{
-	deleted:      {slog.LevelInfo, "deleted pod"},
-	markedFailed: {slog.LevelInfo, "marked pod as failed; finalizers hold it"},
-	gone:         {slog.LevelDebug, "pod was already gone"},
-	spared:       {slog.LevelInfo, "spared pod on a second look"},
-	dryRun:       {slog.LevelInfo, "would delete pod"},
-	failed:       {slog.LevelWarn, "could not delete pod"},
+	deleted:       {slog.LevelInfo, "deleted pod"},
+	markedFailed:  {slog.LevelInfo, "marked pod as failed; finalizers hold it"},
+	report.Gone:   {slog.LevelDebug, "pod was already gone"},
+	spared:        {slog.LevelInfo, "spared pod on a second look"},
+	dryRun:        {slog.LevelInfo, "would delete pod"},
+	report.Failed: {slog.LevelWarn, "could not delete pod"},
 }
 
-func (c *Collector) collect(ctx context.Context, v *view, g garbage) result {
-	limited, cancel := context.WithTimeout(ctx, podLimit)
+func (c *Collector) collect(ctx context.Context, cached *caches, g garbage) report.Result {
+	limited, cancel := context.WithTimeout(ctx, podTimeout)
 	defer cancel()
-	outcome, err := c.remove(limited, v, g)
+	outcome, err := c.remove(limited, cached, g)
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return ""
 	}
@@ -65,19 +61,19 @@ func (c *Collector) collect(ctx context.Context, v *view, g garbage) result {
 }
 
 // remove reads the pod, and only then what it depends on, and acts if the reason still holds.
-func (c *Collector) remove(ctx context.Context, v *view, g garbage) (result, error) {
+func (c *Collector) remove(ctx context.Context, cached *caches, g garbage) (report.Result, error) {
 	live, err := c.client.CoreV1().Pods(g.namespace).Get(ctx, g.name, metav1.GetOptions{})
 	switch {
 	case kube.Absent(err, g.name) || err == nil && live.UID != g.uid:
-		return gone, nil
+		return report.Gone, nil
 	case err != nil:
-		return failed, fmt.Errorf("reading it: %w", err)
+		return report.Failed, fmt.Errorf("reading it: %w", err)
 	}
-	s, err := c.situationOf(ctx, v, new(podFacts(live)), g.reason)
+	s, err := c.liveState(ctx, cached, new(summarizePod(live)), g.reason)
 	switch {
 	case err != nil:
-		return failed, err
-	case !c.Selector.Matches(labels.Set(live.Labels)) || !c.upholds(g.reason, s, time.Now()):
+		return report.Failed, err
+	case !c.Selector.Matches(labels.Set(live.Labels)) || !c.confirms(g.reason, s, time.Now()):
 		return spared, nil
 	case c.DryRun:
 		return dryRun, nil
@@ -86,11 +82,11 @@ func (c *Collector) remove(ctx context.Context, v *view, g garbage) (result, err
 	if !s.finished() {
 		switch err := c.markFailed(ctx, live, g.reason); {
 		case kube.Absent(err, g.name):
-			return gone, nil
+			return report.Gone, nil
 		case apierrors.IsConflict(err):
 			return spared, nil
 		case err != nil:
-			return failed, fmt.Errorf("marking it as failed: %w", err)
+			return report.Failed, fmt.Errorf("marking it as failed: %w", err)
 		case s.held:
 			return markedFailed, nil
 		}
@@ -99,29 +95,29 @@ func (c *Collector) remove(ctx context.Context, v *view, g garbage) (result, err
 	case reply.Outcome == eviction.Accepted:
 		return deleted, nil
 	case reply.Done():
-		return gone, nil
+		return report.Gone, nil
 	default:
-		return failed, reply.Err
+		return report.Failed, reply.Err
 	}
 }
 
-func (c *Collector) situationOf(ctx context.Context, v *view, p *pod, reason report.Reason) (situation, error) {
-	s := situation{pod: p}
+func (c *Collector) liveState(ctx context.Context, cached *caches, p *pod, reason report.Reason) (podState, error) {
+	s := podState{pod: p}
 	if p.node != "" {
 		switch n, err := c.client.CoreV1().Nodes().Get(ctx, p.node, metav1.GetOptions{}); {
 		case kube.Absent(err, p.node):
-			s.onNode.gone = v.quarantine.over(p.node, time.Now())
+			s.onNode.gone = cached.missingNodes.expired(p.node, time.Now())
 		case err != nil:
 			return s, fmt.Errorf("reading its node: %w", err)
 		default:
-			s.onNode = nodeFacts(n)
-			v.quarantine.release(func(name string) bool { return name == p.node })
+			s.onNode = summarizeNode(n)
+			cached.missingNodes.forget(func(name string) bool { return name == p.node })
 		}
 	}
 	if p.jobUID != "" && (reason == SucceededLongAgo || reason == FailedLongAgo) {
 		switch j, err := c.client.BatchV1().Jobs(p.namespace).Get(ctx, p.jobName, metav1.GetOptions{}); {
 		case err == nil:
-			s.jobActive = jobFacts(j).stillNeeds(p)
+			s.jobActive = summarizeJob(j).stillNeeds(p)
 		case !kube.Absent(err, p.jobName):
 			return s, fmt.Errorf("reading its Job: %w", err)
 		}

@@ -8,12 +8,48 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/swab-gc/swab/gc"
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/cluster/podgc"
 	"github.com/swab-gc/swab/internal/controller"
 )
+
+type ownerFlags struct {
+	on      bool
+	ignore  []string
+	options gc.Options
+}
+
+func (f *ownerFlags) register(flags *pflag.FlagSet) string {
+	const switchName = "enable-garbage-collector"
+	flags.BoolVar(&f.on, switchName, false, "collect objects whose owners are gone")
+	flags.IntVar(&f.options.Workers, "concurrent-gc-syncs", gc.DefaultWorkers, "how many objects are collected at once")
+	flags.StringSliceVar(&f.ignore, "ignore-resources", nil, "types never to watch or collect, as secrets, widgets.example.com or *.example.com")
+	flags.BoolVar(&f.options.CollectUnservedReferences, "collect-unserved-references", false, "also collect objects whose owner's API is no longer served")
+	return switchName
+}
+
+func (f *ownerFlags) enabled() bool { return f.on }
+
+func (f *ownerFlags) complete(options *controller.Options) error {
+	if f.options.Workers < 1 {
+		return errors.New("--concurrent-gc-syncs must be 1 or more")
+	}
+	for _, name := range f.ignore {
+		name = strings.TrimSpace(name)
+		if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(name, "*."))) > 0 {
+			return fmt.Errorf("--ignore-resources: %q is not a resource; want its plural in lower case and its group, as in deployments.apps", name)
+		}
+		f.options.IgnoreResources = append(f.options.IgnoreResources, schema.ParseGroupResource(name))
+	}
+	if f.on {
+		options.Owners = &f.options
+	}
+	return nil
+}
 
 type podGCFlags struct {
 	on       bool
@@ -32,7 +68,7 @@ func (f *podGCFlags) register(flags *pflag.FlagSet) string {
 	flags.StringVar(&f.selector, "pod-gc-selector", "", "collect only pods with these labels")
 	cmdutil.AddDurationFlag(flags, &o.Interval, "pod-gc-interval", 20*time.Second, "the time between passes of the pod collector")
 	flags.IntVar(&o.MaxDeletions, "pod-gc-max-deletions", 500, "the most pods that one pass deletes, earlier failures last; 0 is no cap")
-	cmdutil.AddDurationFlag(flags, &o.Quarantine, "pod-gc-node-quarantine", 40*time.Second, "how long a node must be missing before its pods are deleted")
+	cmdutil.AddDurationFlag(flags, &o.NodeGrace, "pod-gc-node-quarantine", 40*time.Second, "how long a node must be missing before its pods are deleted")
 	return switchName
 }
 
