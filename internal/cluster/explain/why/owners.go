@@ -76,7 +76,7 @@ func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
 	link, path := v.Links[i], fmt.Sprint("/metadata/ownerReferences/", i)
 	ref, namesake := link.Reference, t.Reads[link.Address].Namesake
 	unchanged := operation{"test", path + "/uid", ref.UID}
-	cause := NewCause("owner", ref.Kind+"/"+ref.Name, report.Stuck, report.Reason(v.Reason), t.problem(link))
+	cause := NewCause("owner", ref.Kind+"/"+ref.Name, report.Stuck, v.Reason, t.problem(link))
 	keep := Step{Do: "To keep it, remove the reference", Command: t.patch(o, unchanged, operation{Op: "remove", Path: path}), Risk: "nothing will collect it"}
 	discard := Step{Do: "If it is not needed, delete it", Command: t.Kubectl("delete", o, "--wait=false"), Risk: "its dependents go with it"}
 	repoint := func(owner *owners.Object) Step {
@@ -88,9 +88,9 @@ func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
 	}
 	switch {
 	case link.State == owners.Unknown:
-		cause.Verdict, cause.Reason = report.Unknown, report.Reason(owners.OwnerUnknown)
+		cause.Verdict, cause.Reason = report.Unknown, owners.OwnerUnknown
 	case link.State == owners.Solid:
-		cause.Verdict, cause.Reason, cause.Steps = report.Keep, report.Reason(owners.OwnerUnserved), []Step{repoint(link.Owner)}
+		cause.Verdict, cause.Reason, cause.Steps = report.Keep, owners.OwnerUnserved, []Step{repoint(link.Owner)}
 		cause.Message += "; the dependent will be left behind when that owner goes"
 	case v.Step == owners.Delete:
 		cause.Verdict, cause.Steps = report.Garbage, []Step{keep, discard}
@@ -101,7 +101,7 @@ func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
 		cause.Message += "; the collector will remove the reference, and keep the dependent"
 	default:
 		if cause.Steps = []Step{keep, discard}; v.Step != owners.Hold {
-			cause.Verdict, cause.Reason, cause.Steps = report.Keep, report.Reason(owners.StaleReferences), []Step{keep}
+			cause.Verdict, cause.Reason, cause.Steps = report.Keep, owners.StaleReferences, []Step{keep}
 		}
 		cause.Message += "; the collector will leave the dependent as it is"
 	}
