@@ -104,7 +104,7 @@ func (d Drainer) Plan(ctx context.Context, askServer bool, nodes ...string) plan
 	return out.Result
 }
 
-// Run is a person's drain. It plans, cordons and claims all the nodes, and drains them in order.
+// Run is a person's drain. It plans, cordons and holds all the nodes, and drains them in order.
 // It returns when they are drained, when nothing more can be done, or when ctx ends.
 func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 	d = d.in(plan.Attended)
@@ -125,10 +125,10 @@ func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	id := rand.Text()[:8]
-	background.Go(func() { d.keepClaims(ctx, id, nodes) })
+	background.Go(func() { d.keepHolds(ctx, id, nodes) })
 	for i, name := range nodes {
-		// In one write, so that a controller never sees the cordon without the claim.
-		if err := d.changeNode(ctx, name, func(node *corev1.Node) { plan.Cordon(node); plan.Claim(node, id, time.Now()) }); err != nil {
+		// In one write, so that a controller never sees the cordon without the hold.
+		if err := d.changeNode(ctx, name, func(node *corev1.Node) { plan.Cordon(node); plan.Hold(node, id, time.Now()) }); err != nil {
 			unseen := plan.UnseenNode(name, fmt.Errorf("cordoning: %w", err))
 			if i > 0 {
 				unseen.Remedy = "run the drain again, or give it up with: swab undrain " + strings.Join(nodes[:i], " ")

@@ -23,7 +23,7 @@ import (
 
 const (
 	renewInterval = 15 * time.Second
-	// releaseTimeout bounds giving up the claims, which is still done once the caller's context has ended.
+	// releaseTimeout bounds giving up the holds, which is still done once the caller's context has ended.
 	releaseTimeout = 10 * time.Second
 )
 
@@ -86,14 +86,14 @@ func (d Drainer) taint(ctx context.Context, name string, stopped []*corev1.Pod) 
 	})
 }
 
-// keepClaims renews the claims until ctx ends, and then gives them up. Errors are let pass, since a claim lapses by itself.
-func (d Drainer) keepClaims(ctx context.Context, id string, nodes []string) {
+// keepHolds renews the holds until ctx ends, and then gives them up. Errors are let pass, since a hold lapses by itself.
+func (d Drainer) keepHolds(ctx context.Context, id string, nodes []string) {
 	changeAll := func(ctx context.Context, change func(*corev1.Node)) {
-		// One by one, the claims of a large drain would lapse before they were renewed.
+		// One by one, the holds of a large drain would lapse before they were renewed.
 		inParallel(nodes, func(_ int, name string) { _ = d.changeNode(ctx, name, change) })
 	}
 	for backoff.Sleep(ctx, renewInterval) {
-		changeAll(ctx, func(node *corev1.Node) { plan.Claim(node, id, time.Now()) })
+		changeAll(ctx, func(node *corev1.Node) { plan.Hold(node, id, time.Now()) })
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()

@@ -1,9 +1,20 @@
 package cmdutil
 
 import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
+
+	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/report"
 )
 
 // AddConnectionFlags gives a command kubectl's connection flags. Only one that works within a namespace gets -n.
@@ -22,4 +33,49 @@ func AddConnectionFlags(command *cobra.Command, namespaced bool) *genericcliopti
 		cobra.CheckErr(command.RegisterFlagCompletionFunc("namespace", CompleteNames(flags, "namespaces")))
 	}
 	return flags
+}
+
+// CompletionTimeout keeps a dead cluster from freezing the shell.
+const CompletionTimeout = 5 * time.Second
+
+// CompleteFlag offers a flag's values.
+func CompleteFlag(command *cobra.Command, flag string, values ...string) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// CompleteNames offers the names of the objects of a cluster-scoped core type, and nothing if they cannot be read.
+func CompleteNames(connection *genericclioptions.ConfigFlags, resource string) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+		list, err := listNames(command.Context(), connection, resource)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		for _, item := range list.Items {
+			if strings.HasPrefix(item.Name, typed) && !slices.Contains(args, item.Name) && report.Printable(item.Name) == item.Name {
+				names = append(names, item.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func listNames(ctx context.Context, connection *genericclioptions.ConfigFlags, resource string) (*metav1.PartialObjectMetadataList, error) {
+	config, err := connection.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	client, err := kube.New(config, nil)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, CompletionTimeout)
+	defer cancel()
+	return client.Metadata.Resource(schema.GroupVersionResource{Version: "v1", Resource: resource}).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+}
+
+func completeContexts(connection *genericclioptions.ConfigFlags) cobra.CompletionFunc {
+	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		config, _ := connection.ToRawKubeConfigLoader().RawConfig()
+		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+	}
 }

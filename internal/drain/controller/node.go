@@ -82,7 +82,7 @@ func (n *node) reconcile(ctx context.Context) (wake time.Time) {
 		if n.enter(held) {
 			n.log.Info("leaving the node to swab drain")
 		}
-		return plan.ClaimedUntil(n.latest)
+		return plan.HeldUntil(n.latest)
 	case n.done:
 	case time.Now().Before(n.retryAt):
 		return n.retryAt
@@ -258,10 +258,10 @@ func (n *node) endDrain(ctx context.Context, result plan.Result) {
 	case result.Drained():
 		outcome = drained
 		n.log.Info("drained")
-	case ctx.Err() != nil || errors.Is(result.Stopped, plan.ErrClaimed):
+	case ctx.Err() != nil || errors.Is(result.Stopped, plan.ErrHeld):
 		n.metrics.drains.WithLabelValues("stopped").Inc()
 		n.log.Info("stopped draining")
-		// By then the cache will show the claim.
+		// By then the cache will show the hold.
 		n.retryAt = time.Now().Add(n.retries.When(n.name))
 		return
 	case len(result.Unseen) > 0:

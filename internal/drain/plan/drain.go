@@ -254,7 +254,7 @@ func (s *step) advance(n *nodeState) {
 	default:
 		due = s.removeDue(n, wave, detaching)
 	}
-	if done || Permanent(err) || errors.Is(err, errUncordoned) || errors.Is(err, ErrClaimed) {
+	if done || Permanent(err) || errors.Is(err, errUncordoned) || errors.Is(err, ErrHeld) {
 		s.end(n, err)
 		return
 	}
@@ -337,8 +337,8 @@ func (s *step) updateStatus(n *nodeState, p *podState) {
 // mustStop says why the node is no longer this drain's.
 func (o *Options) mustStop(node *corev1.Node, now time.Time) error {
 	switch {
-	case o.Mode == Unattended && now.Before(ClaimedUntil(node)):
-		return ErrClaimed
+	case o.Mode == Unattended && now.Before(HeldUntil(node)):
+		return ErrHeld
 	case o.Mode != Unattended && !node.Spec.Unschedulable:
 		return errUncordoned
 	}
@@ -571,7 +571,7 @@ func (s *step) end(n *nodeState, cause error) {
 		last.Items = append(last.Items, nodeItem(n.name, report.Stuck, NotCordoned, cause.Error()))
 		// With our taint the node would look fine and take no pods.
 		s.ask(n, Request{Verb: UntaintNode})
-	case errors.Is(cause, ErrClaimed):
+	case errors.Is(cause, ErrHeld):
 		n.stopped = cause
 	case cause != nil:
 		n.unseen = append(n.unseen, UnseenNode(n.name, cause))

@@ -111,7 +111,7 @@ func uncordoned(node *corev1.Node) { node.Spec.Unschedulable = false }
 
 func notReady(node *corev1.Node) { node.Status.Conditions = nil }
 
-func claimed(node *corev1.Node) { Claim(node, "run", start) }
+func held(node *corev1.Node) { Hold(node, "run", start) }
 
 func kept(node *corev1.Node) { node.Labels = map[string]string{object.KeepKey: "true"} }
 

@@ -53,7 +53,7 @@ const (
 	DrainTask
 	// KeepTask is for a triggered node that has opted out.
 	KeepTask
-	// YieldTask is for a triggered node that swab drain has claimed.
+	// YieldTask is for a triggered node that swab drain holds.
 	YieldTask
 	// UndoTask removes our taint from a node that has lost its trigger, and stays cordoned.
 	UndoTask
@@ -64,17 +64,17 @@ const (
 // NextTask needs the task before only for a node that is cordoned and not triggered. Our taint there
 // is that of a finished swab drain, unless the node has just lost its trigger.
 func NextTask(node *corev1.Node, triggers []Trigger, before Task, now time.Time) Task {
-	triggered, claimed := Triggered(node, triggers), now.Before(ClaimedUntil(node))
+	triggered, held := Triggered(node, triggers), now.Before(HeldUntil(node))
 	switch {
 	case triggered && object.OptedOut(node):
 		return KeepTask
-	case triggered && claimed:
+	case triggered && held:
 		return YieldTask
 	case triggered:
 		return DrainTask
 	case !node.Spec.Unschedulable && object.HasDrainTaint(node):
 		return UntaintTask
-	case node.Spec.Unschedulable && !claimed && before != NoTask && before != UntaintTask:
+	case node.Spec.Unschedulable && !held && before != NoTask && before != UntaintTask:
 		return UndoTask
 	}
 	return NoTask

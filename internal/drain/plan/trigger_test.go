@@ -23,7 +23,7 @@ func TestParseTrigger(t *testing.T) {
 
 func TestNextTask(t *testing.T) {
 	triggered := func(node *corev1.Node) { node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "going"}) }
-	lapsed := func(node *corev1.Node) { Claim(node, "run", start.Add(-time.Minute)) }
+	lapsed := func(node *corev1.Node) { Hold(node, "run", start.Add(-time.Minute)) }
 	for name, c := range map[string]struct {
 		node         []nodeChange
 		before, want Task
@@ -32,15 +32,15 @@ func TestNextTask(t *testing.T) {
 		"cordoned, which is not the trigger":        {nil, NoTask, NoTask},
 		"triggered":                                 {[]nodeChange{triggered}, NoTask, DrainTask},
 		"triggered and kept":                        {[]nodeChange{triggered, kept, tainted()}, DrainTask, KeepTask},
-		"triggered and claimed":                     {[]nodeChange{triggered, claimed}, DrainTask, YieldTask},
-		"triggered, and the claim has lapsed":       {[]nodeChange{triggered, lapsed}, YieldTask, DrainTask},
+		"triggered and held":                     {[]nodeChange{triggered, held}, DrainTask, YieldTask},
+		"triggered, and the hold has lapsed":       {[]nodeChange{triggered, lapsed}, YieldTask, DrainTask},
 		"a leftover taint":                          {[]nodeChange{tainted(), uncordoned}, NoTask, UntaintTask},
 		"a leftover taint on a kept node":           {[]nodeChange{tainted(), uncordoned, kept}, NoTask, UntaintTask},
-		"uncordoned under a killed swab drain":      {[]nodeChange{tainted(), claimed, uncordoned}, NoTask, UntaintTask},
+		"uncordoned under a killed swab drain":      {[]nodeChange{tainted(), held, uncordoned}, NoTask, UntaintTask},
 		"drained by a person":                       {[]nodeChange{tainted()}, NoTask, NoTask},
 		"drained by a person after an untaint":      {[]nodeChange{tainted()}, UntaintTask, NoTask},
 		"lost its trigger, and stays cordoned":      {[]nodeChange{tainted()}, DrainTask, UndoTask},
-		"lost its trigger while a person drains it": {[]nodeChange{tainted(), claimed}, DrainTask, NoTask},
+		"lost its trigger while a person drains it": {[]nodeChange{tainted(), held}, DrainTask, NoTask},
 	} {
 		if got := NextTask(testNode("node1", c.node...), []Trigger{{taint: "going"}}, c.before, start); got != c.want {
 			t.Errorf("%s: got task %d, want %d", name, got, c.want)

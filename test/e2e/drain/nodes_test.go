@@ -52,16 +52,16 @@ func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
 	logs := w.Running("app=logs", 1)[0].Name
 	w.drain().says("/web: is stopping").Kill()
 	w.wantNode(w.node, true, true)
-	if node := w.nodeNamed(w.node); !plan.ClaimedUntil(node).After(node.CreationTimestamp.Time) || plan.ClaimedUntil(node).After(time.Now().Add(2*time.Minute)) {
-		t.Errorf("the claim of a killed drain should stay, and then lapse: %v", node.Annotations)
+	if node := w.nodeNamed(w.node); !plan.HeldUntil(node).After(node.CreationTimestamp.Time) || plan.HeldUntil(node).After(time.Now().Add(2*time.Minute)) {
+		t.Errorf("the hold of a killed drain should stay, and then lapse: %v", node.Annotations)
 	}
 
 	p := w.drain().says("/web: is stopping")
 	w.wantUntouched(logs)
 	w.remove("web")
 	p.exits(0).reports(logs, removed).says("swab undrain " + w.node)
-	if plan.ClaimedUntil(w.nodeNamed(w.node)).After(time.Now()) {
-		t.Error("the node is still claimed")
+	if plan.HeldUntil(w.nodeNamed(w.node)).After(time.Now()) {
+		t.Error("the node is still held")
 	}
 	w.swab("undrain", "node/"+w.node).exits(0)
 	w.wantNode(w.node, false, false)

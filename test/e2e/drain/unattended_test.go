@@ -109,7 +109,7 @@ func TestAnUnattendedDrainGivesWayToAPerson(t *testing.T) {
 	w.awaitTerminating("web")
 	p := w.drain().says("/web: is stopping")
 	for _, result := range []plan.Result{wait(), w.unattended(w.ctx, drain.Drainer{}, nil)()} {
-		if !errors.Is(result.Stopped, plan.ErrClaimed) || result.Drained() {
+		if !errors.Is(result.Stopped, plan.ErrHeld) || result.Drained() {
 			t.Errorf("%+v", result)
 		}
 	}

@@ -1,3 +1,4 @@
+// Package object answers questions about API objects that have already been read. It imports no client, so rules may use it.
 package object
 
 import (
@@ -5,6 +6,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 )
+
+// Finished reports whether a pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// NodeReady reports whether a node's kubelet has said that it is.
+func NodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// PodReady reports whether a pod's Ready condition is true.
+func PodReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
 
 const (
 	// KeepKey is the label or annotation that, set to "true", exempts a pod or a node from what swab starts by itself.

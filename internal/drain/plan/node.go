@@ -18,18 +18,18 @@ const (
 	cordonedKey = "swab.dev/cordoned"
 	// stoppedKey lists, as DAEMONSET-UID/POD-UID, the DaemonSet pods that a drain has stopped.
 	stoppedKey = "swab.dev/stopped-daemons"
-	// holderKey is "ID TIME" on a node that swab drain has claimed. A new run simply takes the claim over, and that of a killed run lapses.
+	// holderKey is "ID TIME" on a node that swab drain holds. A new run simply takes the hold over, and that of a killed run lapses.
 	holderKey = "swab.dev/drain-holder"
 )
 
-// The time of fieldManager's last write is that of the claim, so writes that are not about it have their own manager.
+// The time of fieldManager's last write is that of the hold, so writes that are not about it have their own manager.
 const (
 	fieldManager = "swab-drain"
 	taintManager = "swab-drain-taint"
 )
 
-// claimDuration is how long a claim lasts unless it is renewed.
-const claimDuration = time.Minute
+// holdDuration is how long a hold lasts unless it is renewed.
+const holdDuration = time.Minute
 
 var drainTaint = corev1.Taint{Key: object.DrainTaintKey, Effect: corev1.TaintEffectNoSchedule}
 
@@ -82,8 +82,8 @@ func replacesStopped(node *corev1.Node, pod *corev1.Pod) bool {
 		slices.ContainsFunc(strings.Fields(node.Annotations[stoppedKey]), func(entry string) bool { return strings.HasPrefix(entry, string(controllerUID(pod))+"/") })
 }
 
-// ClaimedUntil says when the claim of a swab drain lapses unless it is renewed. Until then the controller leaves the node alone.
-func ClaimedUntil(node *corev1.Node) time.Time {
+// HeldUntil says when the hold of a swab drain lapses unless it is renewed. Until then the controller leaves the node alone.
+func HeldUntil(node *corev1.Node) time.Time {
 	_, stamp, _ := strings.Cut(node.Annotations[holderKey], " ")
 	renewed, err := time.Parse(time.RFC3339, stamp)
 	if err != nil {
@@ -95,17 +95,17 @@ func ClaimedUntil(node *corev1.Node) time.Time {
 			renewed = manager.Time.Time
 		}
 	}
-	return renewed.Add(claimDuration)
+	return renewed.Add(holdDuration)
 }
 
-// Claim sets or renews the claim of the run with this id. An uncordoned node is not claimed.
-func Claim(node *corev1.Node, id string, now time.Time) {
+// Hold sets or renews the hold of the run with this id. An uncordoned node is not held.
+func Hold(node *corev1.Node, id string, now time.Time) {
 	if node.Spec.Unschedulable {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, holderKey, id+" "+now.UTC().Format(time.RFC3339))
 	}
 }
 
-// Release gives up a claim, unless another run has taken it over.
+// Release gives up a hold, unless another run has taken it over.
 func Release(node *corev1.Node, id string) {
 	if strings.HasPrefix(node.Annotations[holderKey], id+" ") {
 		delete(node.Annotations, holderKey)

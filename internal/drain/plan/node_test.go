@@ -24,7 +24,7 @@ func TestUndrain(t *testing.T) {
 		want     []string
 		cordoned bool
 	}{
-		"undoes a drain":                     {[]nodeChange{uncordoned, Cordon, claimed, tainted(daemon("logs"))}, []string{untainted, "node1 garbage DrainCordon removed: uncordoned"}, false},
+		"undoes a drain":                     {[]nodeChange{uncordoned, Cordon, held, tainted(daemon("logs"))}, []string{untainted, "node1 garbage DrainCordon removed: uncordoned"}, false},
 		"keeps a cordon that was there":      {[]nodeChange{Cordon, tainted()}, []string{untainted, foreign}, true},
 		"keeps a cordon that replaced ours":  {[]nodeChange{uncordoned, Cordon, managedBy("kubectl", "unschedulable", start)}, []string{foreign}, true},
 		"says when there is nothing to undo": {[]nodeChange{uncordoned}, []string{"node1 keep NotDrained: there is nothing to undo"}, false},
@@ -40,23 +40,23 @@ func TestUndrain(t *testing.T) {
 	}
 }
 
-func TestClaims(t *testing.T) {
+func TestHolds(t *testing.T) {
 	release := func(id string) nodeChange { return func(node *corev1.Node) { Release(node, id) } }
 	for name, c := range map[string]struct {
 		changes []nodeChange
 		until   time.Time
 		manager string
 	}{
-		"a claim lasts a minute":            {[]nodeChange{claimed}, start.Add(time.Minute), fieldManager},
-		"by the server's clock":             {[]nodeChange{claimed, managedBy(fieldManager, holderKey, start.Add(time.Hour))}, start.Add(time.Hour + time.Minute), fieldManager},
-		"an uncordoned node is not claimed": {[]nodeChange{uncordoned, claimed}, time.Time{}, fieldManager},
-		"its run releases it":               {[]nodeChange{claimed, release("run")}, time.Time{}, taintManager},
-		"another run does not":              {[]nodeChange{claimed, release("ru")}, start.Add(time.Minute), fieldManager},
+		"a hold lasts a minute":            {[]nodeChange{held}, start.Add(time.Minute), fieldManager},
+		"by the server's clock":             {[]nodeChange{held, managedBy(fieldManager, holderKey, start.Add(time.Hour))}, start.Add(time.Hour + time.Minute), fieldManager},
+		"an uncordoned node is not held": {[]nodeChange{uncordoned, held}, time.Time{}, fieldManager},
+		"its run releases it":               {[]nodeChange{held, release("run")}, time.Time{}, taintManager},
+		"another run does not":              {[]nodeChange{held, release("ru")}, start.Add(time.Minute), fieldManager},
 		"a taint does not renew it":         {[]nodeChange{tainted()}, time.Time{}, taintManager},
 	} {
 		node := testNode("node1", c.changes...)
-		if until, manager := ClaimedUntil(node), FieldManager(testNode("node1"), node); !until.Equal(c.until) || manager != c.manager {
-			t.Errorf("%s: claimed until %v, and written by %s", name, until, manager)
+		if until, manager := HeldUntil(node), FieldManager(testNode("node1"), node); !until.Equal(c.until) || manager != c.manager {
+			t.Errorf("%s: held until %v, and written by %s", name, until, manager)
 		}
 	}
 }
