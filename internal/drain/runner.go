@@ -23,8 +23,18 @@ const pollInterval = 2 * time.Second
 
 func watch[T kube.Object](ctx context.Context, running *sync.WaitGroup, wake func(), what string, source kube.Source[T]) *kube.Cache[T] {
 	cache := kube.NewCache("listing "+what, source, func(object T) T { return object })
-	cache.Changed, cache.Poll = wake, pollInterval
-	running.Go(func() { cache.Run(ctx) })
+	ctx, stop := context.WithCancel(ctx)
+	cache.Poll, cache.Changed = pollInterval, func() {
+		// A drain that does without a cache does so to its end, and does not ask again and again.
+		if cache.Lists() == 0 && apierrors.IsForbidden(cache.Err()) {
+			stop()
+		}
+		wake()
+	}
+	running.Go(func() {
+		defer stop()
+		cache.Run(ctx)
+	})
 	return cache
 }
 
@@ -50,21 +60,22 @@ func (c *ClusterCaches) snapshot() plan.Snapshot {
 		return s
 	}
 	s.Attachments = &plan.Attachments{Err: c.attachments.Err(), Items: c.attachments.All()}
-	if apierrors.IsForbidden(s.Attachments.Err) && c.attachments.Lists() == 0 {
+	// A drain starts without their list only if that is forbidden.
+	if c.attachments.Lists() == 0 {
 		s.Attachments = &plan.Attachments{InNodeStatus: true}
 	}
 	return s
 }
 
-// NodeCache is a watch of Nodes that a Runner can share.
-type NodeCache interface {
-	Get(namespace, name string) (*corev1.Node, bool)
-	Err() error
+type nodeCaches struct {
+	node func() (*corev1.Node, error)
+	pods *kube.Cache[*corev1.Pod]
 }
 
-type nodeCaches struct {
-	node NodeCache
-	pods *kube.Cache[*corev1.Pod]
+func (c nodeCaches) snapshot() plan.NodeSnapshot {
+	podsErr, pods := c.pods.Err(), c.pods.All()
+	node, err := c.node()
+	return plan.NodeSnapshot{Node: node, Pods: pods, Err: cmp.Or(err, podsErr)}
 }
 
 // Runner is one drain at work. It fills snapshots from caches, and makes each request on a goroutine of its own,
@@ -81,7 +92,8 @@ type Runner struct {
 
 	names   []string
 	cluster *ClusterCaches
-	shared  NodeCache
+	// shared gives the node from the controller's cache. It is nil if the drain watches its nodes itself.
+	shared  func() (*corev1.Node, error)
 	nodes   []nodeCaches
 	started bool
 	state   plan.State
@@ -95,12 +107,12 @@ type Runner struct {
 //
 // The drain can end with pods left that it has given up on (Returned, Unconfirmed).
 // Starting it again at once would evict those that returned over and over.
-func (d Drainer) Start(ctx context.Context, cluster *ClusterCaches, nodes NodeCache, wake func(), node string) *Runner {
-	return d.in(plan.Unattended).start(ctx, cluster, nodes, wake, []string{node})
+func (d Drainer) Start(ctx context.Context, cluster *ClusterCaches, cached func() (*corev1.Node, error), wake func(), node string) *Runner {
+	return d.in(plan.Unattended).start(ctx, cluster, cached, wake, []string{node})
 }
 
-func (d Drainer) start(ctx context.Context, cluster *ClusterCaches, nodes NodeCache, wake func(), names []string) *Runner {
-	r := &Runner{drainer: d, wake: wake, names: names, cluster: cluster, shared: nodes, state: plan.NewState(d.Options, names...)}
+func (d Drainer) start(ctx context.Context, cluster *ClusterCaches, shared func() (*corev1.Node, error), wake func(), names []string) *Runner {
+	r := &Runner{drainer: d, wake: wake, names: names, cluster: cluster, shared: shared, state: plan.NewState(d.Options, names...)}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	return r
 }
@@ -133,10 +145,7 @@ func (r *Runner) Step(paused bool) plan.Output {
 	snapshot := r.cluster.snapshot()
 	snapshot.Replies, snapshot.Paused, snapshot.Stop = replies, paused, context.Cause(r.ctx)
 	for i, name := range r.names {
-		caches := r.nodes[i]
-		seen := plan.NodeSnapshot{Err: cmp.Or(caches.node.Err(), caches.pods.Err()), Pods: caches.pods.All()}
-		seen.Node, _ = caches.node.Get("", name)
-		snapshot.Nodes[name] = seen
+		snapshot.Nodes[name] = r.nodes[i].snapshot()
 	}
 	var out plan.Output
 	if r.state, out = r.drainer.step(r.state, snapshot, time.Now()); r.DryRun {
@@ -168,15 +177,20 @@ func (r *Runner) fillCaches() error {
 			return err
 		}
 	}
-	for i, name := range r.names {
-		if i == len(r.nodes) {
+	for i := max(len(r.nodes)-1, 0); i < len(r.names); i++ {
+		if name := r.names[i]; i == len(r.nodes) {
 			caches := nodeCaches{node: r.shared, pods: watch(r.ctx, &r.running, r.wake, "the pods of "+name, d.podsOn(name))}
 			if caches.node == nil {
-				caches.node = watch(r.ctx, &r.running, r.wake, "node "+name, d.nodes(fields.OneTermEqualSelector("metadata.name", name)))
+				own := watch(r.ctx, &r.running, r.wake, "node "+name, d.nodes(fields.OneTermEqualSelector("metadata.name", name)))
+				caches.node = func() (*corev1.Node, error) {
+					err := own.Err()
+					node, _ := own.Get("", name)
+					return node, err
+				}
 			}
 			r.nodes = append(r.nodes, caches)
 		}
-		if err := cmp.Or(r.nodes[i].node.Err(), r.nodes[i].pods.Err()); err != nil {
+		if err := r.nodes[i].snapshot().Err; err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,9 +69,10 @@ type loop struct {
 // cachedNode is empty for a node that is not cordoned, not triggered and not tainted by a drain, as most are.
 type cachedNode struct {
 	*corev1.Node
-	// triggeredAt is the resource version at which the trigger appeared. It shows
-	// that the trigger went and came back, even if the workqueue has merged the two changes.
-	triggeredAt string
+	triggered, leftoverTaint bool
+	// since is the resource version at which those two took their values. It shows
+	// that a trigger went and came back, even if the workqueue has merged the two changes.
+	since string
 }
 
 // Run works until ctx ends, and leaves the nodes as they are for the next leader. It can be called again after that.
@@ -121,9 +121,9 @@ func (l *loop) trim(n *corev1.Node) cachedNode {
 	if !triggered && !n.Spec.Unschedulable && !object.HasDrainTaint(n) {
 		return cachedNode{}
 	}
-	cached := cachedNode{Node: n}
-	if before, _ := l.cache.Get("", n.Name); triggered {
-		cached.triggeredAt = cmp.Or(before.triggeredAt, n.ResourceVersion)
+	cached := cachedNode{Node: n, triggered: triggered, leftoverTaint: !triggered && !n.Spec.Unschedulable, since: n.ResourceVersion}
+	if before, _ := l.cache.Get("", n.Name); before.Node != nil && before.triggered == triggered && before.leftoverTaint == cached.leftoverTaint {
+		cached.since = before.since
 	}
 	return cached
 }

@@ -107,16 +107,12 @@ func (n *node) nextGoal() goal {
 	switch next.task {
 	case plan.DrainTask:
 		// The trigger may have gone and come back unseen before a new list, so even a drain that has ended starts over then.
-		next.version = fmt.Sprint(cached.triggeredAt, "/", n.cache.Lists())
+		next.version = fmt.Sprint(cached.since, "/", n.cache.Lists())
 	case plan.UntaintTask:
-		next.version = cached.ResourceVersion
+		next.version = cached.since
 	}
 	return next
 }
-
-// Get and Err let the drain read its node from the shared cache.
-func (n *node) Get(string, string) (*corev1.Node, bool) { return n.latest, true }
-func (n *node) Err() error                              { return n.cache.Err() }
 
 // inBackground runs a call, and has the node reconciled when it has returned.
 func (n *node) inBackground(call func() error) {
@@ -213,12 +209,14 @@ func (n *node) startDrain(ctx context.Context) {
 	}
 	cluster := n.watchCluster(ctx)
 	drainCtx, cancel := context.WithCancelCause(ctx)
-	n.runner, n.cancel, n.logged = drainer.Start(drainCtx, cluster, n, func() { n.queue.Add(n.name) }, n.name), cancel, map[types.UID]bool{}
+	// The cache may be out of date, which is why the drain reads the node live before it evicts.
+	cached := func() (*corev1.Node, error) { return n.latest, nil }
+	n.runner, n.cancel, n.logged = drainer.Start(drainCtx, cluster, cached, func() { n.queue.Add(n.name) }, n.name), cancel, map[types.UID]bool{}
 	n.runner.DryRun = n.DryRun
 }
 
 func (n *node) managePermit(p plan.Progress, permitted bool) {
-	if permitted && p.Changed {
+	if permitted && p.Changed && !p.Blocked {
 		n.activeAt = time.Now()
 	}
 	if permitted && !plan.KeepsPermit(p, time.Since(n.activeAt)) || !permitted && !p.Due {
@@ -245,10 +243,7 @@ func (n *node) stopDrain(cause error) {
 	n.cancel(cause)
 	n.runner.Step(true)
 	n.closeRunner()
-	if !n.DryRun {
-		n.metrics.drains.WithLabelValues("stopped").Inc()
-		n.log.Info("stopped draining")
-	}
+	n.stopped()
 }
 
 func (n *node) endDrain(ctx context.Context, result plan.Result) {
@@ -259,8 +254,7 @@ func (n *node) endDrain(ctx context.Context, result plan.Result) {
 		outcome = drained
 		n.log.Info("drained")
 	case ctx.Err() != nil || errors.Is(result.Stopped, plan.ErrHeld):
-		n.metrics.drains.WithLabelValues("stopped").Inc()
-		n.log.Info("stopped draining")
+		n.stopped()
 		// By then the cache will show the hold.
 		n.retryAt = time.Now().Add(n.retries.When(n.name))
 		return
@@ -269,15 +263,27 @@ func (n *node) endDrain(ctx context.Context, result plan.Result) {
 		for _, unseen := range result.Unseen {
 			errs = append(errs, fmt.Errorf("%s: %s", unseen.Source, unseen.Error))
 		}
-		n.metrics.drains.WithLabelValues("failed").Inc()
+		n.count("failed")
 		n.fail(ctx, "could not drain", errors.Join(errs...))
 		return
 	default:
 		n.logRemaining("left behind", result.Items)
 	}
-	n.metrics.drains.WithLabelValues(string(outcome)).Inc()
+	n.count(string(outcome))
 	n.done = true
 	n.enter(outcome)
+}
+
+func (n *node) stopped() {
+	if n.count("stopped"); !n.DryRun {
+		n.log.Info("stopped draining")
+	}
+}
+
+func (n *node) count(result string) {
+	if !n.DryRun {
+		n.metrics.drains.WithLabelValues(result).Inc()
+	}
 }
 
 func (n *node) closeRunner() {

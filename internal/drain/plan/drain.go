@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -184,7 +185,7 @@ func (s *step) take(reply Reply) {
 		case UntaintNode:
 			n.tainted = n.tainted && reply.Err != nil
 		case ReadNode:
-			if n.allowedAt = s.now; reply.Err != nil && s.Stop == nil {
+			if n.allowedAt = s.now; reply.Err != nil && s.Stop == nil && !apierrors.IsNotFound(reply.Err) {
 				s.out.Warnings = append(s.out.Warnings, Warning{Reason: RequestFailed, Message: "pausing the drain until the node can be read: " + reply.Err.Error()})
 			}
 			n.allowed = reply.Err == nil && reply.Live.Node.UID == n.node.UID && s.Allows(reply.Live.Node, s.now)
@@ -356,8 +357,12 @@ func (s *step) detaching(n *nodeState, wave []*podState) bool {
 	if s.SkipVolumes || len(wave) > 0 && !slices.ContainsFunc(wave, (*podState).ofDaemonSet) {
 		return false
 	}
+	var pods []*corev1.Pod
+	for _, p := range n.podsWhere(func(p *podState) bool { return !p.gone() }) {
+		pods = append(pods, p.pod)
+	}
 	// The items carry any error, and the claims are read again.
-	volumes, known, _ := s.leftAttached(n.node, s.Nodes[n.name].Pods)
+	volumes, known, _ := s.leftAttached(n.node, pods)
 	waiting := !known
 	for _, volume := range volumes {
 		n.attachedSince[volume.Name] = cmp.Or(n.attachedSince[volume.Name], s.now)

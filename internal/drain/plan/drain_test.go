@@ -332,7 +332,7 @@ func TestAnUnattendedDrain(t *testing.T) {
 		"reads the node live before it evicts":         {onCordon, func(s *script) { s.pods(web).step("read node").step("").read().step("evict web") }},
 		"does not evict if the trigger has gone":       refusesToEvict(testNode("node1", uncordoned)),
 		"does not evict if the node has opted out":     refusesToEvict(testNode("node1", kept)),
-		"does not evict if swab drain holds it":  refusesToEvict(testNode("node1", held)),
+		"does not evict if swab drain holds it":        refusesToEvict(testNode("node1", held)),
 		"does not evict if the node has been replaced": refusesToEvict(testNode("node1", func(n *corev1.Node) { n.UID = types.UID("new") })),
 		"does not evict if the node cannot be read": {onCordon, func(s *script) {
 			if s.pods(web).step("read node").reply(Reply{Err: errBusy}).step(""); len(s.out.Warnings) != 1 {

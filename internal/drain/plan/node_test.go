@@ -47,12 +47,12 @@ func TestHolds(t *testing.T) {
 		until   time.Time
 		manager string
 	}{
-		"a hold lasts a minute":            {[]nodeChange{held}, start.Add(time.Minute), fieldManager},
-		"by the server's clock":             {[]nodeChange{held, managedBy(fieldManager, holderKey, start.Add(time.Hour))}, start.Add(time.Hour + time.Minute), fieldManager},
+		"a hold lasts a minute":          {[]nodeChange{held}, start.Add(time.Minute), fieldManager},
+		"by the server's clock":          {[]nodeChange{held, managedBy(fieldManager, holderKey, start.Add(time.Hour))}, start.Add(time.Hour + time.Minute), fieldManager},
 		"an uncordoned node is not held": {[]nodeChange{uncordoned, held}, time.Time{}, fieldManager},
-		"its run releases it":               {[]nodeChange{held, release("run")}, time.Time{}, taintManager},
-		"another run does not":              {[]nodeChange{held, release("ru")}, start.Add(time.Minute), fieldManager},
-		"a taint does not renew it":         {[]nodeChange{tainted()}, time.Time{}, taintManager},
+		"its run releases it":            {[]nodeChange{held, release("run")}, time.Time{}, taintManager},
+		"another run does not":           {[]nodeChange{held, release("ru")}, start.Add(time.Minute), fieldManager},
+		"a taint does not renew it":      {[]nodeChange{tainted()}, time.Time{}, taintManager},
 	} {
 		node := testNode("node1", c.changes...)
 		if until, manager := HeldUntil(node), FieldManager(testNode("node1"), node); !until.Equal(c.until) || manager != c.manager {

@@ -74,7 +74,8 @@ func (s *step) report(n *nodeState, p Progress, due bool) {
 		n.blockedEvent = true
 		s.event(n, corev1.EventTypeWarning, "DrainBlocked", "Pod "+nameOf(wave[i].pod)+": "+wave[i].message)
 	}
-	p.Due, p.Changed = due, p.Wave != before.Wave || p.Blocked != before.Blocked || p.Ended || !slices.Equal(p.Items, before.Items)
+	p.Due, p.Reading = due, due && n.awaiting == ReadNode
+	p.Changed = p.Wave != before.Wave || p.Blocked != before.Blocked || p.Ended || !slices.Equal(p.Items, before.Items)
 	n.progress, s.out.Progress = p, append(s.out.Progress, p)
 }
 

@@ -155,6 +155,8 @@ type Progress struct {
 	Due bool
 	// InFlight says that a request to remove a pod awaits its reply.
 	InFlight bool
+	// Reading says that pods are due, and wait for a live read of the node.
+	Reading bool
 }
 
 // Warning is something wrong that does not stop a drain.

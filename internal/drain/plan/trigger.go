@@ -83,17 +83,19 @@ func NextTask(node *corev1.Node, triggers []Trigger, before Task, now time.Time)
 const (
 	// retryPermit is how long a blocked node keeps its permit to hear the answer to another try.
 	retryPermit = time.Second
+	// readPermit is how long it keeps it for the live read before that try. Without the read it could never make one.
+	readPermit = 10 * time.Second
 	// idlePermit is how long any other node keeps its permit while no pod is stopping.
 	idlePermit = time.Minute
 )
 
-// KeepsPermit reports whether a node still counts against --max-concurrent-drains, when its progress has not changed for idle.
+// KeepsPermit reports whether a node still counts against --max-concurrent-drains, when it has made no progress for idle.
 // A blocked node gives its permit up, so that it starves no other.
 func KeepsPermit(p Progress, idle time.Duration) bool {
 	switch {
-	case p.Blocked && !p.Due:
-		return p.InFlight && idle < retryPermit
-	case !p.Blocked && slices.ContainsFunc(p.Items, func(item Item) bool { return item.Reason == Terminating }):
+	case p.Blocked:
+		return (p.Due || p.InFlight) && idle < retryPermit || p.Reading && idle < readPermit
+	case slices.ContainsFunc(p.Items, func(item Item) bool { return item.Reason == Terminating }):
 		return true
 	}
 	return idle < idlePermit
