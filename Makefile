@@ -14,7 +14,8 @@ DURATION ?= 20m
 SEED ?= 1
 # The packages that hold rules. make test-short wants 85% of the statements of each covered.
 RULE_PACKAGES = ./internal/drain/plan ./internal/cluster/owners ./internal/cluster/podgc ./internal/cluster/explain/why \
-	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/node/sweep ./internal/node/cnirepair
+	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/cluster/explain/view \
+	./internal/node/state ./internal/node/sweep ./internal/node/cnirepair
 # On cgroup v2, systemd gives a login session too few controllers to run a node in.
 DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /sys/fs/cgroup/cgroup.controllers ] && \
 	echo systemd-run --quiet --scope --slice-inherit --property=Delegate=yes)

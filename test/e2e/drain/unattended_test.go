@@ -11,10 +11,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/drain"
 	"github.com/swab-gc/swab/internal/drain/plan"
-	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/test/fixture"
 )
 
@@ -30,11 +30,10 @@ func (w *world) unattended(ctx context.Context, drainer drain.Drainer, paused fu
 		defer running.Wait()
 		watching, stop := context.WithCancel(w.ctx)
 		defer stop()
-		nodes := kube.NewCache("nodes", kube.SourceOf[*corev1.Node](w.client.CoreV1().Nodes()), func(n *corev1.Node) *corev1.Node { return n })
-		running.Go(func() { nodes.Run(watching) })
-		runner := drainer.Start(ctx, drainer.WatchCluster(watching, &running, func() {}), nodes, func() {}, w.node)
+		node := func() (*corev1.Node, error) { return w.client.CoreV1().Nodes().Get(w.ctx, w.node, metav1.GetOptions{}) }
+		runner := drainer.Start(ctx, drainer.WatchCluster(watching, &running, func() {}), node, func() {}, w.node)
 		defer runner.Close()
-		for range time.Tick(20 * time.Millisecond) {
+		for range time.Tick(100 * time.Millisecond) {
 			if out := runner.Step(paused != nil && paused()); out.Done {
 				done <- out.Result
 				return
