@@ -39,9 +39,7 @@ test: tools
 
 # Needs no root and no lab. Only with -v does go test pass on what it skipped.
 test-short:
-	@mkdir -p .cache
-	go test -short -count=1 -cover -v ./... >.cache/test-short.log || { grep -Ev '^ *(=== |--- PASS)' .cache/test-short.log; exit 1; }
-	@awk -v module="$$(go list -m)" -v packages='$(RULE_PACKAGES)' -v minimum=85 -f hack/test-short.awk .cache/test-short.log
+	go test -short -count=1 -cover -v ./... | awk -v module="$$(go list -m)" -v packages='$(RULE_PACKAGES)' -v minimum=85 -f hack/test-short.awk
 
 # An emulated node keeps two cores busy.
 test-vm:
