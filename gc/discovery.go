@@ -36,14 +36,6 @@ func (c *Collector) refresh(ctx context.Context, consistent bool) error {
 	}
 }
 
-// noteAPIChange has discovery run soon, and once more after discoveryLag.
-func (c *Collector) noteAPIChange() {
-	select {
-	case c.apisChanged <- struct{}{}:
-	default:
-	}
-}
-
 func (c *Collector) runDiscovery(ctx context.Context) {
 	for next := discoveryPeriod; backoff.Sleep(ctx, roundPause); {
 		var requests []refresh

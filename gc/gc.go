@@ -30,6 +30,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/cluster/owners/metaclient"
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 )
 
 // Collector is a running garbage collector.
@@ -43,11 +44,12 @@ type Collector struct {
 	// orphaning and waiting hold the owners whose dependents must be verified before their finalizer is removed.
 	orphaning, waiting workqueue.TypedInterface[types.UID]
 
-	breaker     breaker
-	eventLimit  flowcontrol.PassiveRateLimiter
-	lookups     singleflight.Group
-	refreshes   chan refresh
-	apisChanged chan struct{}
+	breaker    breaker
+	eventLimit flowcontrol.PassiveRateLimiter
+	lookups    singleflight.Group
+	refreshes  chan refresh
+	// apisChanged has discovery run soon, and once more after discoveryLag.
+	apisChanged backoff.Wakeup
 	running     sync.WaitGroup
 	done        chan struct{}
 
@@ -119,7 +121,7 @@ func newCollector(api *clients, options Options) *Collector {
 		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		objects: newQueue(2 * time.Minute), namespaces: newQueue(5 * time.Second),
 		eventLimit: flowcontrol.NewTokenBucketPassiveRateLimiter(eventsPerSecond, eventBurst),
-		refreshes:  make(chan refresh), apisChanged: make(chan struct{}, 1), done: make(chan struct{}),
+		refreshes:  make(chan refresh), apisChanged: backoff.NewWakeup(), done: make(chan struct{}),
 		judge: owners.Judge{
 			Graph: owners.NewGraph(), Catalog: &owners.Catalog{}, Reads: map[owners.Address]owners.Read{},
 			CollectUnserved: options.CollectUnservedReferences,

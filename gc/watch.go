@@ -120,7 +120,7 @@ func (w *typeWatch) ListFailed(err error) { w.Watching(err) }
 func (w *typeWatch) Watching(err error) {
 	defer w.markSynced()
 	if apierrors.IsNotFound(err) {
-		w.c.noteAPIChange()
+		w.c.apisChanged.Wake()
 	}
 	w.apply(func() {
 		switch {
@@ -147,7 +147,7 @@ func (w *typeWatch) apply(change func()) {
 
 func (w *typeWatch) applyChange(change func()) {
 	if w.apply(change); w.RegistersAPIs() {
-		w.c.noteAPIChange()
+		w.c.apisChanged.Wake()
 	}
 }
 

@@ -3,16 +3,20 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/cli/controllercmd"
@@ -96,4 +100,62 @@ func asPlugin(command *cobra.Command) {
 	for _, child := range command.Commands() {
 		asPlugin(child)
 	}
+}
+
+func completionCommand() *cobra.Command {
+	writers := map[string]func(*cobra.Command, io.Writer) error{
+		"bash":       func(root *cobra.Command, out io.Writer) error { return root.GenBashCompletionV2(out, true) },
+		"fish":       func(root *cobra.Command, out io.Writer) error { return root.GenFishCompletion(out, true) },
+		"powershell": (*cobra.Command).GenPowerShellCompletionWithDesc,
+		"zsh":        (*cobra.Command).GenZshCompletion,
+	}
+	shells := slices.Sorted(maps.Keys(writers))
+	return &cobra.Command{
+		Use: "completion SHELL", Short: "Print a completion script for " + strings.Join(shells, ", "),
+		Long: "Print a script that completes swab's commands, flags, nodes and objects.\n" +
+			"For the kubectl plugin, put a link to swab named " + completerName + " on PATH instead.",
+		Example: `  swab completion bash >~/.local/share/bash-completion/completions/swab
+  swab completion zsh >"${fpath[1]}/_swab"
+  swab completion fish >~/.config/fish/completions/swab.fish`,
+		ValidArgs: shells,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 || writers[args[0]] == nil {
+				return fmt.Errorf("name one shell of %s", strings.Join(shells, ", "))
+			}
+			if err := writers[args[0]](command.Root(), command.OutOrStdout()); err != nil {
+				return cmdutil.Fail(command, err)
+			}
+			return nil
+		},
+	}
+}
+
+func versionCommand() *cobra.Command {
+	var format report.Format
+	command := &cobra.Command{
+		Use: "version", Short: "Print swab's version",
+		Example: `  swab version
+  swab version -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			info, out := version.Get(), command.OutOrStdout()
+			switch format {
+			case report.JSON:
+				err = json.NewEncoder(out).Encode(info)
+			case report.YAML:
+				var document []byte
+				if document, err = yaml.Marshal(info); err == nil {
+					_, err = out.Write(document)
+				}
+			default:
+				_, err = fmt.Fprintln(out, "swab version", info)
+			}
+			if err != nil {
+				return cmdutil.Fail(command, err)
+			}
+			return nil
+		},
+	}
+	cmdutil.AddOutputFlag(command, &format)
+	return command
 }

@@ -2,6 +2,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,10 +80,6 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 }
 
 func (c *controller) assemble(config *rest.Config, registry prometheus.Registerer) (err error) {
-	// Bad certificates and the like are no reason to retry.
-	if _, err := kube.New(config, nil); err != nil {
-		return err
-	}
 	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "swab_controller_leader", Help: "1 while this replica is the one that acts.",
 	}, func() float64 {
@@ -140,4 +137,31 @@ func (c *controller) ready() error {
 		errs = append(errs, f.Ready())
 	}
 	return errors.Join(errs...)
+}
+
+func (c *controller) addFeatures(config *rest.Config, registry prometheus.Registerer) error {
+	if c.Owners != nil {
+		options := *c.Owners
+		options.DryRun, options.QPS, options.Burst = c.DryRun, c.QPS, c.Burst
+		options.Logger = c.Log.With("feature", "gc")
+		c.features = append(c.features, newOwnerCollector(config, options, registry))
+	}
+	// Each has a limit of its own, so that a long collection cannot hold up a drain.
+	podsClient, podsErr := kube.New(config, kube.RateLimit(c.QPS, c.Burst))
+	drainClient, drainErr := kube.New(config, kube.RateLimit(c.QPS, c.Burst))
+	// Bad certificates and the like are no reason to retry, whichever features are on.
+	if err := cmp.Or(podsErr, drainErr); err != nil {
+		return err
+	}
+	if c.Pods != nil {
+		options := *c.Pods
+		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "pod-gc")
+		c.features = append(c.features, podgc.New(podsClient, options, registry))
+	}
+	if c.Drain != nil {
+		options := *c.Drain
+		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
+		c.features = append(c.features, draincontroller.New(drainClient, options, registry))
+	}
+	return nil
 }

@@ -11,51 +11,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 )
-
-func TestVariablesFillInWhatTheCommandLineLeftOut(t *testing.T) {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	given, fromVariable, untouched := flags.Int("given", 1, ""), flags.Int("from-variable", 1, ""), flags.Int("untouched", 1, "")
-	list := flags.StringSlice("list", []string{"default"}, "")
-	if err := flags.Parse([]string{"--given=2"}); err != nil {
-		t.Fatal(err)
-	}
-	variables := map[string]string{"SWAB_GIVEN": "nonsense", "SWAB_FROM_VARIABLE": "3", "SWAB_LIST": "a,b"}
-	if err := SetFromEnvironment(flags, func(name string) string { return variables[name] }); err != nil {
-		t.Fatal(err)
-	}
-	if *given != 2 || *fromVariable != 3 || *untouched != 1 || !cmp.Equal(*list, []string{"a", "b"}) {
-		t.Errorf("got %d, %d, %d and %q", *given, *fromVariable, *untouched, *list)
-	}
-}
-
-func TestABadValueNamesItsVariable(t *testing.T) {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.Var(new(LogFormat), "log-format", "")
-	err := SetFromEnvironment(flags, func(string) string { return "xml" })
-	if want := `invalid value "xml" in SWAB_LOG_FORMAT: want text or json`; err == nil || err.Error() != want {
-		t.Errorf("got %v, want %s", err, want)
-	}
-}
-
-func TestAddresses(t *testing.T) {
-	for text, valid := range map[string]bool{
-		"0": true, ":8080": true, "127.0.0.1:0": true, "[::1]:80": true,
-		"": false, "8080": false, ":": false, ":65536": false, "http://a:1": false,
-	} {
-		if err := new(Address).Set(text); (err == nil) != valid {
-			t.Errorf("%q: got %v", text, err)
-		}
-	}
-}
 
 func TestClientLinesReachTheLog(t *testing.T) {
 	defer klog.ClearLogger()
 	var out strings.Builder
-	StartLog(&out, LogJSON, LogLevel(slog.LevelWarn)).Info("below the level")
+	StartLog(&out, true, slog.LevelWarn).Info("below the level")
 	klog.ErrorS(errors.New("refused"), "watch failed")
 	var line struct{ Level, Msg string }
 	if err := json.Unmarshal([]byte(out.String()), &line); err != nil || line.Level != "ERROR" || line.Msg != "watch failed" {

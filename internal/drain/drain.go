@@ -137,14 +137,8 @@ func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 		}
 	}
 
-	changed := make(chan struct{}, 1)
-	wake := func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	runner := d.start(ctx, d.WatchCluster(ctx, &background, wake), nil, wake, nodes)
+	changed := backoff.NewWakeup()
+	runner := d.start(ctx, d.WatchCluster(ctx, &background, changed.Wake), nil, changed.Wake, nodes)
 	defer runner.Close()
 	for {
 		out := runner.Step(false)

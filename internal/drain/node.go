@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube"
@@ -90,7 +91,7 @@ func (d Drainer) taint(ctx context.Context, name string, stopped []*corev1.Pod) 
 func (d Drainer) keepHolds(ctx context.Context, id string, nodes []string) {
 	changeAll := func(ctx context.Context, change func(*corev1.Node)) {
 		// One by one, the holds of a large drain would lapse before they were renewed.
-		inParallel(nodes, func(_ int, name string) { _ = d.changeNode(ctx, name, change) })
+		workqueue.ParallelizeUntil(ctx, plan.MaxRemovals, len(nodes), func(i int) { _ = d.changeNode(ctx, nodes[i], change) })
 	}
 	for backoff.Sleep(ctx, renewInterval) {
 		changeAll(ctx, func(node *corev1.Node) { plan.Hold(node, id, time.Now()) })

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -13,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube"
@@ -53,17 +53,9 @@ func (d Drainer) perform(ctx context.Context, request plan.Request) plan.Reply {
 
 func (d Drainer) performAll(ctx context.Context, requests []plan.Request) []plan.Reply {
 	replies := make([]plan.Reply, len(requests))
-	inParallel(requests, func(i int, request plan.Request) { replies[i] = d.perform(ctx, request) })
+	// Every request gets its reply, even if that only says that ctx has ended.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), plan.MaxRemovals, len(requests), func(i int) { replies[i] = d.perform(ctx, requests[i]) })
 	return replies
-}
-
-func inParallel[T any](items []T, do func(int, T)) {
-	var group errgroup.Group
-	group.SetLimit(plan.MaxRemovals)
-	for i, item := range items {
-		group.Go(func() error { do(i, item); return nil })
-	}
-	_ = group.Wait()
 }
 
 // record writes an Event even after Ctrl-C. A failure is let pass, because no drain should depend on it.

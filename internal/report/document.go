@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// Format is a way to print a report. It is a command-line flag value.
+// Format is a way to print a report.
 type Format string
 
 // The formats.
@@ -24,22 +24,6 @@ const (
 	JSON  Format = "json"
 	YAML  Format = "yaml"
 )
-
-func (f *Format) String() string { return string(*f) }
-
-// Type names the flag's value in help.
-func (*Format) Type() string { return "format" }
-
-// Set accepts the name of a format.
-func (f *Format) Set(name string) error {
-	switch format := Format(name); format {
-	case Table, JSON, YAML:
-		*f = format
-		return nil
-	default:
-		return errors.New("want table, json or yaml")
-	}
-}
 
 // Write prints the report.
 func (r Report) Write(w io.Writer, format Format) error {

@@ -13,7 +13,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/swab-gc/swab/internal/node/cri/critest"
+	"github.com/swab-gc/swab/test/fakecri"
 	"github.com/swab-gc/swab/test/fixture"
 )
 
@@ -28,10 +28,10 @@ func serveCRIOIfAsked() {
 	if len(os.Args) != 3 || os.Args[1] != crioRole {
 		return
 	}
-	var state critest.State
+	var state fakecri.State
 	err := json.Unmarshal([]byte(os.Args[2]), &state)
 	if err == nil {
-		_, err = critest.Serve(context.Background(), crioSocket, state)
+		_, err = fakecri.Serve(context.Background(), crioSocket, state)
 	}
 	if err != nil {
 		panic(err)
@@ -39,7 +39,7 @@ func serveCRIOIfAsked() {
 	select {}
 }
 
-func startCRIO(n *fixture.Node, state critest.State) {
+func startCRIO(n *fixture.Node, state fakecri.State) {
 	state.Name = "cri-o"
 	encoded, err := json.Marshal(state)
 	n.Must(err)
@@ -57,11 +57,11 @@ func nameSocket(n *fixture.Node, path string) {
 func TestCRIOShapes(t *testing.T) {
 	n := startNode(t)
 	n.Must(n.StopKubelet(t.Context()))
-	state := critest.State{Info: map[string]string{}, StopErrors: map[string]string{}}
+	state := fakecri.State{Info: map[string]string{}, StopErrors: map[string]string{}}
 	plan, pins := &cgroupPlan{}, map[string]string{}
 	addPod := func(name, uid, network string, containerState runtimeapi.ContainerState) (sandbox, containerCgroup string) {
-		s := critest.Sandbox(fixture.NewID(), uid, name, time.Now().Add(-time.Hour))
-		c := critest.Container(fixture.NewID(), s, containerState)
+		s := fakecri.Sandbox(fixture.NewID(), uid, name, time.Now().Add(-time.Hour))
+		c := fakecri.Container(fixture.NewID(), s, containerState)
 		state.Sandboxes, state.Containers = append(state.Sandboxes, s), append(state.Containers, c)
 		pins[s.Id] = fixture.NewUID()
 		pin := "/var/run/netns/" + pins[s.Id]
@@ -111,8 +111,8 @@ func TestCRIOShapes(t *testing.T) {
 func TestKeepsPinsWhenTheRuntimeCannotSayWhichItUses(t *testing.T) {
 	n := startNode(t)
 	n.Must(n.StopKubelet(t.Context()))
-	silent := critest.Sandbox(fixture.NewID(), fixture.UID(n.Create(n.Pod("live"))), "live", time.Now())
-	startCRIO(n, critest.State{Sandboxes: []*runtimeapi.PodSandbox{silent}})
+	silent := fakecri.Sandbox(fixture.NewID(), fixture.UID(n.Create(n.Pod("live"))), "live", time.Now())
+	startCRIO(n, fakecri.State{Sandboxes: []*runtimeapi.PodSandbox{silent}})
 	nameSocket(n, crioSocket)
 	pin := fixture.NewUID()
 	n.Sh(`ip netns add "$1"`, pin)

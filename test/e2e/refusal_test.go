@@ -12,7 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/swab-gc/swab/internal/node/cri/critest"
+	"github.com/swab-gc/swab/test/fakecri"
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
@@ -97,7 +97,7 @@ func TestRemovesNothingWhenItCannotSee(t *testing.T) {
 	leakID := fixture.NewID()
 	leak := fixture.PodCgroup(fixture.UID(live)) + "/" + leakID
 	n.PlantCgroups(leak)
-	startCRIO(n, critest.State{})
+	startCRIO(n, fakecri.State{})
 	var orphan string
 	run := func(name string, test func(*testing.T, *fixture.Node)) {
 		t.Run(name, func(t *testing.T) { test(t, n.For(t)) })

@@ -38,18 +38,21 @@ func Group(name, short, example string) *cobra.Command {
 // AddOutputFlag adds -o.
 func AddOutputFlag(command *cobra.Command, format *report.Format) {
 	*format = report.Table
-	command.Flags().VarP(format, "output", "o", "table, json or yaml")
+	command.Flags().VarP(Choice(format, "format", report.Table, report.JSON, report.YAML), "output", "o", "table, json or yaml")
 	CompleteFlag(command, "output", "table", "json", "yaml")
 }
 
 // Finish prints a report, says on stderr what it could not see, and ends the command with its exit code.
 func Finish(command *cobra.Command, r report.Report, format report.Format) error {
-	err := r.Write(command.OutOrStdout(), format)
-	PrintUnseen(command, r.Unseen)
-	if err != nil {
-		return Fail(command, fmt.Errorf("writing the report: %w", err))
+	return End(command, r.Write(command.OutOrStdout(), format), r.Unseen, r.ExitCode())
+}
+
+// End is Finish for a command that has printed its report itself.
+func End(command *cobra.Command, writeErr error, unseen []report.Unseen, code int) error {
+	if PrintUnseen(command, unseen); writeErr != nil {
+		return Fail(command, fmt.Errorf("writing the report: %w", writeErr))
 	}
-	return ExitCode(r.ExitCode())
+	return ExitCode(code)
 }
 
 // PrintUnseen says on stderr what could not be read.

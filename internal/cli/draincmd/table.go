@@ -22,11 +22,7 @@ func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text str
 	} else {
 		err = report.WriteDetailed(command.OutOrStdout(), f.format, result.Report(), result.Items)
 	}
-	cmdutil.PrintUnseen(command, result.Unseen)
-	if err != nil {
-		return cmdutil.Fail(command, fmt.Errorf("writing the report: %w", err))
-	}
-	return cmdutil.ExitCode(result.ExitCode())
+	return cmdutil.End(command, err, result.Unseen, result.ExitCode())
 }
 
 func explain(item plan.Item) string {

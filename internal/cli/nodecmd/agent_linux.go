@@ -64,11 +64,12 @@ type agentFlags struct {
 func (f *agentFlags) register(set *pflag.FlagSet) {
 	f.pass.register(set)
 	f.Mode, f.Interval, f.Repair.Mode = agent.Report, 5*time.Minute, cnirepair.Report
-	set.Var(&f.Mode, "mode", "report changes nothing, and remove acts; the node's label swab.dev/mode overrides this")
-	set.VarP((*cmdutil.Duration)(&f.Interval), "interval", "s", "the pause between passes, give or take a tenth; also SLEEP_INTERVAL")
+	set.Var(cmdutil.Choice(&f.Mode, "mode", agent.Report, agent.Remove), "mode", "report changes nothing, and remove acts; the node's label swab.dev/mode overrides this")
+	set.VarP(cmdutil.Duration(&f.Interval), "interval", "s", "the pause between passes, give or take a tenth; also SLEEP_INTERVAL")
 	cmdutil.AddDurationFlag(set, &f.StartupDelay, "startup-delay", time.Minute, "the pause before the first pass; CNI repair does not wait for it")
 	cmdutil.AddDurationFlag(set, &f.Heartbeat, "report-heartbeat", 30*time.Minute, "how often a NodeReport that has not changed is written")
-	set.Var(&f.Repair.Mode, "cni-repair", "what to do about miswired pods: off, report, evict (budgets hold) or delete; the last two need the mode remove")
+	set.Var(cmdutil.Choice(&f.Repair.Mode, "mode", cnirepair.Off, cnirepair.Report, cnirepair.Evict, cnirepair.Delete), "cni-repair",
+		"what to do about miswired pods: off, report, evict (budgets hold) or delete; the last two need the mode remove")
 	cmdutil.AddDurationFlag(set, &f.Repair.Interval, "cni-repair-interval", 5*time.Second, "the least time between two repairs")
 	set.StringVar(&f.Repair.Expected.Network, "cni-network", "", "the name in the CNI configuration of a CNI other than Calico")
 	set.StringVar(&f.selector, "cni-pod-selector", "", "the `labels` of that CNI's own pods")
@@ -76,7 +77,7 @@ func (f *agentFlags) register(set *pflag.FlagSet) {
 
 func (f *agentFlags) complete() (err error) {
 	if legacy := os.Getenv("SLEEP_INTERVAL"); legacy != "" && !f.pass.set.Changed("interval") {
-		if err := (*cmdutil.Duration)(&f.Interval).Set(legacy); err != nil {
+		if err := cmdutil.Duration(&f.Interval).Set(legacy); err != nil {
 			return fmt.Errorf("invalid value %q in SLEEP_INTERVAL: %w", legacy, err)
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
@@ -106,18 +106,7 @@ func (c *Collector) pass(ctx context.Context, cached *caches, before attempts) a
 	due, left, after := schedule(c.judge(states, now), before, c.MaxDeletions)
 
 	results := make([]report.Result, len(due))
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for i, g := range due {
-		group.Go(func() error {
-			if ctx.Err() == nil {
-				results[i] = c.collect(ctx, cached, g)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-
+	workqueue.ParallelizeUntil(ctx, workers, len(due), func(i int) { results[i] = c.collect(ctx, cached, due[i]) })
 	for i, g := range due {
 		switch results[i] {
 		case "":

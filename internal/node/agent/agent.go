@@ -46,7 +46,7 @@ type agent struct {
 	metrics   *metrics
 	publisher *publisher
 	// passEnded asks CNI repair for a reconcile, in which it sees a changed mode.
-	passEnded chan struct{}
+	passEnded backoff.Wakeup
 	// overdue is when the next pass must have ended, as Unix nanoseconds, or zero before the node is found.
 	overdue atomic.Int64
 }
@@ -54,7 +54,7 @@ type agent struct {
 // Run works until the context ends. Only a listener that cannot be opened makes it fail.
 func Run(ctx context.Context, options Options) error {
 	registry := daemon.NewRegistry()
-	a := &agent{Options: options, metrics: newMetrics(registry, options.Sweep.Kinds), passEnded: make(chan struct{}, 1)}
+	a := &agent{Options: options, metrics: newMetrics(registry, options.Sweep.Kinds), passEnded: backoff.NewWakeup()}
 	a.policy.flag, a.policy.seed = options.Mode, maphash.MakeSeed()
 	a.Sweep.Policy = &a.policy
 	// This comes before the listeners, because it may start the program over.
@@ -101,14 +101,7 @@ func (a *agent) work(ctx context.Context, api *node.Node) {
 			return
 		}
 		a.pass(ctx)
-		signal(a.passEnded)
-	}
-}
-
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
+		a.passEnded.Wake()
 	}
 }
 
@@ -207,12 +200,12 @@ func (a *agent) logAction(f report.Finding) {
 }
 
 func (a *agent) repair(ctx context.Context, api *node.Node) {
-	pods, changed := api.PodCache(cnirepair.TrimPod), make(chan struct{}, 1)
+	pods, changed := api.PodCache(cnirepair.TrimPod), backoff.NewWakeup()
 	pods.Changed = func() {
 		if err := pods.Err(); err != nil && !errors.Is(err, kube.ErrNotListed) {
 			a.Log.Warn("CNI repair cannot watch", "error", err)
 		}
-		signal(changed)
+		changed.Wake()
 	}
 	go pods.Run(ctx)
 	repairer := cnirepair.Repairer{

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// Mode says whether the agent changes anything. It is a flag value.
+// Mode says whether the agent changes anything.
 type Mode string
 
 // The modes.
@@ -25,30 +24,16 @@ const (
 // modeLabel on a Node overrides the flag, so that a canary or a pause needs no rollout.
 const modeLabel = "swab.dev/mode"
 
-func (m *Mode) String() string { return string(*m) }
-
-// Type names the value in help.
-func (*Mode) Type() string { return "mode" }
-
-// Set parses the flag.
-func (m *Mode) Set(text string) error {
-	if mode := Mode(text); mode != Report && mode != Remove {
-		return errors.New("want report or remove")
-	}
-	*m = Mode(text)
-	return nil
-}
-
 // modeOn gives a node's mode. Whoever mistypes the label most likely wanted a pause, and gets one.
 func modeOn(node *corev1.Node, flag Mode) (Mode, error) {
 	label, labelled := node.Labels[modeLabel]
 	if !labelled {
 		return flag, nil
 	}
-	if err := flag.Set(label); err != nil {
-		return Report, fmt.Errorf("the node's label %s is %q: %w", modeLabel, label, err)
+	if mode := Mode(label); mode != Report && mode != Remove {
+		return Report, fmt.Errorf("the node's label %s is %q: want report or remove", modeLabel, label)
 	}
-	return flag, nil
+	return Mode(label), nil
 }
 
 // policy lets a pass remove only what the pass before it also found to be garbage. A step of the clock can make

@@ -3,7 +3,6 @@ package cnirepair
 import (
 	"cmp"
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"time"
@@ -19,7 +18,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// Mode is what is done about a miswired pod. It is a flag value.
+// Mode is what is done about a miswired pod.
 type Mode string
 
 // The modes.
@@ -30,24 +29,6 @@ const (
 	Evict  Mode = "evict"
 	Delete Mode = "delete"
 )
-
-func (m *Mode) String() string { return string(*m) }
-
-// Type names the value in help.
-func (*Mode) Type() string { return "mode" }
-
-// Set parses the flag.
-func (m *Mode) Set(text string) error {
-	switch mode := Mode(text); mode {
-	case Off, Report, Evict, Delete:
-		*m = mode
-		return nil
-	default:
-		return errors.New("want off, report, evict or delete")
-	}
-}
-
-func (m *Mode) acts() bool { return *m == Evict || *m == Delete }
 
 // Options is what the user chose.
 type Options struct {
@@ -223,7 +204,7 @@ func (r *Repairer) act(ctx context.Context, n Node, node *corev1.Node, o observa
 		}
 	}
 	status := Status{Node: node, Halted: h.Halted, JustHalted: h.Halted != "" && stored.Halted == ""}
-	acting := r.Mode.acts() && r.MayAct(node)
+	acting := (r.Mode == Evict || r.Mode == Delete) && r.MayAct(node)
 	due, tried := h.nextRepair(r.Interval), false
 	var findings []report.Finding
 	retries := map[types.UID]retry{}

@@ -191,12 +191,3 @@ func TestPaceOfPolling(t *testing.T) {
 		})
 	}
 }
-
-func TestModeFlag(t *testing.T) {
-	for text, valid := range map[string]bool{"off": true, "report": true, "evict": true, "delete": true, "remove": false, "": false} {
-		mode := Off
-		if err := mode.Set(text); (err == nil) != valid || (mode.String() == text) != valid {
-			t.Errorf("%q gave %q, %v", text, mode, err)
-		}
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/node/state"
 )
 
@@ -45,7 +46,7 @@ func Connect(ctx context.Context, socket string, limit time.Duration) (*Client, 
 	if err != nil {
 		return nil, err
 	}
-	pid, err := peerPID(probe.(*net.UnixConn))
+	pid, err := host.PeerPID(probe.(*net.UnixConn))
 	if err := errors.Join(err, probe.Close()); err != nil {
 		return nil, err
 	}

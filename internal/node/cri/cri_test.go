@@ -14,11 +14,11 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/swab-gc/swab/internal/node/cri"
-	"github.com/swab-gc/swab/internal/node/cri/critest"
 	"github.com/swab-gc/swab/internal/node/state"
+	"github.com/swab-gc/swab/test/fakecri"
 )
 
-func connect(t *testing.T, served critest.State, options ...grpc.ServerOption) *cri.Client {
+func connect(t *testing.T, served fakecri.State, options ...grpc.ServerOption) *cri.Client {
 	t.Helper()
 	// t.TempDir can be too long for the path of a socket.
 	dir, err := os.MkdirTemp("", "cri")
@@ -27,7 +27,7 @@ func connect(t *testing.T, served critest.State, options ...grpc.ServerOption) *
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	socket := filepath.Join(dir, "s")
-	server, err := critest.Serve(t.Context(), socket, served, options...)
+	server, err := fakecri.Serve(t.Context(), socket, served, options...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +44,7 @@ func TestConnectLearnsWhoListens(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux says which process listens on a socket")
 	}
-	client := connect(t, critest.State{Name: "cri-o"})
+	client := connect(t, fakecri.State{Name: "cri-o"})
 	if client.Name != "cri-o" || client.PID != os.Getpid() {
 		t.Errorf("got runtime %q in process %d, want cri-o in %d", client.Name, client.PID, os.Getpid())
 	}
@@ -61,8 +61,8 @@ func TestStatusReadsEachRuntimesShape(t *testing.T) {
 		"CRI-O":        {`{"runtimeSpec": ` + spec + `}`, state.SandboxStatus{Ready: true, NetworkPin: "/n"}},
 		"cri-dockerd":  {"", state.SandboxStatus{Ready: true}},
 	} {
-		client := connect(t, critest.State{
-			Sandboxes: []*runtimeapi.PodSandbox{critest.Sandbox("a", "uid", "pod", time.Now())},
+		client := connect(t, fakecri.State{
+			Sandboxes: []*runtimeapi.PodSandbox{fakecri.Sandbox("a", "uid", "pod", time.Now())},
 			Info:      map[string]string{"a": test.info},
 		})
 		if got, err := client.Status(t.Context(), "a"); err != nil || got != test.want {
@@ -76,16 +76,16 @@ func TestStatusReadsEachRuntimesShape(t *testing.T) {
 
 func TestInventoryOfTooManySandboxes(t *testing.T) {
 	const padding = 1 << 20
-	var served critest.State
+	var served fakecri.State
 	for i := range 8 {
-		s := critest.Sandbox(fmt.Sprint("id", i), fmt.Sprint("uid", i), "pod", time.Now())
+		s := fakecri.Sandbox(fmt.Sprint("id", i), fmt.Sprint("uid", i), "pod", time.Now())
 		s.Annotations["padding"] = strings.Repeat("x", padding)
 		if i >= 3 {
 			s.State = runtimeapi.PodSandboxState_SANDBOX_NOTREADY
 		}
 		served.Sandboxes = append(served.Sandboxes, s)
 	}
-	served.Containers = []*runtimeapi.Container{critest.Container("c", served.Sandboxes[7], runtimeapi.ContainerState_CONTAINER_EXITED)}
+	served.Containers = []*runtimeapi.Container{fakecri.Container("c", served.Sandboxes[7], runtimeapi.ContainerState_CONTAINER_EXITED)}
 	for name, test := range map[string]struct {
 		fit, want int
 		partial   bool
@@ -119,10 +119,10 @@ func TestInventoryReadsWhatTheKubeletWrote(t *testing.T) {
 			s.Labels, s.Annotations, want.Source, want.ByKubelet = nil, nil, "", false
 		},
 	} {
-		s := critest.Sandbox("a", "uid", "web", created)
+		s := fakecri.Sandbox("a", "uid", "web", created)
 		want := state.Sandbox{ID: "a", PodUID: "uid", Pod: "default/web", Created: created, Ready: true, ByKubelet: true, Source: "api"}
 		change(s, &want)
-		got, err := connect(t, critest.State{Sandboxes: []*runtimeapi.PodSandbox{s}}).Inventory(t.Context(), nil)
+		got, err := connect(t, fakecri.State{Sandboxes: []*runtimeapi.PodSandbox{s}}).Inventory(t.Context(), nil)
 		if err != nil || len(got.Sandboxes) != 1 || got.Sandboxes[0] != want {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, want)
 		}
@@ -130,9 +130,9 @@ func TestInventoryReadsWhatTheKubeletWrote(t *testing.T) {
 }
 
 func TestOnlyAnExitedContainerCountsAsExited(t *testing.T) {
-	s := critest.Sandbox("a", "uid", "web", time.Now())
+	s := fakecri.Sandbox("a", "uid", "web", time.Now())
 	for number, name := range runtimeapi.ContainerState_name {
-		served := critest.State{Containers: []*runtimeapi.Container{critest.Container("c", s, runtimeapi.ContainerState(number))}}
+		served := fakecri.State{Containers: []*runtimeapi.Container{fakecri.Container("c", s, runtimeapi.ContainerState(number))}}
 		want := state.Container{ID: "c", SandboxID: "a", PodUID: "uid", Name: "main", Exited: name == "CONTAINER_EXITED"}
 		if got, err := connect(t, served).Inventory(t.Context(), nil); err != nil || len(got.Containers) != 1 || got.Containers[0] != want {
 			t.Errorf("%s: got %+v, %v", name, got, err)

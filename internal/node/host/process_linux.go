@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"regexp"
 	"slices"
@@ -166,4 +167,20 @@ func firstValue(paths ...string) string {
 		}
 	}
 	return ""
+}
+
+// PeerPID gives the process at the other end of a socket, or 0 if that is outside this PID namespace.
+func PeerPID(conn *net.UnixConn) (int, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var peer *unix.Ucred
+	controlErr := raw.Control(func(fd uintptr) {
+		peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	if err := errors.Join(controlErr, os.NewSyscallError("getsockopt", err)); err != nil {
+		return 0, err
+	}
+	return int(peer.Pid), nil
 }

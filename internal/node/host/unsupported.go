@@ -6,10 +6,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/netip"
 )
 
-// Only Linux has nodes. These let the rules and their tests compile elsewhere, and every one of them refuses.
+// Only Linux has nodes. These let the rules and their tests compile elsewhere, and they refuse or find nothing.
 
 type (
 	Mounts  struct{}
@@ -36,6 +37,7 @@ func NamespaceAt(string) (Namespace, error)                    { return 0, error
 func NetworkMembers() (map[Namespace][]int, error)             { return nil, errors.ErrUnsupported }
 func NetworkNamespaceOf(int) (Namespace, error)                { return 0, errors.ErrUnsupported }
 func OwnPodUID() string                                        { return "" }
+func PeerPID(*net.UnixConn) (int, error)                       { return 0, nil }
 func PortablePath(string) (string, error)                      { return "", errors.ErrUnsupported }
 func ReadCgroups([]string) (CgroupUse, error)                  { return CgroupUse{}, errors.ErrUnsupported }
 func ReadMachine() (Machine, error)                            { return Machine{}, errors.ErrUnsupported }

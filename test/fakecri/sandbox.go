@@ -1,4 +1,4 @@
-package critest
+package fakecri
 
 import (
 	"time"

@@ -1,5 +1,5 @@
-// Package critest is a stand-in runtime for tests: for CRI-O, which cannot be installed everywhere, and for generated states.
-package critest
+// Package fakecri is a stand-in runtime for tests: for CRI-O, which cannot be installed everywhere, and for generated states.
+package fakecri
 
 import (
 	"context"

@@ -1,43 +1,40 @@
+// Package daemon holds what the long-running commands share: logs, metrics and probes.
 package daemon
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/klog/v2"
 )
 
-// Address is where to listen, as host:port or :port. It is a flag value.
+// StartLog makes the process's logger and sends client-go's lines there too. Call it before starting any client.
+// Both formats escape control characters.
+func StartLog(out io.Writer, asJSON bool, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	log := slog.New(slog.NewTextHandler(out, options))
+	if asJSON {
+		log = slog.New(slog.NewJSONHandler(out, options))
+	}
+	klog.SetSlogLogger(log)
+	return log
+}
+
+// Address is where to listen, as host:port or :port.
 type Address string
 
 // Off is the address that turns a listener off, as the empty one does.
 const Off Address = "0"
-
-func (a *Address) String() string { return string(*a) }
-
-// Type names the value in help.
-func (*Address) Type() string { return "address" }
-
-// Set parses the flag.
-func (a *Address) Set(text string) error {
-	if Address(text) != Off {
-		_, port, splitErr := net.SplitHostPort(text)
-		if _, err := strconv.ParseUint(port, 10, 16); splitErr != nil || err != nil {
-			return errors.New("want an address such as :8080 or 127.0.0.1:8080, or 0 for none")
-		}
-	}
-	*a = Address(text)
-	return nil
-}
 
 const (
 	requestLimit  = 30 * time.Second
