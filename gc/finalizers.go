@@ -3,6 +3,8 @@ package gc
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -79,23 +81,18 @@ func (c *Collector) verifyOrphaning(ctx context.Context, deleted byUID) {
 	for _, o := range deleted {
 		byNamespace[o.Namespace] = append(byNamespace[o.Namespace], o)
 	}
-	var group errgroup.Group
-	group.SetLimit(namespacesAtOnce)
-	for namespace, objects := range byNamespace {
-		group.Go(func() error {
-			found, err := byUID(nil), discoveryErr
-			if err == nil {
-				found, err = c.findDependents(ctx, namespace, deleted)
+	namespaces := slices.Collect(maps.Keys(byNamespace))
+	workqueue.ParallelizeUntil(ctx, namespacesAtOnce, len(namespaces), func(i int) {
+		found, err := byUID(nil), discoveryErr
+		if err == nil {
+			found, err = c.findDependents(ctx, namespaces[i], deleted)
+		}
+		for _, o := range byNamespace[namespaces[i]] {
+			if ctx.Err() == nil {
+				c.finishCheck(ctx, o, owners.OrphanCheck{Dependent: found[o.UID], Err: err, Retries: c.objects.NumRequeues(o.UID)})
 			}
-			for _, o := range objects {
-				if ctx.Err() == nil {
-					c.finishCheck(ctx, o, owners.OrphanCheck{Dependent: found[o.UID], Err: err, Retries: c.objects.NumRequeues(o.UID)})
-				}
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // Each namespace has dealt with its own failure.
+		}
+	})
 }
 
 func (c *Collector) finishCheck(ctx context.Context, owner *owners.Object, check owners.OrphanCheck) {

@@ -29,9 +29,12 @@ type Client interface {
 
 // Clientset is a Client that can also discover types and read the metadata of any.
 type Clientset struct {
+	Client
 	Metadata  metadata.Interface
 	Discovery *discovery.DiscoveryClient
+}
 
+type groups struct {
 	batch        batchv1.BatchV1Interface
 	coordination coordinationv1.CoordinationV1Interface
 	core         corev1.CoreV1Interface
@@ -39,20 +42,11 @@ type Clientset struct {
 	storage      storagev1.StorageV1Interface
 }
 
-// BatchV1 is the client for Jobs.
-func (c *Clientset) BatchV1() batchv1.BatchV1Interface { return c.batch }
-
-// CoordinationV1 is the client for Leases.
-func (c *Clientset) CoordinationV1() coordinationv1.CoordinationV1Interface { return c.coordination }
-
-// CoreV1 is the client for the core group.
-func (c *Clientset) CoreV1() corev1.CoreV1Interface { return c.core }
-
-// PolicyV1 is the client for PodDisruptionBudgets.
-func (c *Clientset) PolicyV1() policyv1.PolicyV1Interface { return c.policy }
-
-// StorageV1 is the client for VolumeAttachments.
-func (c *Clientset) StorageV1() storagev1.StorageV1Interface { return c.storage }
+func (g *groups) BatchV1() batchv1.BatchV1Interface                      { return g.batch }
+func (g *groups) CoordinationV1() coordinationv1.CoordinationV1Interface { return g.coordination }
+func (g *groups) CoreV1() corev1.CoreV1Interface                         { return g.core }
+func (g *groups) PolicyV1() policyv1.PolicyV1Interface                   { return g.policy }
+func (g *groups) StorageV1() storagev1.StorageV1Interface                { return g.storage }
 
 // New makes clients that share one connection pool. limiter replaces the config's rate limit.
 // With nil there is none, and the caller bounds its own requests.
@@ -63,15 +57,16 @@ func New(config *rest.Config, limiter flowcontrol.RateLimiter) (*Clientset, erro
 	if err != nil {
 		return nil, err
 	}
-	var c Clientset
+	var g groups
+	c := Clientset{Client: &g}
 	var errs [7]error
 	c.Metadata, errs[0] = metadata.NewForConfigAndClient(config, http)
 	c.Discovery, errs[1] = discovery.NewDiscoveryClientForConfigAndClient(config, http)
-	c.batch, errs[2] = batchv1.NewForConfigAndClient(config, http)
-	c.coordination, errs[3] = coordinationv1.NewForConfigAndClient(config, http)
-	c.core, errs[4] = corev1.NewForConfigAndClient(config, http)
-	c.policy, errs[5] = policyv1.NewForConfigAndClient(config, http)
-	c.storage, errs[6] = storagev1.NewForConfigAndClient(config, http)
+	g.batch, errs[2] = batchv1.NewForConfigAndClient(config, http)
+	g.coordination, errs[3] = coordinationv1.NewForConfigAndClient(config, http)
+	g.core, errs[4] = corev1.NewForConfigAndClient(config, http)
+	g.policy, errs[5] = policyv1.NewForConfigAndClient(config, http)
+	g.storage, errs[6] = storagev1.NewForConfigAndClient(config, http)
 	return &c, errors.Join(errs[:]...)
 }
 

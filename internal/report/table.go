@@ -47,8 +47,8 @@ func (r Report) writeTable(out *bufio.Writer) error {
 	groups := r.groups()
 	acted := slices.ContainsFunc(groups, func(g *group) bool { return g.rows[0].Result != "" })
 	if len(groups) > 0 {
-		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-		row := func(f Finding) { fmt.Fprintln(table, strings.Join(cells(f, acted), "\t")) }
+		var rows [][]string
+		row := func(f Finding) { rows = append(rows, cells(f, acted)) }
 		row(Finding{Kind: "KIND", Name: "NAME", Pod: "POD", Verdict: "VERDICT", Reason: "REASON", Result: "RESULT", Message: "MESSAGE"})
 		for _, g := range groups {
 			for _, f := range g.rows {
@@ -61,29 +61,39 @@ func (r Report) writeTable(out *bufio.Writer) error {
 				})
 			}
 		}
-		if err := table.Flush(); err != nil {
-			return err
-		}
-		fmt.Fprintln(out)
+		fmt.Fprintln(out, Columns(rows))
 	}
 	return r.writeSummary(out, acted)
 }
 
 func cells(f Finding, withResult bool) []string {
-	message := f.Message
-	if f.Error != "" {
-		message += ": " + f.Error
-	}
-	row := []string{f.Kind, f.Name, cmp.Or(f.Pod, "-"), string(f.Verdict), string(f.Reason)}
+	row := []string{f.Kind, runtimeID.ReplaceAllString(f.Name, "$1"), cmp.Or(f.Pod, "-"), string(f.Verdict), string(f.Reason)}
 	if withResult {
 		row = append(row, cmp.Or(string(f.Result), "-"))
 	}
-	row[1] = runtimeID.ReplaceAllString(row[1], "$1")
-	row = append(row, message)
-	for i := range row {
-		row[i] = Printable(row[i])
+	return append(row, f.Detail())
+}
+
+// Columns lines up the cells of a table, and makes them printable.
+func Columns(rows [][]string) string {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = Printable(row[i])
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	return row
+	_ = table.Flush() // A strings.Builder takes every write.
+	return out.String()
+}
+
+// Detail is the message, followed by the error if there is one.
+func (f Finding) Detail() string {
+	if f.Error != "" {
+		return f.Message + ": " + f.Error
+	}
+	return f.Message
 }
 
 func (r Report) writeSummary(out *bufio.Writer, acted bool) error {

@@ -74,9 +74,9 @@ func (d *drainDisplay) plan(forecast plan.Result) {
 	}
 	for _, item := range forecast.Items {
 		if item.Stuck() {
-			d.say("blocker: " + item.Name + ": " + explain(item))
+			d.say("blocker: " + item.Name + ": " + item.Detail())
 		} else if item.Reason == plan.WillReturn {
-			d.say("will return: " + item.Name + ": " + explain(item))
+			d.say("will return: " + item.Name + ": " + item.Detail())
 		}
 	}
 }
@@ -106,7 +106,7 @@ func (d *drainDisplay) lines(p plan.Progress) {
 		d.say(stamp + "wave " + p.Wave + ", " + report.Count(len(pods), "pod"))
 	}
 	for _, item := range plan.Where(p.Items, underWay) {
-		tell(item, explain(item))
+		tell(item, item.Detail())
 	}
 }
 
@@ -241,7 +241,7 @@ func (l *liveDrain) waiting(items []plan.Item) (rows []string) {
 		if item.Stuck() {
 			style = l.stuck
 		}
-		rows = append(rows, "    "+style.Render(report.Printable(item.Name+": "+explain(item))))
+		rows = append(rows, "    "+style.Render(report.Printable(item.Name+": "+item.Detail())))
 	}
 	return rows
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -25,34 +24,20 @@ func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text str
 	return cmdutil.End(command, err, result.Unseen, result.ExitCode())
 }
 
-func explain(item plan.Item) string {
-	if item.Error != "" {
-		return item.Message + ": " + item.Error
-	}
-	return item.Message
-}
-
 // itemTable lists items in their order, with a blank line after it.
 func itemTable(items []plan.Item) string {
 	if len(items) == 0 {
 		return ""
 	}
-	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NODE\tWAVE\tNAME\tACTION\tREASON\tMESSAGE")
+	rows := [][]string{{"NODE", "WAVE", "NAME", "ACTION", "REASON", "MESSAGE"}}
 	for _, item := range items {
 		name := item.Name
 		if item.Kind != plan.KindPod {
 			name = item.Kind + "/" + name
 		}
-		row := []string{item.Node, item.Wave, name, string(item.Action), string(item.Reason), explain(item)}
-		for i, cell := range row {
-			row[i] = report.Printable(cmp.Or(cell, "-"))
-		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
+		rows = append(rows, []string{item.Node, cmp.Or(item.Wave, "-"), name, string(cmp.Or(item.Action, "-")), string(item.Reason), cmp.Or(item.Detail(), "-")})
 	}
-	_ = table.Flush() // A strings.Builder takes every write.
-	return out.String() + "\n"
+	return report.Columns(rows) + "\n"
 }
 
 // waveNames gives the waves of one node's items, in order.
@@ -74,7 +59,7 @@ func planSummary(forecast plan.Result) string {
 		text += planLine(forecast, node) + "\n"
 	}
 	for _, item := range plan.Where(forecast.Items, plan.Item.Stuck) {
-		text += report.Printable("blocker: "+item.Name+": "+explain(item)) + "\n"
+		text += report.Printable("blocker: "+item.Name+": "+item.Detail()) + "\n"
 	}
 	return text + "This was a dry run: nothing has changed.\n"
 }

@@ -61,7 +61,7 @@ func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
 }
 
 // expired spaces out the views that serve removals. One for each of many thousand would load the API server
-// more than the leaks load the node, and on a flooded node reading them would acquire all the time.
+// more than the leaks load the node, and on a flooded node reading them would take all the time.
 func (v *view) expired() bool {
 	const rest = time.Second
 	return time.Since(v.asked) > rest+2*time.Duration(v.cost.Load())
