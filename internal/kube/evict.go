@@ -52,7 +52,7 @@ func (e Evictor) Evict(ctx context.Context, pod eviction.Pod, options EvictOptio
 	}
 	ctx, cancel := context.WithTimeout(ctx, evictTimeout)
 	defer cancel()
-	// The server checks the precondition last, when it has already spent a slot of the namesake's budget.
+	// The server checks the precondition last, when it has already used up a disruption of the other pod's budget.
 	if !options.SkipLookup {
 		var current corev1.Pod
 		if err := about(e.core.Get(), pod).Do(ctx).Into(&current); err != nil {

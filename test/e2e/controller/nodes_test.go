@@ -33,7 +33,7 @@ func TestOnRealNodes(t *testing.T) {
 	run("order", cordonDrainsInOrderAndUncordonUndoes)
 	run("mark-goes", drainStopsWithItsMark)
 	run("refusal", barePodsNeedForce)
-	run("slots", blockedNodeStarvesNobody)
+	run("permits", blockedNodeStarvesNobody)
 	run("keep", keptNodeIsNotDrained)
 	run("leftover", leftoverTaintIsRemoved)
 	run("swab-drain", personsDrainIsLeftAlone)

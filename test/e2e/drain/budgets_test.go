@@ -15,13 +15,13 @@ import (
 	"github.com/swab-gc/swab/test/fixture"
 )
 
-func (w *world) patchBudget(name, spec string) {
+func (w *env) patchBudget(name, spec string) {
 	w.Helper()
 	w.ok(w.client.PolicyV1().PodDisruptionBudgets(w.Namespace).Patch(w.ctx, name, types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{}))
 }
 
 func TestASingleReplicaUnderMinAvailable(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db")
 	w.pod("logs", fixture.Priority("-1"))
 	w.Budget("keep-db", fixture.MinAvailable("db", 1), 1)
@@ -39,7 +39,7 @@ func TestASingleReplicaUnderMinAvailable(t *testing.T) {
 }
 
 func TestTimeOutNamesEachPodLeft(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db")
 	w.Budget("keep-db", fixture.MinAvailable("db", 1), 1)
 	// On a busy machine a short time can run out before the drain has got as far as the pod.
@@ -53,7 +53,7 @@ func TestTimeOutNamesEachPodLeft(t *testing.T) {
 }
 
 func TestTwoBudgetsOnAPod(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db")
 	w.pod("web")
 	w.Budget("first", fixture.MinAvailable("db", 0), 1)
@@ -70,7 +70,7 @@ func TestTwoBudgetsOnAPod(t *testing.T) {
 }
 
 func TestAllReplicasCrashLooping(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("a", app("web"), unready)
 	w.pod("b", app("web"), unready)
 	w.Budget("web", fixture.MinAvailable("web", 1), 0)
@@ -83,7 +83,7 @@ func TestAllReplicasCrashLooping(t *testing.T) {
 }
 
 func TestABudgetThatCannotBeComputed(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.Daemons("logs", w.here, fixture.Priority("1"))
 	pod := w.Running("app=logs", 1)[0]
 	w.Budget("logs", fixture.MaxUnavailable("logs", 1), 0)
@@ -91,7 +91,7 @@ func TestABudgetThatCannotBeComputed(t *testing.T) {
 }
 
 func TestAPlanCountsASharedBudgetItself(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	for _, name := range []string{"a", "b", "c"} {
 		w.pod(name, app("web"))
 		w.pod("bare-"+name, app("bare"), bare)
@@ -102,7 +102,7 @@ func TestAPlanCountsASharedBudgetItself(t *testing.T) {
 		w.drain(mode, "--pod-selector=app=web").exits(0).
 			reports("a", "garbage InOrder").reports("b", "garbage BudgetWait").reports("c", "garbage BudgetWait")
 	}
-	// Nothing replaces a bare pod, so its slot never comes back.
+	// Nothing replaces a bare pod, so its disruption never comes back.
 	w.drain("--dry-run=server", "--force").exits(3).reports("bare-a", "garbage InOrder").reports("bare-b", "stuck BudgetNeverAllows")
 	w.wantUntouched("a", "b", "c", "bare-a", "bare-b", "bare-c")
 	w.wantNode(w.node, false, false)
@@ -113,7 +113,7 @@ func TestAPlanCountsASharedBudgetItself(t *testing.T) {
 
 func TestBlockedPodsNeitherStarveOthersNorPoll(t *testing.T) {
 	const blocked = 40 // More than a drain has requests in flight.
-	w := newWorld(t)
+	w := newEnv(t)
 	for i := range blocked {
 		w.create(fmt.Sprintf("db%02d", i), app("db"))
 	}
@@ -130,7 +130,7 @@ func TestBlockedPodsNeitherStarveOthersNorPoll(t *testing.T) {
 func TestAnUnreadyPodThatUsesUpTheBudgetGoesEarly(t *testing.T) {
 	for name, queued := range map[string]bool{"in a later wave": false, "on a queued node": true} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newEnv(t)
 			where, more := fixture.Priority("-5"), []string(nil)
 			if queued {
 				more = []string{w.addNode("b", corev1.ConditionTrue)}
@@ -153,7 +153,7 @@ func TestAnUnreadyPodThatUsesUpTheBudgetGoesEarly(t *testing.T) {
 }
 
 func TestOnlyExactlyTrueBypassesABudget(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("exact", app("db"), fixture.Annotated("node-detacher.variant.run/disable-eviction", "true"))
 	w.pod("loose", app("db"), fixture.Annotated("swab.dev/disable-eviction", "True"))
 	w.Budget("db", fixture.MinAvailable("db", 2), 2)
@@ -164,7 +164,7 @@ func TestOnlyExactlyTrueBypassesABudget(t *testing.T) {
 }
 
 func TestDrainWithFewPermissions(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db")
 	w.Budget("db", fixture.MinAvailable("db", 1), 1)
 	w.drain(w.as("reader")).exits(1).says("cordoning")

@@ -10,7 +10,7 @@ import (
 
 // With its watches refused the drain lists instead, so it meets a fault at its next look.
 func TestADrainThatLosesItsCredentialsEnds(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db", finalized)
 	var expired atomic.Bool
 	p := w.drain(w.through(func(out http.ResponseWriter, r *http.Request) bool {

@@ -12,7 +12,7 @@ import (
 )
 
 func TestDrainedWantsACordonAndNoWorkload(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("done", completed)
 	w.Daemons("network", w.here)
 	network := w.Running("app=network", 1)[0].Name
@@ -36,7 +36,7 @@ func TestDrainedWantsACordonAndNoWorkload(t *testing.T) {
 }
 
 func TestDrainedKnowsStaticPodsByTheirManifests(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.cordon(w.node, true)
 	w.pod("etcd-"+w.node, bare)
 	dir := t.TempDir()
@@ -49,7 +49,7 @@ func TestDrainedKnowsStaticPodsByTheirManifests(t *testing.T) {
 }
 
 func TestDrainedRetriesOnlyPassingErrors(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.cordon(w.node, true)
 	for _, c := range []struct{ status, failures, wantLists, wantExit int }{
 		{http.StatusServiceUnavailable, 2, 3, 0},
@@ -77,7 +77,7 @@ func TestDrainedRetriesOnlyPassingErrors(t *testing.T) {
 }
 
 func TestASilentServerEndsInAnError(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	silent := w.through(func(_ http.ResponseWriter, r *http.Request) bool {
 		<-r.Context().Done()
 		return true

@@ -24,16 +24,16 @@ import (
 	"github.com/swab-gc/swab/test/fixture"
 )
 
-func (w *world) evictor() kube.Evictor { return kube.NewEvictor(w.client.CoreV1().RESTClient()) }
+func (w *env) evictor() kube.Evictor { return kube.NewEvictor(w.client.CoreV1().RESTClient()) }
 
-func (w *world) wantOutcome(got eviction.Result, want eviction.Outcome) {
+func (w *env) wantOutcome(got eviction.Result, want eviction.Outcome) {
 	w.Helper()
 	if got.Outcome != want || got.Done() != (got.Err == nil) {
 		w.Fatalf("got %+v, want %s", got, want)
 	}
 }
 
-func (w *world) budgetStatus(name string) policyv1.PodDisruptionBudgetStatus {
+func (w *env) budgetStatus(name string) policyv1.PodDisruptionBudgetStatus {
 	w.Helper()
 	budget, err := w.client.PolicyV1().PodDisruptionBudgets(w.Namespace).Get(w.ctx, name, metav1.GetOptions{})
 	w.must(err)
@@ -43,7 +43,7 @@ func (w *world) budgetStatus(name string) policyv1.PodDisruptionBudgetStatus {
 func finalized(pod *corev1.PodTemplateSpec) { pod.Finalizers = []string{"example.com/backup"} }
 
 func TestEvictionTellsBudgetsApart(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	held, twice, broken := w.pod("held", slow), w.pod("twice"), w.pod("broken")
 	done := w.pod("done", app("held"), completed)
 	w.Budget("held", fixture.MinAvailable("held", 1), 1)
@@ -76,7 +76,7 @@ func TestEvictionTellsBudgetsApart(t *testing.T) {
 }
 
 func TestEvictionSparesANamesakeAndItsBudget(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	old := w.pod("db")
 	w.remove("db")
 	for _, options := range []kube.EvictOptions{{}, {SkipLookup: true}} {
@@ -89,11 +89,11 @@ func TestEvictionSparesANamesakeAndItsBudget(t *testing.T) {
 	w.wantOutcome(w.evictor().Delete(w.ctx, old, kube.EvictOptions{}), eviction.Replaced)
 	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{}), eviction.Replaced)
 	if status := w.budgetStatus("db"); len(status.DisruptedPods) > 0 {
-		t.Errorf("a slot was spent: %+v", status)
+		t.Errorf("a disruption was used: %+v", status)
 	}
 	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{SkipLookup: true}), eviction.Replaced)
 	if status := w.budgetStatus("db"); len(status.DisruptedPods) != 1 {
-		t.Errorf("the server no longer spends a slot on a failed precondition, so the lookup can go: %+v", status)
+		t.Errorf("the server no longer uses a disruption on a failed precondition, so the lookup can go: %+v", status)
 	}
 	old.UID = ""
 	w.wantOutcome(w.evictor().Evict(w.ctx, old, kube.EvictOptions{}), eviction.Refused)
@@ -102,7 +102,7 @@ func TestEvictionSparesANamesakeAndItsBudget(t *testing.T) {
 }
 
 func TestEvictionGracePeriodAndDryRun(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	pod := w.pod("web", slow)
 	w.wantOutcome(w.evictor().Evict(w.ctx, pod, kube.EvictOptions{DryRun: true}), eviction.Accepted)
 	w.wantOutcome(w.evictor().Delete(w.ctx, pod, kube.EvictOptions{DryRun: true}), eviction.Accepted)
@@ -118,7 +118,7 @@ func TestEvictionGracePeriodAndDryRun(t *testing.T) {
 }
 
 func TestDrainHonoursLoadShedding(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	pod := w.pod("web")
 	times := make(chan time.Time, 100)
 	shed := func(out http.ResponseWriter, r *http.Request) bool {
@@ -140,7 +140,7 @@ func TestDrainHonoursLoadShedding(t *testing.T) {
 }
 
 func TestAProxysNotFoundIsNotAGonePod(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	lost := kube.NewEvictor(w.clientThrough(func(out http.ResponseWriter, r *http.Request) bool {
 		http.NotFound(out, r)
 		return true
@@ -151,7 +151,7 @@ func TestAProxysNotFoundIsNotAGonePod(t *testing.T) {
 }
 
 func TestDrainWaitsForATerminatingNamespace(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	pod := w.pod("web", slow)
 	w.must(w.client.CoreV1().Namespaces().Delete(w.ctx, w.Namespace, metav1.DeleteOptions{}))
 	w.eventually("admission to see the namespace terminating", func() bool {
@@ -163,7 +163,7 @@ func TestDrainWaitsForATerminatingNamespace(t *testing.T) {
 }
 
 // refuseEvictions registers a webhook that refuses every eviction in the namespace.
-func (w *world) refuseEvictions(message string) {
+func (w *env) refuseEvictions(message string) {
 	w.Helper()
 	listener, err := w.Lab.Listen()
 	w.must(err)
@@ -196,7 +196,7 @@ func (w *world) refuseEvictions(message string) {
 }
 
 func TestDrainWaitsWhileAWebhookMovesThePod(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	pod := w.pod("kafka")
 	w.refuseEvictions("the operator will \x1b[31mmove it")
 	w.eventually("the webhook to apply", func() bool {

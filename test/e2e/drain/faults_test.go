@@ -17,12 +17,12 @@ import (
 type fault = func(w http.ResponseWriter, r *http.Request) (answered bool)
 
 // through gives the flag that sends swab through a fault.
-func (w *world) through(f fault) string {
+func (w *env) through(f fault) string {
 	w.Helper()
 	return "--kubeconfig=" + fixture.Proxy(w.T, w.Lab, f)
 }
 
-func (w *world) clientThrough(f fault) kubernetes.Interface {
+func (w *env) clientThrough(f fault) kubernetes.Interface {
 	w.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", fixture.Proxy(w.T, w.Lab, f))
 	w.must(err)
@@ -43,7 +43,7 @@ func allow(resource string, verbs ...string) rbacv1.PolicyRule {
 }
 
 // as gives the flag that makes swab a user who may read nodes and pods, and do what the rules add.
-func (w *world) as(user string, rules ...rbacv1.PolicyRule) string {
+func (w *env) as(user string, rules ...rbacv1.PolicyRule) string {
 	w.Helper()
 	user = w.Namespace + "-" + user
 	fixture.Grant(w.T, w.Lab, user, append(rules, allow("nodes", "get", "list"), allow("pods", "get", "list"))...)

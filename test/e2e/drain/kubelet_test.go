@@ -23,22 +23,22 @@ var (
 	completed = fixture.Annotated("test/completed", "true")
 )
 
-// worldKey is the label and taint that keep each test's scheduled pods to its own nodes.
-const worldKey = "test/world"
+// envKey is the label and taint that keep each test's scheduled pods to its own nodes.
+const envKey = "test/env"
 
 // here lets the scheduler place a pod on the world's nodes.
-func (w *world) here(pod *corev1.PodTemplateSpec) {
-	pod.Spec.NodeSelector = map[string]string{worldKey: w.Namespace}
-	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: worldKey, Operator: corev1.TolerationOpExists})
+func (w *env) here(pod *corev1.PodTemplateSpec) {
+	pod.Spec.NodeSelector = map[string]string{envKey: w.Namespace}
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: envKey, Operator: corev1.TolerationOpExists})
 }
 
 // addNode makes a Node whose pods start and stop when the test wants them to. One that is not ready has no kubelet at all.
-func (w *world) addNode(suffix string, ready corev1.ConditionStatus) string {
+func (w *env) addNode(suffix string, ready corev1.ConditionStatus) string {
 	w.Helper()
 	name := w.Namespace + "-" + suffix
 	w.ok(w.client.CoreV1().Nodes().Create(w.ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{worldKey: w.Namespace}},
-		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: worldKey, Effect: corev1.TaintEffectNoSchedule}}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{envKey: w.Namespace}},
+		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: envKey, Effect: corev1.TaintEffectNoSchedule}}},
 		Status: corev1.NodeStatus{
 			Capacity:   corev1.ResourceList{corev1.ResourcePods: resource.MustParse("200")},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastHeartbeatTime: metav1.Now()}},
@@ -58,7 +58,7 @@ func (w *world) addNode(suffix string, ready corev1.ConditionStatus) string {
 }
 
 // playKubelet lets errors pass, since its next round mends them.
-func (w *world) playKubelet(ctx context.Context, node string) {
+func (w *env) playKubelet(ctx context.Context, node string) {
 	list, err := w.pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node, ResourceVersion: "0"})
 	if err != nil {
 		return

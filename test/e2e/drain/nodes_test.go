@@ -14,7 +14,7 @@ import (
 )
 
 func TestAMisspeltNodeIsAnError(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web")
 	for _, args := range [][]string{{"drain", w.node, "nodee"}, {"drain", "nodee", "--dry-run"}, {"drained", "nodee"}, {"undrain", "nodee"}} {
 		w.swab(args...).exits(1).says(`"nodee" not found`)
@@ -25,12 +25,12 @@ func TestAMisspeltNodeIsAnError(t *testing.T) {
 }
 
 func TestSeveralNodesAreCordonedFirstAndDrainedInTurn(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	second, third := w.addNode("b", corev1.ConditionTrue), w.addNode("c", corev1.ConditionTrue)
 	w.pod("a", slow)
 	w.pod("b", slow, on(second))
 	w.pod("c", on(third))
-	selector := "--selector=" + worldKey + "=" + w.Namespace
+	selector := "--selector=" + envKey + "=" + w.Namespace
 	w.swab("drain", selector, "-o", "json").says("/a: is stopping").interrupt().exits(3).reports("b", "garbage NotItsTurn skipped")
 	w.wantNode(third, true, false)
 	w.wantUntouched("b", "c")
@@ -46,7 +46,7 @@ func TestSeveralNodesAreCordonedFirstAndDrainedInTurn(t *testing.T) {
 }
 
 func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web", slow)
 	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	logs := w.Running("app=logs", 1)[0].Name
@@ -70,7 +70,7 @@ func TestTheSameCommandCarriesOnAfterKill(t *testing.T) {
 }
 
 func TestAnAdminUncordonsMeanwhile(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web", slow)
 	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	logs := w.Running("app=logs", 1)[0].Name
@@ -82,7 +82,7 @@ func TestAnAdminUncordonsMeanwhile(t *testing.T) {
 }
 
 func TestTheNodeIsDeletedMeanwhile(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web", slow)
 	p := w.drain().says("/web: is stopping")
 	w.must(w.client.CoreV1().Nodes().Delete(w.ctx, w.node, metav1.DeleteOptions{}))
@@ -90,7 +90,7 @@ func TestTheNodeIsDeletedMeanwhile(t *testing.T) {
 }
 
 func TestUndrainLeavesWhatIsNotOurs(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	undrain := func() *process { return w.swab("undrain", w.node, "-o", "json").exits(0) }
 	w.Daemons("logs", w.here, fixture.Priority("-1"))
 	w.Running("app=logs", 1)
@@ -109,7 +109,7 @@ func TestUndrainLeavesWhatIsNotOurs(t *testing.T) {
 	w.cordon(w.node, true)
 	undrain().reports(w.node, "keep ForeignCordon")
 	w.wantNode(w.node, true, false)
-	if node := w.nodeNamed(w.node); node.Spec.Taints[0].Key != worldKey || node.Annotations["swab.dev/cordoned"] != "" {
+	if node := w.nodeNamed(w.node); node.Spec.Taints[0].Key != envKey || node.Annotations["swab.dev/cordoned"] != "" {
 		t.Errorf("the node is not as it was: %v %v", node.Spec.Taints, node.Annotations)
 	}
 }

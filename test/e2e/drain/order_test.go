@@ -29,7 +29,7 @@ func recordsItsStop(pod *corev1.PodTemplateSpec) {
 }
 
 // watchFewestReady follows an app's pods. The function that it gives returns the fewest that were ever ready and not terminating.
-func (w *world) watchFewestReady(name string) func() int {
+func (w *env) watchFewestReady(name string) func() int {
 	w.Helper()
 	pods, events := w.Watch("app=" + name)
 	w.Cleanup(events.Stop)

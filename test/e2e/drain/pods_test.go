@@ -18,7 +18,7 @@ import (
 )
 
 func TestAWaveEndsWhenItsPodsAreGone(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("client", slow, fixture.Priority(" +5 "))
 	w.pod("peer", slow, fixture.Annotated("node-detacher.variant.run/deletion-priority", "5"))
 	w.pod("agent", slow)
@@ -44,7 +44,7 @@ func TestAWaveEndsWhenItsPodsAreGone(t *testing.T) {
 }
 
 func TestRefusalsComeTogetherAndBeforeTheCordon(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web")
 	w.pod("bare", bare)
 	w.pod("done", bare, completed)
@@ -60,7 +60,7 @@ func TestRefusalsComeTogetherAndBeforeTheCordon(t *testing.T) {
 }
 
 func TestOnlyAnnotatedOutlivesTheOthers(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("ingress", fixture.Priority("10"))
 	w.pod("client", bare)
 	w.pod("zero", fixture.Priority("0"))
@@ -78,7 +78,7 @@ func TestOnlyAnnotatedOutlivesTheOthers(t *testing.T) {
 }
 
 func TestAStatefulSetPodReturnsUnderItsName(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.ok(w.client.AppsV1().StatefulSets(w.Namespace).Create(w.ctx, &appsv1.StatefulSet{
 		ObjectMeta: named("db"), Spec: appsv1.StatefulSetSpec{Selector: fixture.App("db"), Template: fixture.Template("db", w.here)},
 	}, metav1.CreateOptions{}))
@@ -94,7 +94,7 @@ func TestAStatefulSetPodReturnsUnderItsName(t *testing.T) {
 }
 
 func TestAPodIsReplacedBetweenRetries(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db-0", app("db"))
 	w.pod("slow", slow)
 	w.Budget("db", fixture.MinAvailable("db", 1), 1)
@@ -108,12 +108,12 @@ func TestAPodIsReplacedBetweenRetries(t *testing.T) {
 }
 
 func TestAPodThatComesBackIsEvictedOnce(t *testing.T) {
-	for name, change := range map[string]func(*world) fixture.PodChange{
-		"it tolerates every taint": func(*world) fixture.PodChange { return tolerant },
-		"it names the node":        func(w *world) fixture.PodChange { return on(w.node) },
+	for name, change := range map[string]func(*env) fixture.PodChange{
+		"it tolerates every taint": func(*env) fixture.PodChange { return tolerant },
+		"it names the node":        func(w *env) fixture.PodChange { return on(w.node) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newEnv(t)
 			w.Replicas("sticky", 1, w.here, slow, change(w))
 			old := w.Running("app=sticky", 1)[0].Name
 			p := w.drain().says("will return: " + w.Namespace + "/" + old)
@@ -128,7 +128,7 @@ func TestAPodThatComesBackIsEvictedOnce(t *testing.T) {
 }
 
 func TestADaemonSetPodThatComesBackIsEvictedOnce(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.Daemons("logs", w.here, tolerant, fixture.Priority("-1"))
 	old := w.Running("app=logs", 1)[0].Name
 	w.drain("--dry-run").exits(0).reports(old, "garbage WillReturn")
@@ -143,7 +143,7 @@ func TestADaemonSetPodThatComesBackIsEvictedOnce(t *testing.T) {
 }
 
 func TestAPodBoundJustAsTheNodeIsCordoned(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web")
 	w.create("late", on(""))
 	var bind sync.Once
@@ -172,7 +172,7 @@ func TestAPodBoundJustAsTheNodeIsCordoned(t *testing.T) {
 }
 
 func TestADeadKubeletEndsTheWait(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.node = w.addNode("dead", corev1.ConditionUnknown)
 	w.create("web")
 	w.drain("--grace-period=1").exits(3).reports("web", "stuck Unconfirmed")
@@ -182,7 +182,7 @@ func TestADeadKubeletEndsTheWait(t *testing.T) {
 }
 
 func TestAFinalizerIsNamedAndNeverStripped(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db", finalized)
 	w.drain("--force-after=1ms").says("example.com/backup").interrupt().exits(3).reports("db", "stuck Finalizer", "example.com/backup")
 	if len(w.get("db").Finalizers) != 1 {
@@ -194,7 +194,7 @@ func TestAFinalizerIsNamedAndNeverStripped(t *testing.T) {
 }
 
 func TestTheDrainerSparesItsOwnPod(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("drainer", bare)
 	w.pod("web", fixture.Annotated("swab.dev/keep", "true"))
 	p := w.prepare("drain", w.node, "-o", "json")

@@ -14,13 +14,13 @@ import (
 // process is a run of swab. Its checks can be chained.
 type process struct {
 	*fixture.Run
-	w *world
+	w *env
 }
 
 // finding is declared apart from the product's types, as a user's program would.
 type finding struct{ Kind, Name, Node, UID, Wave, Action, Verdict, Reason, Message, Result string }
 
-func (w *world) prepare(args ...string) *process {
+func (w *env) prepare(args ...string) *process {
 	w.Helper()
 	return &process{fixture.NewRun(w.T, w.Lab.Command(w.ctx, fixture.Checked(w.T), args...)), w}
 }
@@ -31,17 +31,17 @@ func (p *process) start() *process {
 	return p
 }
 
-func (w *world) swab(args ...string) *process {
+func (w *env) swab(args ...string) *process {
 	w.Helper()
 	return w.prepare(args...).start()
 }
 
-func (w *world) drain(flags ...string) *process {
+func (w *env) drain(flags ...string) *process {
 	w.Helper()
 	return w.swab(append([]string{"drain", w.node, "-o", "json"}, flags...)...)
 }
 
-func (w *world) drained(flags ...string) *process {
+func (w *env) drained(flags ...string) *process {
 	w.Helper()
 	return w.swab(append([]string{"drained", w.node, "-o", "json"}, flags...)...)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // onTerminal starts a drain whose stderr is a terminal of 60 columns.
-func (w *world) onTerminal(env ...string) *process {
+func (w *env) onTerminal(env ...string) *process {
 	w.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	w.must(err)
@@ -38,7 +38,7 @@ func (w *world) onTerminal(env ...string) *process {
 }
 
 func TestATerminalShowsLiveProgress(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web", fixture.Priority("7"))
 	w.pod("db")
 	w.Budget("db", fixture.MinAvailable("db", 1), 1)

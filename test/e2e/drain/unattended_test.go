@@ -19,9 +19,9 @@ import (
 )
 
 // unattended drains the node as the controller does, and gives a function that waits for the result.
-func (w *world) unattended(ctx context.Context, drainer drain.Drainer, paused func() bool) func() plan.Result {
+func (w *env) unattended(ctx context.Context, drainer drain.Drainer, paused func() bool) func() plan.Result {
 	// Every node of a test has this taint.
-	parsed, err := plan.ParseTrigger("taint:" + worldKey)
+	parsed, err := plan.ParseTrigger("taint:" + envKey)
 	w.must(err)
 	drainer.Client, drainer.Triggers = w.client, []plan.Trigger{parsed}
 	done := make(chan plan.Result, 1)
@@ -48,7 +48,7 @@ func (w *world) unattended(ctx context.Context, drainer drain.Drainer, paused fu
 }
 
 func TestAnUnattendedDrainWithZeroOptions(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("typo", fixture.Priority("high"), slow)
 	w.pod("kept", fixture.Annotated("swab.dev/keep", "true"))
 	var warnings []plan.Warning
@@ -66,7 +66,7 @@ func TestAnUnattendedDrainWithZeroOptions(t *testing.T) {
 }
 
 func TestAnUnattendedDrainWaitsForItsPermitAndSaysWhenItIsBlocked(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web", fixture.Priority("1"))
 	w.pod("other")
 	w.Daemons("logs", w.here, fixture.Priority("-1"))
@@ -102,7 +102,7 @@ func TestAnUnattendedDrainWaitsForItsPermitAndSaysWhenItIsBlocked(t *testing.T) 
 }
 
 func TestAnUnattendedDrainGivesWayToAPerson(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("web", slow)
 	wait := w.unattended(w.ctx, drain.Drainer{}, nil)
 	w.awaitTerminating("web")

@@ -16,7 +16,7 @@ import (
 )
 
 // attach stands in for a CSI driver: it makes a claim, its volume, and an attachment to the node that stays until detach.
-func (w *world) attach(claim string) fixture.PodChange {
+func (w *env) attach(claim string) fixture.PodChange {
 	w.Helper()
 	volume, core := w.Namespace+"-"+claim, w.client.CoreV1()
 	size, modes := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
@@ -36,13 +36,13 @@ func (w *world) attach(claim string) fixture.PodChange {
 	}
 }
 
-func (w *world) detach(claim string) {
+func (w *env) detach(claim string) {
 	w.Helper()
 	w.must(w.client.StorageV1().VolumeAttachments().Delete(w.ctx, w.Namespace+"-"+claim, metav1.DeleteOptions{}))
 }
 
 func TestVolumesDetachBeforeTheirDriverGoes(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db", w.attach("data"))
 	w.pod("stays", w.attach("kept"))
 	w.Daemons("driver", w.here, fixture.Priority("-1"))
@@ -55,7 +55,7 @@ func TestVolumesDetachBeforeTheirDriverGoes(t *testing.T) {
 }
 
 func TestTheWaitForVolumesIsBounded(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("db", w.attach("data"))
 	w.drain("--volume-timeout=1ms").exits(3).reports("db", removed).reports(w.Namespace+"-data", "stuck VolumeAttached")
 	w.drained().exits(3).reports(w.Namespace+"-data", "stuck VolumeAttached")
@@ -64,7 +64,7 @@ func TestTheWaitForVolumesIsBounded(t *testing.T) {
 }
 
 func TestVolumesAreSeenInTheNodesStatusWithoutAccessToAttachments(t *testing.T) {
-	w := newWorld(t)
+	w := newEnv(t)
 	w.pod("stays", w.attach("kept"))
 	w.cordon(w.node, true)
 	const prefix = "kubernetes.io/csi/disk.example.com^"
@@ -77,5 +77,5 @@ func TestVolumesAreSeenInTheNodesStatusWithoutAccessToAttachments(t *testing.T) 
 	w.drained(user, "--pod-selector=app!=stays").exits(3).reports(prefix+"left-behind", "stuck VolumeAttached")
 	list(w.Namespace + "-kept")
 	w.drained(user, "--pod-selector=app!=stays").exits(0)
-	w.drained(w.as("blind"), "--pod-selector=app!=stays").exits(1).reports(prefix+w.Namespace+"-kept", "unknown VolumeAttached")
+	w.drained(w.as("reader"), "--pod-selector=app!=stays").exits(1).reports(prefix+w.Namespace+"-kept", "unknown VolumeAttached")
 }

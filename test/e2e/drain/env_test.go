@@ -22,8 +22,8 @@ import (
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
-// world is one test's namespace, and the node that it drains.
-type world struct {
+// env is one test's namespace, and the node that it drains.
+type env struct {
 	*testing.T
 	fixture.Workloads
 	ctx    context.Context
@@ -36,10 +36,10 @@ type world struct {
 
 var worlds atomic.Int32
 
-func newNamespace(t *testing.T) *world {
+func newNamespace(t *testing.T) *env {
 	t.Helper()
 	l, name := cluster(t), fmt.Sprintf("w%d", worlds.Add(1))
-	w := &world{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
+	w := &env{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
 	core := w.client.CoreV1()
 	w.ok(core.Namespaces().Create(w.ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}))
 	if _, err := core.ServiceAccounts(name).Create(w.ctx, &corev1.ServiceAccount{ObjectMeta: named("default")}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
@@ -51,8 +51,8 @@ func newNamespace(t *testing.T) *world {
 	return w
 }
 
-// newWorld gives a test a node of its own, with a stand-in for the kubelet.
-func newWorld(t *testing.T) *world {
+// newEnv gives a test a node of its own, with a stand-in for the kubelet.
+func newEnv(t *testing.T) *env {
 	t.Helper()
 	t.Parallel()
 	w := newNamespace(t)
@@ -62,19 +62,19 @@ func newWorld(t *testing.T) *world {
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
 
-func (w *world) must(err error) {
+func (w *env) must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) ok(_ any, err error) {
+func (w *env) ok(_ any, err error) {
 	w.Helper()
 	w.must(err)
 }
 
-func (w *world) eventually(what string, check func() bool) {
+func (w *env) eventually(what string, check func() bool) {
 	w.Helper()
 	labtest.Eventually(w.T, what, func() error {
 		if !check() {
@@ -101,14 +101,14 @@ func tolerant(pod *corev1.PodTemplateSpec) {
 }
 
 // pod makes a pod on the node, and waits until it has started.
-func (w *world) pod(name string, changes ...fixture.PodChange) *corev1.Pod {
+func (w *env) pod(name string, changes ...fixture.PodChange) *corev1.Pod {
 	w.Helper()
 	pod := w.create(name, changes...)
 	w.eventually("pod "+name+" to start", func() bool { return w.get(name).Status.Phase != corev1.PodPending })
 	return pod
 }
 
-func (w *world) create(name string, changes ...fixture.PodChange) *corev1.Pod {
+func (w *env) create(name string, changes ...fixture.PodChange) *corev1.Pod {
 	w.Helper()
 	owned := func(pod *corev1.PodTemplateSpec) {
 		pod.Name, pod.OwnerReferences = name, []metav1.OwnerReference{w.owner}
@@ -124,12 +124,12 @@ func (w *world) create(name string, changes ...fixture.PodChange) *corev1.Pod {
 	return pod
 }
 
-func (w *world) bind(pod, node string) error {
+func (w *env) bind(pod, node string) error {
 	return w.pods.Bind(w.ctx, &corev1.Binding{ObjectMeta: named(pod), Target: corev1.ObjectReference{Name: node}}, metav1.CreateOptions{})
 }
 
 // get gives an empty pod for one that does not exist.
-func (w *world) get(name string) *corev1.Pod {
+func (w *env) get(name string) *corev1.Pod {
 	w.Helper()
 	pod, err := w.pods.Get(w.ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -140,22 +140,22 @@ func (w *world) get(name string) *corev1.Pod {
 }
 
 // remove ends a pod at once.
-func (w *world) remove(name string) {
+func (w *env) remove(name string) {
 	w.Helper()
 	w.must(w.pods.Delete(w.ctx, name, *metav1.NewDeleteOptions(0)))
 }
 
-func (w *world) awaitTerminating(name string) {
+func (w *env) awaitTerminating(name string) {
 	w.Helper()
 	w.eventually("pod "+name+" to be terminating", func() bool { return w.get(name).DeletionTimestamp != nil })
 }
 
-func (w *world) awaitGone(name string) {
+func (w *env) awaitGone(name string) {
 	w.Helper()
 	w.eventually("pod "+name+" to go", func() bool { return w.get(name).UID == "" })
 }
 
-func (w *world) wantUntouched(names ...string) {
+func (w *env) wantUntouched(names ...string) {
 	w.Helper()
 	for _, name := range names {
 		if pod := w.get(name); pod.UID == "" || pod.DeletionTimestamp != nil {
@@ -164,14 +164,14 @@ func (w *world) wantUntouched(names ...string) {
 	}
 }
 
-func (w *world) nodeNamed(name string) *corev1.Node {
+func (w *env) nodeNamed(name string) *corev1.Node {
 	w.Helper()
 	node, err := w.client.CoreV1().Nodes().Get(w.ctx, name, metav1.GetOptions{})
 	w.must(err)
 	return node
 }
 
-func (w *world) wantNode(name string, cordoned, tainted bool) {
+func (w *env) wantNode(name string, cordoned, tainted bool) {
 	w.Helper()
 	if node := w.nodeNamed(name); node.Spec.Unschedulable != cordoned || object.HasDrainTaint(node) != tainted {
 		w.Fatalf("node %s should have cordon %t and taint %t: %+v", name, cordoned, tainted, node.Spec)
@@ -179,13 +179,13 @@ func (w *world) wantNode(name string, cordoned, tainted bool) {
 }
 
 // cordon does what kubectl cordon and uncordon do.
-func (w *world) cordon(name string, cordoned bool) {
+func (w *env) cordon(name string, cordoned bool) {
 	w.Helper()
 	patch := fmt.Appendf(nil, `{"spec": {"unschedulable": %t}}`, cordoned)
 	w.ok(w.client.CoreV1().Nodes().Patch(w.ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "kubectl"}))
 }
 
-func (w *world) wantEvents(reasons ...string) {
+func (w *env) wantEvents(reasons ...string) {
 	w.Helper()
 	events, err := w.client.CoreV1().Events("").List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Node,involvedObject.name=" + w.node})
 	w.must(err)
@@ -197,7 +197,7 @@ func (w *world) wantEvents(reasons ...string) {
 }
 
 // requests counts what swab has asked of a path in the namespace.
-func (w *world) requests(verb, path string) (count int) {
+func (w *env) requests(verb, path string) (count int) {
 	w.Helper()
 	requests, err := w.Lab.Requests("swab")
 	w.must(err)
