@@ -34,11 +34,11 @@ type env struct {
 	owner metav1.OwnerReference
 }
 
-var worlds atomic.Int32
+var envs atomic.Int32
 
 func newNamespace(t *testing.T) *env {
 	t.Helper()
-	l, name := cluster(t), fmt.Sprintf("w%d", worlds.Add(1))
+	l, name := cluster(t), fmt.Sprintf("w%d", envs.Add(1))
 	w := &env{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
 	core := w.client.CoreV1()
 	w.ok(core.Namespaces().Create(w.ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}))

@@ -26,7 +26,7 @@ var (
 // envKey is the label and taint that keep each test's scheduled pods to its own nodes.
 const envKey = "test/env"
 
-// here lets the scheduler place a pod on the world's nodes.
+// here lets the scheduler place a pod on the test's own nodes.
 func (w *env) here(pod *corev1.PodTemplateSpec) {
 	pod.Spec.NodeSelector = map[string]string{envKey: w.Namespace}
 	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: envKey, Operator: corev1.TolerationOpExists})
