@@ -188,10 +188,9 @@ func (c *cluster) drain(restartAt int) Result {
 		}
 		snapshot := c.snapshot()
 		snapshot.Replies, replies = replies, nil
-		before := state.clone()
 		next, out := Step(state, snapshot, c.now)
-		if !reflect.DeepEqual(before, state) {
-			c.t.Fatal("the step has changed the state that it was given")
+		if _, again := Step(state, snapshot, c.now); !reflect.DeepEqual(out, again) {
+			c.t.Fatalf("the same arguments gave %+v, and then %+v", out, again)
 		}
 		if state = next; out.Done {
 			return out.Result
