@@ -102,8 +102,9 @@ func (c *Collector) reportFailure(ctx context.Context, o *owners.Object, v owner
 	}
 }
 
+// holdOrphaning cuts a long cause short, so that the Event has room for the remedy.
 func (c *Collector) holdOrphaning(ctx context.Context, owner *owners.Object, resource string, cause error) {
-	c.reportHold(ctx, owner, orphanHeld, resource, fmt.Sprintf("the orphan deletion is held so that no dependent is lost: %v. "+
+	c.reportHold(ctx, owner, orphanHeld, resource, fmt.Sprintf("the orphan deletion is held so that no dependent is lost: %.700v. "+
 		"Repair that, or run the collector with --ignore-resources=%s and leave any dependents of that type with dangling references", cause, resource))
 }
 

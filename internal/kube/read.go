@@ -55,6 +55,9 @@ func (s Source[T]) Each(ctx context.Context, visit func(T)) (string, error) {
 	pages := pager.ListPager{PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.PageTimeout, RequestTimeout))
 		defer cancel()
+		if options.Continue != "" {
+			options.ResourceVersion = "" // The token has it.
+		}
 		page, err := s.ListPage(ctx, options)
 		if err == nil {
 			version, err = meta.NewAccessor().ResourceVersion(page)

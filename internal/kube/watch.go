@@ -78,11 +78,20 @@ func (s Source[T]) reflect(ctx context.Context, version string, delays wait.Back
 	// A stream that outlives the time that it asked for hangs, perhaps behind a proxy.
 	hung := time.AfterFunc(RequestTimeout, func() { cancel(errWatchHangs) })
 	defer hung.Stop()
+	var opened time.Time
+	pause, pauses := time.Duration(0), delays
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, nil
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			// The reflector would reopen a stream that ends after each event as fast as it can.
+			if time.Since(opened) > time.Second {
+				pause, pauses = 0, delays
+			} else {
+				backoff.Sleep(ctx, pause)
+				pause = pauses.Step()
+			}
 			options.LabelSelector, options.FieldSelector = s.LabelSelector, s.FieldSelector
 			hung.Reset(time.Duration(*options.TimeoutSeconds)*time.Second + RequestTimeout)
 			stream, err := s.StartWatch(ctx, options)
@@ -90,8 +99,10 @@ func (s Source[T]) reflect(ctx context.Context, version string, delays wait.Back
 				h.Watching(err)
 			}
 			if err != nil {
+				opened = time.Time{}
 				return nil, err
 			}
+			opened = time.Now()
 			return stopAtError(ctx, stream, cancel), nil
 		},
 	}

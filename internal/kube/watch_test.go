@@ -227,3 +227,17 @@ func TestWatchBacksOffUpToItsLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestWatchDoesNotSpinOnAStreamThatEndsAfterEachEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{names: []string{"a"}, onWatch: func(stream *watch.RaceFreeFakeWatcher) {
+			stream.Modify(pod("a", "11"))
+			stream.Stop()
+		}}
+		go s.source().Watch(t.Context(), 10*time.Second, new(calls))
+		s.after(time.Minute, func() {})
+		if len(s.watches) > 15 || len(s.lists) != 1 {
+			t.Errorf("%d watches and %d lists in a minute", len(s.watches), len(s.lists))
+		}
+	})
+}

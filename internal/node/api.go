@@ -115,7 +115,8 @@ func onNode(name string) string { return fields.OneTermEqualSelector("spec.nodeN
 // PodCache makes a cache of what transform keeps of this node's pods.
 func (n *Node) PodCache(transform func(*corev1.Pod) corev1.Pod) *kube.Cache[corev1.Pod] {
 	pods := kube.SourceOf[*corev1.Pod](n.api.client.Pods(metav1.NamespaceAll))
-	pods.FieldSelector = onNode(n.Name)
+	// The server's cache will do, since nothing is removed on this evidence. After a restart of the server, every agent lists at once.
+	pods.FieldSelector, pods.ResourceVersion = onNode(n.Name), "0"
 	return kube.NewCache("pods", pods, transform)
 }
 
