@@ -50,10 +50,10 @@ Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan 
 	flags.StringVar(&r.dryRun, "dry-run", "none", "print the plan and change nothing: client, or server to have admission and permissions checked too")
 	flags.Lookup("dry-run").NoOptDefVal = "client"
 	flags.Int64Var(&r.gracePeriod, "grace-period", -1, "seconds that each pod gets to stop; if negative, its own")
-	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "delete pods, whatever their budgets say")
+	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "delete pods instead of evicting them, whatever their PodDisruptionBudgets say")
 	flags.IntVar(&o.Concurrency, "concurrency", 1, "how many nodes to drain at a time; all are cordoned first")
 	cmdutil.AddDurationFlag(flags, &r.timeout, "timeout", 0, "give up after this long in all; 0 waits for ever, or 2m in a dry run")
-	cmdutil.AddDurationFlag(flags, &o.ForceAfter, "force-after", 0, "delete pods that budgets still hold this long into a node's turn; 0 never does")
+	cmdutil.AddDurationFlag(flags, &o.ForceAfter, "force-after", 0, "delete pods that a PodDisruptionBudget still protects this long after their node's drain began; 0 never does")
 	cmdutil.AddDurationFlag(flags, &o.VolumeTimeout, "volume-timeout", plan.DefaultVolumeTimeout, "how long to wait for a volume to detach")
 	return command
 }
@@ -142,7 +142,7 @@ Exit codes: 0 drained; 3 not drained; 1 it could not be seen, or there is no suc
 	flags := command.Flags()
 	flags.IntVar(&options.Retries, "retries", 5, "how often to try again after a passing error, which 401, 403 and 404 are not")
 	cmdutil.AddDurationFlag(flags, &options.RetryInterval, "retry-interval", 10*time.Second, "the pause before each retry")
-	cmdutil.AddDurationFlag(flags, &options.Timeout, "timeout", time.Minute, "give up on a look, with its retries, after this long")
+	cmdutil.AddDurationFlag(flags, &options.Timeout, "timeout", time.Minute, "give up on a check, with its retries, after this long")
 	cmdutil.AddDurationFlag(flags, &options.Wait, "wait", 0, "wait this long for the node to become drained")
 	return command
 }

@@ -19,7 +19,7 @@ import (
 // Agent makes the command swab agent.
 func Agent() *cobra.Command {
 	command := &cobra.Command{
-		Use: "agent", Short: "Sweep this node continuously, and repair pods that the wrong CNI wired",
+		Use: "agent", Short: "Sweep this node continuously, and repair pods that started under the wrong CNI",
 		Long: "Run the node's daemon until SIGTERM: as root, or in a privileged pod with hostPID. It only reports until --mode, or the\n" +
 			"node's label swab.dev/mode, is \"remove\".\n" + cmdutil.DaemonHelp,
 		Example: `  swab agent
@@ -69,7 +69,7 @@ func (f *agentFlags) register(set *pflag.FlagSet) {
 	cmdutil.AddDurationFlag(set, &f.StartupDelay, "startup-delay", time.Minute, "the pause before the first pass; CNI repair does not wait for it")
 	cmdutil.AddDurationFlag(set, &f.Heartbeat, "report-heartbeat", 30*time.Minute, "how often a NodeReport that has not changed is written")
 	set.Var(cmdutil.Choice(&f.Repair.Mode, "mode", cnirepair.Off, cnirepair.Report, cnirepair.Evict, cnirepair.Delete), "cni-repair",
-		"what to do about miswired pods: off, report, evict (budgets hold) or delete; the last two need the mode remove")
+		"what to do about pods on the wrong network: off, report, evict (within PodDisruptionBudgets) or delete; the last two need the mode remove")
 	cmdutil.AddDurationFlag(set, &f.Repair.Interval, "cni-repair-interval", 5*time.Second, "the least time between two repairs")
 	set.StringVar(&f.Repair.Expected.Network, "cni-network", "", "the name in the CNI configuration of a CNI other than Calico")
 	set.StringVar(&f.selector, "cni-pod-selector", "", "the `labels` of that CNI's own pods")

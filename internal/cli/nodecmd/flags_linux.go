@@ -61,7 +61,7 @@ func (f *passFlags) dirFlags() []dirFlag {
 		{&dirs.CNI.Config, "cni-conf-dir", "the CNI configuration"},
 		{&dirs.CNI.IPAM, "ipam-dir", "host-local's data, with a directory for each network"},
 		{&dirs.CNI.Cache, "cni-cache-dir", "the CNI cache entries"},
-		{&dirs.NetworkPins, "netns-dir", "the network namespace pins"},
+		{&dirs.NetworkPins, "netns-dir", "the files that network namespaces are mounted on"},
 		{&dirs.PodLogs, "pod-log-dir", "the pods' log directories"},
 		{&dirs.ContainerLogs, "container-log-dir", "the links to containers' logs"},
 		{&dirs.StaticPods, "static-pod-path", "the static pods' manifests"},

@@ -134,7 +134,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	m := metrics{
 		pods: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "swab_podgc_pods_total",
-			Help: "Pods that a rule picked: deleted, marked-failed (finalizers hold it), gone, spared (on the second look), failed or dry-run.",
+			Help: "Pods that a rule picked: deleted, marked-failed (finalizers hold it), gone, spared (by the check before deletion), failed or dry-run.",
 		}, []string{"reason", "result"}),
 		passes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "swab_podgc_passes_total", Help: "Passes: full, or partial while a watch is broken.",

@@ -31,11 +31,11 @@ func newMetrics(registry prometheus.Registerer, kinds []string) *metrics {
 	}
 	kinds = append(slices.Clone(kinds), cnirepair.Kind)
 	return &metrics{
-		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "swab_node_findings", Help: "What the last look found and left in place."}, []string{"kind", "verdict"}),
+		findings: with.NewGaugeVec(prometheus.GaugeOpts{Name: "swab_node_findings", Help: "What the last pass found and left in place."}, []string{"kind", "verdict"}),
 		freeAddresses: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "swab_node_free_pod_ips", Help: "Addresses left in the active network. Absent unless its IPAM is host-local.",
 		}, []string{"family"}),
-		removals: counter("swab_node_removals_total", "Things removed, and pods replaced for their wiring.", "kind", kinds...),
+		removals: counter("swab_node_removals_total", "Things removed, and pods replaced by CNI repair.", "kind", kinds...),
 		failures: counter("swab_node_removal_failures_total", "Removals that failed.", "kind", kinds...),
 		passes: counter("swab_node_passes_total", "Passes, by how much they could see: complete, incomplete or skipped.",
 			"result", "complete", "incomplete", "skipped"),
@@ -43,7 +43,7 @@ func newMetrics(registry prometheus.Registerer, kinds []string) *metrics {
 			Name: "swab_node_pass_duration_seconds", Help: "How long the passes took that were not skipped.", Buckets: prometheus.ExponentialBuckets(0.1, 3, 8),
 		}),
 		lastGoodPass: with.NewGauge(prometheus.GaugeOpts{Name: "swab_node_last_good_pass_timestamp_seconds", Help: "When the last complete pass ended."}),
-		halted:       with.NewGauge(prometheus.GaugeOpts{Name: "swab_node_cni_repair_halted", Help: "1 while CNI repair has stopped because new pods are miswired too."}),
+		halted:       with.NewGauge(prometheus.GaugeOpts{Name: "swab_node_cni_repair_halted", Help: "1 while CNI repair has stopped because new pods are on the wrong network too."}),
 	}
 }
 
