@@ -31,7 +31,7 @@ type Object interface {
 type Cache[V any] struct {
 	// Changed, if set before Run, is called after each change to a value or to Err, and after each list. The watch waits for it.
 	Changed func()
-	// Poll, if set before Run, lets the cache do without a watch: it then lists this often, and only a failed list is an error.
+	// Poll, if set before Run, lets the cache do without a watch: it then lists this often, and whenever a watch ends, and only a failed list is an error.
 	Poll time.Duration
 
 	what  string
@@ -49,22 +49,25 @@ func NewCache[T Object, V any](what string, source Source[T], transform func(T) 
 	c.watch = func(ctx context.Context) {
 		source := source
 		if c.Poll > 0 {
-			source.StartWatch = withoutRetry(source.StartWatch)
+			source.StartWatch = c.oncePerList(source.StartWatch)
 		}
 		source.Watch(ctx, cmp.Or(c.Poll, 30*time.Second), cacheHandler[T, V]{c, transform})
 	}
 	return c
 }
 
-// withoutRetry hides why a watch cannot start. After a 429 or a refused connection the reflector
-// would only try the watch again, and a cache that polls would neither list nor say that it is out of date.
-func withoutRetry(start cache.WatchFuncWithContext) cache.WatchFuncWithContext {
+// oncePerList makes the reflector give up when a watch ends or cannot start, whatever the reason. It would otherwise
+// only try the watch again, and a cache that polls would neither list nor say that it is out of date.
+func (c *Cache[V]) oncePerList(start cache.WatchFuncWithContext) cache.WatchFuncWithContext {
+	var watched int
 	return func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		stream, err := start(ctx, options)
-		if err != nil {
-			return nil, errors.New(err.Error())
+		if lists := c.Lists(); lists != watched {
+			watched = lists
+			if stream, err := start(ctx, options); err == nil {
+				return stream, nil
+			}
 		}
-		return stream, nil
+		return nil, errWatchEnds
 	}
 }
 

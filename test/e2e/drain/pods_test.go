@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -147,17 +146,10 @@ func TestAPodBoundJustAsTheNodeIsCordoned(t *testing.T) {
 	w.pod("web")
 	w.create("late", on(""))
 	var bind sync.Once
-	var listed atomic.Bool
-	// The pod lands after the last eviction, and no watch tells of it. Each watch lasts 5 s, and cannot be resumed.
-	flag := w.through(func(out http.ResponseWriter, r *http.Request) bool {
+	// The pod lands after the last eviction, and no watch tells of it.
+	flag := w.through(func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path == "/api/v1/pods" && isWatch(r) {
-			if !listed.Swap(false) {
-				out.WriteHeader(http.StatusGone)
-				return true
-			}
 			r.URL.RawQuery = "labelSelector=app%3Dweb&timeoutSeconds=5&" + r.URL.RawQuery
-		} else if isPodList(r) {
-			listed.Store(true)
 		}
 		if isEviction(r) {
 			bind.Do(func() {
