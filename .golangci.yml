@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm, soak]
+  build-tags: [vm, soak, bench]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, gocyclo, misspell, noctx, nolintlint, revive, unconvert, unparam, usestdlibvars]

@@ -51,13 +51,13 @@ soak: tools
 # golangci-lint's cache holds absolute paths, so a shared one replays another checkout's findings against missing files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 lint:
-	go vet -tags=vm,soak ./...
+	go vet -tags=vm,soak,bench ./...
 	GOOS=darwin go vet ./...
 	GOOS=windows go vet ./cmd/... ./internal/...
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
 bench: tools
-	$(DELEGATED) go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=90m -v
+	$(DELEGATED) go test -tags=bench ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=90m -v
 
 demo:
 	@$(DELEGATED) $(DEMO)

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && bench
 
 // Package bench measures swab on real nodes, beside a peer in the same run. A missed target fails.
 package bench
