@@ -45,6 +45,8 @@ const (
 	Deferred Result = "deferred"
 	// Skipped was left because the run ended, or was paused, first.
 	Skipped Result = "skipped"
+	// Paused was left because the node is marked swab.dev/keep.
+	Paused Result = "paused"
 )
 
 // Reason is a stable code for why a verdict was given. Each has an entry in docs/reasons.md.
@@ -63,6 +65,8 @@ type Finding struct {
 	Bytes  int64  `json:"bytes,omitempty"`
 	Result Result `json:"result,omitempty"`
 	Error  string `json:"error,omitempty"`
+	// Owner tells apart things that have the same name one after another, such as two reservations of one address.
+	Owner string `json:"-"`
 }
 
 // Remains reports whether the finding is something definite that is still there.
@@ -81,11 +85,35 @@ const (
 // Report is the outcome of one run.
 type Report struct {
 	Node string
+	// Detected is set by a pass that has found its node.
+	Detected *Detected
 	// Findings is a sequence, so that its producer can store very many of them compactly. It may be nil.
 	Findings iter.Seq[Finding]
 	// Examined lists the kinds that were looked at.
 	Examined []Examined
 	Unseen   []Unseen
+}
+
+// Detected is what a pass found out about its node. It tells "nothing leaked" from "did not look".
+type Detected struct {
+	Distribution string `json:"distribution"`
+	// Runtime is the runtime's name and version, and Socket is where it listens.
+	Runtime      string `json:"runtime"`
+	Socket       string `json:"socket"`
+	CgroupDriver string `json:"cgroupDriver"`
+	// MinAge is the minimum age that the pass used.
+	MinAge string `json:"minAge"`
+	// Kinds has every kind of leak, whether or not it was examined.
+	Kinds []Coverage `json:"kinds"`
+}
+
+// Coverage says where one kind of leak was looked for.
+type Coverage struct {
+	Kind     string   `json:"kind"`
+	Examined bool     `json:"examined"`
+	Paths    []string `json:"paths,omitempty"`
+	// Note says why the kind was not examined, or in which mount namespace its paths are.
+	Note string `json:"note,omitempty"`
 }
 
 // Examined counts the things of one kind that gave no finding.
