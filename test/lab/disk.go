@@ -16,13 +16,10 @@ import (
 	"github.com/swab-gc/swab/test/lab/tools"
 )
 
-const (
-	kubeletKubeconfig = "/etc/kubernetes/kubelet.conf"
-	kubeletClientPair = "/var/lib/kubelet/pki/kubelet-client-current.pem"
-)
+const kubeletClientPair = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 
 // skeleton is copied to each node's disk, with values in place of its ${VARIABLES}: the part that
-// is common, and the one for the node's hardware.
+// is common, and those for the node's hardware and shape.
 //
 //go:embed skeleton
 var skeleton embed.FS
@@ -41,8 +38,8 @@ func (d disk) writeFiles(part string, variables ...string) error {
 		return err
 	}
 	values := strings.NewReplacer(append(variables, "${NAME}", n.Name, "${IP}", n.IP, "${POD_CIDR}", n.PodCIDR,
-		"${MACHINE_ID}", hex.EncodeToString(machineID), "${IMAGE}", Image, "${RUNTIME_SOCKET}", RuntimeSocket)...)
-	return errors.Join(d.writeSkeleton("skeleton/common", values), d.writeSkeleton("skeleton/"+part, values),
+		"${MACHINE_ID}", hex.EncodeToString(machineID), "${IMAGE}", Image, "${RUNTIME_SOCKET}", n.Socket(), "${AKS_LABELS}", aksLabels)...)
+	return errors.Join(d.writeSkeleton("skeleton/common", values), d.writeSkeleton("skeleton/"+part, values), d.writeShape(values),
 		os.MkdirAll(d.path("/etc/kubernetes/manifests"), 0o755), d.writeCredentials(), d.copyPlugins())
 }
 
@@ -68,7 +65,7 @@ func (d disk) writeCredentials() error {
 		writeFile(d.path("/etc/kubernetes/pki/ca.crt"), n.lab.authority.PEM, 0o644),
 		writeFile(d.path("/var/lib/kubelet/pki/kubelet-server.pem"), serving, 0o600),
 		writeFile(d.path(kubeletClientPair), client, 0o600),
-		n.lab.writeKubeconfig(d.path(kubeletKubeconfig), user,
+		n.lab.writeKubeconfig(d.path(n.KubeletKubeconfig()), user,
 			&clientcmdapi.AuthInfo{ClientCertificate: kubeletClientPair, ClientKey: kubeletClientPair}))
 }
 

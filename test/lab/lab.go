@@ -9,6 +9,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ import (
 // Options say what a lab consists of.
 type Options struct {
 	Nodes int
+	// Shape is that of every node. If it is empty, SWAB_LAB_SHAPE chooses, and the default is Kubeadm.
+	Shape Shape
 	// NoControllers leaves only etcd and the API server.
 	NoControllers bool
 	// ManagerFlags are added to kube-controller-manager's.
@@ -136,6 +139,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	if options.Log == nil {
 		options.Log = io.Discard
 	}
+	options.Shape = options.Shape.resolve()
 	l := &Lab{options: options}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.teardown = sync.OnceValue(l.close)
@@ -159,7 +163,7 @@ func (o Options) check() error {
 	case !initialized:
 		return errors.New("nodes need a call to lab.Init at the start of main or TestMain")
 	}
-	return CanRunNodes()
+	return cmp.Or(o.Shape.check(), CanRunNodes())
 }
 
 func (l *Lab) start(ctx context.Context) (err error) {

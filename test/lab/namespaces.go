@@ -77,7 +77,10 @@ func (h *namespaces) launch(ctx context.Context, program string) (machine.Proces
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	argv := append([]string{n.lab.path("bin", program)}, n.flags()[program]...)
+	argv := []string{n.lab.path("bin", program)}
+	if program == "kubelet" {
+		argv = n.kubeletCommand()
+	}
 	process, err := h.machine.Load().Start(ctx, argv, n.env(), log)
 	if err != nil {
 		return nil, withLog(fmt.Errorf("start %s on %s: %w", program, n.Name, err), h.spec.Console())

@@ -18,7 +18,7 @@ import (
 
 const nodesDir = "nodes"
 
-// Node is laid out as kubeadm would have it. It has a root directory of its own, in which
+// Node is laid out as its Shape says. It has a root directory of its own, in which
 // the lab's directory is writable.
 // Nothing restarts a kubelet or runtime that exits.
 type Node struct {
@@ -178,14 +178,7 @@ type hardware interface {
 	// powerOff keeps what is on the disk.
 	powerOff() error
 	command(ctx context.Context, argv, env []string) *exec.Cmd
-	// launch starts the kubelet or the runtime, with Node.flags.
+	// launch starts the kubelet or the runtime.
 	launch(ctx context.Context, program string) (machine.Process, error)
 	dial(ctx context.Context, network, address string) (net.Conn, error)
-}
-
-// flags are those of the node's programs. The rest of their settings are in files.
-func (n *Node) flags() map[string][]string {
-	return map[string][]string{
-		"kubelet": {"--config=/var/lib/kubelet/config.yaml", "--kubeconfig=" + kubeletKubeconfig, "--node-ip=" + n.IP},
-	}
 }

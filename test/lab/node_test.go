@@ -40,7 +40,7 @@ func TestNodes(t *testing.T) {
 	})
 
 	t.Run("the kubelet's credentials are a node's", func(t *testing.T) {
-		const kubectl = "kubectl --kubeconfig /etc/kubernetes/kubelet.conf "
+		kubectl := "kubectl --kubeconfig " + node.KubeletKubeconfig() + " "
 		if got := run(t, node, kubectl+"get pods --field-selector spec.nodeName=node1 -o name"); got != "pod/client" {
 			t.Errorf("its own pods are %q", got)
 		}

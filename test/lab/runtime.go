@@ -9,6 +9,9 @@ import (
 // RuntimeSocket is where containerd listens on a node.
 const RuntimeSocket = "/run/containerd/containerd.sock"
 
+// Socket is where the node's runtime listens.
+func (n *Node) Socket() string { return RuntimeSocket }
+
 var errNoRuntime = errors.New("the runtime is not running")
 
 // StopRuntime stops containerd and returns once it is gone. Containers keep running.

@@ -61,7 +61,7 @@ func (h *virtual) install(ctx context.Context) error {
 	}
 	errs := []error{d.writeFiles("virtual", "${CGROUP_DRIVER}", "systemd", "${SYSTEMD_CGROUP}", "true",
 		"${MOUNTS}", h.fstab.String(), "${GATEWAY}", n.lab.network.IP, "${GUEST}", vm.GuestProgram, "${LOGS}", n.dir,
-		"${KUBELET_FLAGS}", strings.Join(n.flags()["kubelet"], " "))}
+		"${KUBELET_FLAGS}", strings.Join(n.kubeletFlags(), " "))}
 	for name, path := range n.lab.programs.paths {
 		if name == "kubectl" || name != tools.CNIPlugins && slices.Contains(tools.Node, name) {
 			errs = append(errs, d.installProgram(path, name))

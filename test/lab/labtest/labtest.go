@@ -91,6 +91,9 @@ func Start(t testing.TB, options lab.Options) *lab.Lab {
 	t.Helper()
 	if options.Nodes > 0 {
 		RequireNodes(t)
+		if lab.Virtual() && options.Shape != "" && options.Shape != lab.Kubeadm {
+			t.Skipf("a virtual node cannot have the shape %q", options.Shape)
+		}
 	} else if !options.NoControllers {
 		RequireControllers(t)
 	}
