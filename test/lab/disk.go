@@ -19,7 +19,7 @@ import (
 const kubeletClientPair = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 
 // skeleton is copied to each node's disk, with values in place of its ${VARIABLES}: the part that
-// is common, and those for the node's hardware and shape.
+// is common, and those for the node's hardware, shape and runtime.
 //
 //go:embed skeleton
 var skeleton embed.FS
@@ -39,6 +39,11 @@ func (d disk) writeFiles(part string, variables ...string) error {
 	}
 	values := strings.NewReplacer(append(variables, "${NAME}", n.Name, "${IP}", n.IP, "${POD_CIDR}", n.PodCIDR,
 		"${MACHINE_ID}", hex.EncodeToString(machineID), "${IMAGE}", Image, "${RUNTIME_SOCKET}", n.Socket(), "${AKS_LABELS}", aksLabels)...)
+	if CRIO() {
+		if err := d.writeSkeleton("skeleton/crio", values); err != nil {
+			return err
+		}
+	}
 	return errors.Join(d.writeSkeleton("skeleton/common", values), d.writeSkeleton("skeleton/"+part, values), d.writeShape(values),
 		os.MkdirAll(d.path("/etc/kubernetes/manifests"), 0o755), d.writeCredentials(), d.copyPlugins())
 }

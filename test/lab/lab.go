@@ -1,6 +1,6 @@
 // Package lab runs a throwaway Kubernetes cluster on one machine, with no Docker and no image
 // registry: etcd, the API server, the controller manager, the scheduler, and nodes that have a
-// real kubelet, containerd, runc and CNI plugins.
+// real kubelet, containerd or CRI-O, runc and CNI plugins.
 //
 // Nodes need Linux and root, and then nothing in the lab has a route out. Anyone else gets a
 // control plane on the loopback interface. Labs run side by side.

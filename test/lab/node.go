@@ -87,8 +87,8 @@ func (n *Node) SetConnected(connected bool) error { return n.lab.network.SetLink
 // KubeletLog returns the path of the kubelet's log, which goes on across restarts.
 func (n *Node) KubeletLog() string { return n.log("kubelet") }
 
-// RuntimeLog returns the path of containerd's log.
-func (n *Node) RuntimeLog() string { return n.log("containerd") }
+// RuntimeLog returns the path of the runtime's log.
+func (n *Node) RuntimeLog() string { return n.log(runtimeProgram()) }
 
 func (n *Node) log(program string) string { return filepath.Join(n.dir, program+".log") }
 
@@ -142,6 +142,11 @@ func (n *Node) install(ctx context.Context) error {
 func (n *Node) powerOn(ctx context.Context) error {
 	if err := n.hardware.powerOn(ctx); err != nil {
 		return fmt.Errorf("boot %s: %w", n.Name, err)
+	}
+	if CRIO() {
+		if err := n.hideHugePages(ctx); err != nil {
+			return err
+		}
 	}
 	return n.startRuntime(ctx)
 }

@@ -21,12 +21,20 @@ func CanRunNodes() error {
 	if Virtual() {
 		checkHardware = vm.Check
 	}
-	for _, check := range []func() error{checkNodesVariable, checkHardware, network.Check, CanRunControllers} {
+	for _, check := range []func() error{checkNodesVariable, checkRuntimeVariable, checkHardware, network.Check, CanRunControllers} {
 		if err := check(); err != nil {
 			return err
 		}
 	}
-	return canFind(tools.Node)
+	return canFind(NodePrograms())
+}
+
+// NodePrograms names the programs that a node runs.
+func NodePrograms() []string {
+	if CRIO() {
+		return slices.Concat(tools.Node, tools.CRIO)
+	}
+	return slices.Concat(tools.Node, tools.Containerd)
 }
 
 // CanRunControllers returns nil, or why a lab on this machine needs Options.NoControllers.
@@ -62,7 +70,7 @@ func findPrograms(ctx context.Context, options Options) (programs, error) {
 		names = slices.Concat(names, tools.Controllers)
 	}
 	if options.Nodes > 0 {
-		names = slices.Concat(names, tools.Node)
+		names = slices.Concat(names, NodePrograms())
 	}
 	if cache.Check("kubectl") == nil { // The lab itself never runs it.
 		names = slices.Concat(names, []string{"kubectl"})

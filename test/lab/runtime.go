@@ -10,11 +10,23 @@ import (
 const RuntimeSocket = "/run/containerd/containerd.sock"
 
 // Socket is where the node's runtime listens.
-func (n *Node) Socket() string { return RuntimeSocket }
+func (n *Node) Socket() string {
+	if CRIO() {
+		return CRIOSocket
+	}
+	return RuntimeSocket
+}
+
+func runtimeProgram() string {
+	if CRIO() {
+		return "crio"
+	}
+	return "containerd"
+}
 
 var errNoRuntime = errors.New("the runtime is not running")
 
-// StopRuntime stops containerd and returns once it is gone. Containers keep running.
+// StopRuntime stops the runtime and returns once it is gone. Containers keep running.
 func (n *Node) StopRuntime(ctx context.Context) error {
 	return n.operate(ctx, func(ctx context.Context) error {
 		if !running(n.runtime) {
@@ -24,10 +36,10 @@ func (n *Node) StopRuntime(ctx context.Context) error {
 	})
 }
 
-// StartRuntime starts containerd, unless it is running, and returns once it answers over CRI.
+// StartRuntime starts the runtime, unless it is running, and returns once it answers over CRI.
 func (n *Node) StartRuntime(ctx context.Context) error { return n.operate(ctx, n.startRuntime) }
 
-// FreezeRuntime suspends containerd, so that calls to it hang.
+// FreezeRuntime suspends the runtime, so that calls to it hang.
 func (n *Node) FreezeRuntime() error {
 	return n.operate(context.Background(), func(context.Context) error {
 		if !running(n.runtime) {
@@ -54,6 +66,9 @@ func (n *Node) LoadImage(ctx context.Context, tar string) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	if CRIO() {
+		return n.loadIntoCRIO(ctx, file)
+	}
 	cmd := n.Command(ctx, "ctr", "--namespace=k8s.io", "images", "import", "-")
 	cmd.Stdin = file
 	_, err = n.output(cmd)
@@ -62,14 +77,14 @@ func (n *Node) LoadImage(ctx context.Context, tar string) error {
 
 func (n *Node) startRuntime(ctx context.Context) (err error) {
 	if !running(n.runtime) {
-		if n.runtime, err = n.hardware.launch(ctx, "containerd"); err != nil {
+		if n.runtime, err = n.hardware.launch(ctx, runtimeProgram()); err != nil {
 			return err
 		}
 	}
 	runtime := watched{log: n.RuntimeLog(), done: n.runtime.Done()}
-	return runtime.await(ctx, "containerd on "+n.Name, func(ctx context.Context) error {
+	return runtime.await(ctx, runtimeProgram()+" on "+n.Name, func(ctx context.Context) error {
 		// crictl is slow to give up on a socket that is not there yet.
-		conn, err := n.Dial(ctx, "unix", RuntimeSocket)
+		conn, err := n.Dial(ctx, "unix", n.Socket())
 		if err != nil {
 			return err
 		}

@@ -38,8 +38,8 @@ func (s Shape) check() error {
 	if _, known := kubeletFiles[shape]; !known {
 		return fmt.Errorf("%s is %q: use %q, %q or %q", source, shape, Kubeadm, Talos, AKS)
 	}
-	if shape != Kubeadm && Virtual() {
-		return fmt.Errorf("%s is %q, and a virtual node can only have the shape %q", source, shape, Kubeadm)
+	if shape != Kubeadm && (Virtual() || CRIO()) {
+		return fmt.Errorf("%s is %q, and a node that is virtual or runs CRI-O can only have the shape %q", source, shape, Kubeadm)
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ func (h *virtual) install(ctx context.Context) error {
 		"${MOUNTS}", h.fstab.String(), "${GATEWAY}", n.lab.network.IP, "${GUEST}", vm.GuestProgram, "${LOGS}", n.dir,
 		"${KUBELET_FLAGS}", strings.Join(n.kubeletFlags(), " "))}
 	for name, path := range n.lab.programs.paths {
-		if name == "kubectl" || name != tools.CNIPlugins && slices.Contains(tools.Node, name) {
+		if name == "kubectl" || name != tools.CNIPlugins && slices.Contains(NodePrograms(), name) {
 			errs = append(errs, d.installProgram(path, name))
 		}
 	}

@@ -68,12 +68,23 @@ func Skip(t testing.TB, why string) {
 	t.Skip(why)
 }
 
-// RequireNodes calls Skip unless a lab on this machine can have nodes.
+// RequireNodes calls Skip unless a lab on this machine can have nodes. If a runtime was asked for, it fails the test instead.
 func RequireNodes(t testing.TB) {
 	t.Helper()
 	SkipIfShort(t, "root and a lab with nodes")
 	if err := lab.CanRunNodes(); err != nil {
+		if choice := os.Getenv("SWAB_LAB_RUNTIME"); choice != "" {
+			t.Fatalf("SWAB_LAB_RUNTIME=%s asks for nodes that cannot run here: %v", choice, err)
+		}
 		Skip(t, "this test needs a real node: "+err.Error())
+	}
+}
+
+// RequireContainerd skips a test that makes no sense on another runtime. why completes "it".
+func RequireContainerd(t testing.TB, why string) {
+	t.Helper()
+	if lab.CRIO() {
+		t.Skip("this test needs containerd: it " + why)
 	}
 }
 
@@ -91,8 +102,8 @@ func Start(t testing.TB, options lab.Options) *lab.Lab {
 	t.Helper()
 	if options.Nodes > 0 {
 		RequireNodes(t)
-		if lab.Virtual() && options.Shape != "" && options.Shape != lab.Kubeadm {
-			t.Skipf("a virtual node cannot have the shape %q", options.Shape)
+		if (lab.Virtual() || lab.CRIO()) && options.Shape != "" && options.Shape != lab.Kubeadm {
+			t.Skipf("a node that is virtual or runs CRI-O cannot have the shape %q", options.Shape)
 		}
 	} else if !options.NoControllers {
 		RequireControllers(t)

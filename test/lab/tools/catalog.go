@@ -26,7 +26,9 @@ const CNIPlugins = "host-local"
 var (
 	APIServer   = []string{"etcd", "kube-apiserver"}
 	Controllers = []string{"kube-controller-manager", "kube-scheduler"}
-	Node        = []string{"kubelet", "runc", CNIPlugins, "busybox", "containerd", "containerd-shim-runc-v2", "ctr", "crictl"}
+	Node        = []string{"kubelet", "runc", CNIPlugins, "busybox", "crictl"}
+	Containerd  = []string{"containerd", "containerd-shim-runc-v2", "ctr"}
+	CRIO        = []string{"crio", "pinns", "conmon", "skopeo"}
 )
 
 type program struct {
@@ -65,6 +67,10 @@ func describe(name string) (program, error) {
 		return plugins, nil
 	case "containerd", "containerd-shim-runc-v2", "ctr":
 		return containerd()
+	case "crio", "pinns":
+		return program{remedy: "CRI-O, which the lab cannot fetch"}, nil
+	case "conmon", "skopeo":
+		return program{remedy: "the package " + name + ", which a node with CRI-O needs"}, nil
 	case "crictl":
 		return fromGo("crictl", crictlVersion, "sigs.k8s.io/cri-tools/cmd/crictl"), nil
 	case "busybox":

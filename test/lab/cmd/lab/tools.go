@@ -53,7 +53,7 @@ func usablePrograms(cache *tools.Cache) []string {
 		missing  error
 	}{
 		{"the controllers", tools.Controllers, lab.CanRunControllers()},
-		{"nodes", tools.Node, lab.CanRunNodes()},
+		{"nodes", lab.NodePrograms(), lab.CanRunNodes()},
 		{"kubectl", []string{"kubectl"}, cache.Check("kubectl")},
 	} {
 		if part.missing != nil {
