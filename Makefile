@@ -16,13 +16,16 @@ SEED ?= 1
 RULE_PACKAGES = ./internal/drain/plan ./internal/cluster/owners ./internal/cluster/podgc ./internal/cluster/explain/why \
 	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/cluster/explain/view \
 	./internal/node/state ./internal/node/sweep ./internal/node/cnirepair
+# make test-shapes runs the tests of these files on a node of each shape.
+SHAPES ?= talos aks
+SWEEP_FILES = $(patsubst %,test/e2e/%_test.go,sandbox cgroup ipam network poddir)
 # On cgroup v2, systemd gives a login session too few controllers to run a node in.
 DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /sys/fs/cgroup/cgroup.controllers ] && \
 	echo systemd-run --quiet --scope --slice-inherit --property=Delegate=yes)
 LAB = $(DELEGATED) go run ./test/lab/cmd/lab
 LDFLAGS = -s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)
 
-.PHONY: generate build dist test test-short test-vm soak lint bench demo tools
+.PHONY: generate build dist test test-short test-shapes test-vm soak lint bench demo tools
 
 build:
 	go build -ldflags='$(LDFLAGS)' -o bin/swab ./cmd/swab
@@ -40,6 +43,12 @@ test: tools
 # Needs no root and no lab. Only with -v does go test pass on what it skipped.
 test-short:
 	go test -short -count=1 -cover -v ./... | awk -v module="$$(go list -m)" -v packages='$(RULE_PACKAGES)' -v minimum=85 -f hack/test-short.awk
+
+# The tests mostly wait, so more of them run at once than there are cores.
+test-shapes: tools
+	tests=$$(awk -F '[ (]' '/^func Test/ { printf "%s^%s$$", count++ ? "|" : "", $$2 }' $(SWEEP_FILES)) && for shape in $(SHAPES); do \
+		echo "shape $$shape"; SWAB_LAB_SHAPE=$$shape $(DELEGATED) go test -count=1 -parallel=6 -run="$$tests" ./test/e2e || exit; \
+	done
 
 # An emulated node keeps two cores busy.
 test-vm:

@@ -52,7 +52,7 @@ func TestPodDirectories(t *testing.T) {
 	n.Must(n.StopKubelet(t.Context()))
 	n.ForceDelete(pod["real"], pod["real-unmounted"], pod["orphan"])
 	n.Sh(`crictl rmp -f "$@"`, n.Sandbox(pod["real"]), n.Sandbox(pod["real-unmounted"]))
-	n.Sh(`grep "$1" /proc/mounts | cut -d' ' -f2 | xargs umount`, fixture.UID(pod["real-unmounted"]))
+	n.Sh(`grep "$1" /proc/mounts | cut -d' ' -f2 | sort -u | xargs umount`, fixture.UID(pod["real-unmounted"]))
 
 	v := newFileVerdicts(n)
 	for name, verdict := range map[string]string{"live": "", "orphan": "", "real": "stuck Mounted", "real-unmounted": "garbage PodGone"} {
@@ -111,7 +111,7 @@ mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$0"; exec sle
 		t.Errorf("a pod's directory freed %d bytes", bytes)
 	}
 	// In a private copy of the mounts, and with none of them left there.
-	hidden := n.Parse(n.Exec("unshare", "--mount", "sh", "-c", `grep kubelet/pods /proc/mounts | cut -d' ' -f2 | xargs umount -cil; exec "$@"`, "sh",
+	hidden := n.Parse(n.Exec("unshare", "--mount", "sh", "-c", `grep kubelet/pods /proc/mounts | cut -d' ' -f2 | sort -u | xargs umount -cil; exec "$@"`, "sh",
 		n.Binary, "node", "sweep", "-o", "json", "--only=pod-dir"))
 	expect(t, hidden, "pod-dir", v.want.kept())
 	if diff := cmp.Diff(before, mustStay()); diff != "" {
@@ -126,7 +126,7 @@ mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$0"; exec sle
 		expectText(t, r.Find("pod-dir", uid).Reason, "Mounted")
 		n.Sh(`cmp /opt/data/file "$1/file"; test -e "$2"`, dir+"/"+csiMount, dir+"/"+csiData)
 	})
-	n.Sh(`grep -E 'fuse|kubernetes.io~csi|pv/main|deep/er|pods/[^/]* ' /proc/mounts | cut -d' ' -f2 | grep kubelet | xargs umount -cil; rm "$1/$2"`, fixture.PodsDir, link)
+	n.Sh(`grep -E 'fuse|kubernetes.io~csi|pv/main|deep/er|pods/[^/]* ' /proc/mounts | cut -d' ' -f2 | grep kubelet | sort -u | xargs umount -cil; rm "$1/$2"`, fixture.PodsDir, link)
 	n.Must(n.StartKubelet(t.Context()))
 	checkLivePods()
 }
