@@ -23,7 +23,7 @@ import (
 	"github.com/swab-gc/swab/test/lab"
 )
 
-// BenchmarkExplain scans 10,000 and then 100,000 objects beside a bare list, and prints a deep chain and a wide createDependents among them.
+// BenchmarkExplain scans 10,000 and then 100,000 objects beside a bare list, and prints a deep chain and a wide fan among them.
 func BenchmarkExplain(b *testing.B) {
 	const small, large, rounds = 10_000, 100_000, 3
 	s := startCluster(b, lab.Options{})
@@ -47,7 +47,7 @@ func BenchmarkExplain(b *testing.B) {
 		}
 		return median(scans), median(lists), peak
 	}
-	createDependents("createDependents", small)
+	createDependents("fan", small)
 	few, fewBare, _ := scan(small)
 	// A link needs the UID of the one before, so the chain is made beside the rest.
 	s.inParallel(2, func(ctx context.Context, i int) (err error) {
@@ -68,7 +68,7 @@ func BenchmarkExplain(b *testing.B) {
 	target(b, "MiB", peak, 200)
 
 	longest := 0
-	for _, line := range []string{"tree cm/createDependents --cascade=foreground", "tree cm/link-0 --cascade=foreground", "tree cm/link-9999", "why cm/link-9999"} {
+	for _, line := range []string{"tree cm/fan --cascade=foreground", "tree cm/link-0 --cascade=foreground", "tree cm/link-9999", "why cm/link-9999"} {
 		r, out := s.timeSwab(append(strings.Fields(line), "-n", benchNamespace)...)
 		b.Logf("swab %s took %v:\n%s", line, r.Took, out)
 		longest = max(longest, strings.Count(out, "\n"))
