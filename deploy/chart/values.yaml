@@ -22,7 +22,8 @@ agent:
   only: []
   skip: []
   interval: 5m
-  minAge: 10m
+  # Nothing younger than this is removed. If it is empty, each node uses the larger of 10m and twice its kubelet's runtimeRequestTimeout.
+  minAge: ""
   cniRepair:
     # What to do about pods that started on the wrong CNI network: off, report, evict or delete.
     # "evict" respects PodDisruptionBudgets and "delete" does not. Both act only on nodes whose mode is "remove".
@@ -50,6 +51,8 @@ agent:
   tolerations: [{operator: Exists}]
   affinity: {}
   podAnnotations: {}
+  # Helm merges your values into these. For example, add seLinuxOptions: {type: super_t} on Bottlerocket.
+  securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
   # The memory limit leaves room for a node with very many leaks.
   resources:
     requests: {cpu: 5m, memory: 48Mi}

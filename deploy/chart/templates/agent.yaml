@@ -61,6 +61,7 @@ spec:
             periodSeconds: 60
             timeoutSeconds: 10
           resources: {{- toYaml $agent.resources | nindent 12 }}
-          securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+          {{- /* "helm upgrade --reuse-values" does not bring in the default of a value that the installed release lacks. */}}
+          securityContext: {{ $agent.securityContext | default (dict "privileged" true "runAsUser" 0 "readOnlyRootFilesystem" true) | toJson }}
           terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}

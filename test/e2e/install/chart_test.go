@@ -65,6 +65,7 @@ func TestOptionsRender(t *testing.T) {
 	if strings.Contains(out, "runAsUser: 65532") || strings.Contains(out, "rollingUpdate") {
 		t.Errorf("OpenShift would refuse the fixed user, or the API server the strategy:\n%s", out)
 	}
+	s.run(template+"--set agent.securityContext.seLinuxOptions.type=super_t", `"privileged":true`, `"seLinuxOptions":{"type":"super_t"}`)
 	s.run("echo 'agent: {cniRepair: {mode: off}, minAge: 0, interval: 1000000}' | "+template+"--values -",
 		`SWAB_CNI_REPAIR, value: "off"`, `SWAB_MIN_AGE, value: "0"`, `SWAB_INTERVAL, value: "1000000"`)
 }
