@@ -163,10 +163,18 @@ func findCredentials(given, kubeletKubeconfig string) (credentials, error) {
 		}
 		return makePortable(found.config)
 	})
-	if err != nil || found.config != nil {
+	if err != nil || found.config != nil && found.origin != serviceAccount {
 		return found, err
 	}
-	return kubeletCredentials(kubeletKubeconfig)
+	kubelets, err := kubeletCredentials(kubeletKubeconfig)
+	if found.config == nil {
+		return kubelets, err
+	}
+	if err == nil {
+		// Where this cannot be set up, the Service address is all there is.
+		_ = addFailover(found.config, kubelets.config, &serviceDown)
+	}
+	return found, nil
 }
 
 func kubeletCredentials(kubeconfig string) (credentials, error) {

@@ -40,6 +40,8 @@ type Node struct {
 	Name    string
 	Kubelet state.Kubelet
 	Runtime *cri.Client
+	// RuntimeRoot has the CNI's files and the network namespaces. It is nil unless the kubelet has mounts of its own, as on Talos.
+	RuntimeRoot *host.Root
 	// UsedKubeletFallback is set if KubeletFallback was needed.
 	UsedKubeletFallback bool
 
@@ -51,7 +53,7 @@ type Node struct {
 // Open detects the node and connects to it. It moves the process into the kubelet's namespaces, or the
 // runtime's while the kubelet is down, and for that it may start the program over.
 func Open(ctx context.Context, options Options) (*Node, error) {
-	return host.Bounded(ctx, 2*options.CallLimit, func(ctx context.Context) (*Node, error) { return open(ctx, options) })
+	return host.Bounded(ctx, host.Call{Group: "node", Name: "detect"}, 2*options.CallLimit, func(ctx context.Context) (*Node, error) { return open(ctx, options) })
 }
 
 func open(ctx context.Context, options Options) (*Node, error) {
@@ -75,6 +77,8 @@ func open(ctx context.Context, options Options) (*Node, error) {
 	if !options.WithoutRuntime {
 		if n.Runtime, err = connectRuntime(ctx, n.Kubelet, options); err == nil && process == nil {
 			err = enterRuntime(n.Runtime)
+		} else if err == nil {
+			n.RuntimeRoot, err = rootOf(n.Runtime)
 		}
 	}
 	if err == nil {
@@ -92,6 +96,7 @@ func (n *Node) Close() {
 	if n.Runtime != nil {
 		n.Runtime.Close()
 	}
+	n.RuntimeRoot.Close()
 }
 
 // Core is the client for the API server's core group.
@@ -101,6 +106,7 @@ func (n *Node) Core() corev1client.CoreV1Interface { return n.api.client }
 func (n *Node) Sweep(ctx context.Context, options sweep.Options) report.Report {
 	return sweep.Run(ctx, sweep.Node{
 		Reader: n, Name: n.Name, Kubelet: n.Kubelet, Runtime: n.Runtime, RuntimeName: n.Runtime.Name, RuntimeSocket: n.Runtime.Socket,
+		RuntimeVersion: n.Runtime.Version, RuntimeRoot: n.RuntimeRoot,
 	}, options)
 }
 
@@ -136,6 +142,18 @@ func enterRuntime(runtime *cri.Client) error {
 		return unseen("node", err, privilegeRemedy)
 	}
 	return nil
+}
+
+// rootOf makes do with the kubelet's files if the runtime's process is out of sight. A pass notices if the CNI's are not among them.
+func rootOf(runtime *cri.Client) (*host.Root, error) {
+	if runtime.PID == 0 {
+		return nil, nil
+	}
+	root, err := host.RootOf(runtime.PID)
+	if err != nil {
+		return nil, unseen("runtime", fmt.Errorf("finding the files of the process behind %s: %w", runtime.Socket, err), runtimeRemedy)
+	}
+	return root, nil
 }
 
 func (n *Node) chooseName(given string) error {

@@ -103,15 +103,30 @@ func (r Report) writeDocument(w io.Writer, format Format, findings list, more ..
 	for _, write := range append([]list{findings, listOf("totals", slices.Values(r.Totals())), listOf("unseen", slices.Values(r.Unseen))}, more...) {
 		err = errors.Join(err, write(out, format))
 	}
+	if r.Detected != nil {
+		err = errors.Join(err, writeObject(out, format, "detected", r.Detected))
+	}
 	fmt.Fprint(out, end)
 	return errors.Join(err, out.Flush())
 }
 
+func writeObject[T any](out *bufio.Writer, format Format, key string, value T) error {
+	encoded, err := json.Marshal(value)
+	if format == YAML {
+		fmt.Fprintf(out, "%s", yamlBlock(key+":", encoded))
+	} else {
+		fmt.Fprintf(out, ",\n  %q: %s", key, jsonItem(encoded))
+	}
+	return err
+}
+
 func jsonItem(encoded []byte) []byte { return escapeUnprintable(encoded, jsonEscape) }
 
-func yamlItem(encoded []byte) []byte {
+func yamlItem(encoded []byte) []byte { return yamlBlock("-", encoded) }
+
+func yamlBlock(start string, encoded []byte) []byte {
 	// JSON is YAML, and stays as it is where the YAML emitter would let a control character through.
-	text := fmt.Appendf(nil, "- %s\n", escapeUnprintable(encoded, yamlEscape))
+	text := fmt.Appendf(nil, "%s %s\n", start, escapeUnprintable(encoded, yamlEscape))
 	if block, err := yaml.JSONToYAML(text); err == nil && !bytes.ContainsFunc(block, unprintable) {
 		return block
 	}

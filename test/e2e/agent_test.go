@@ -198,7 +198,7 @@ func TestAgentInAPod(t *testing.T) {
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Mode == "remove" && len(s.Totals) == 6 })
 
 	inAgent := func(flags ...string) fixture.Report {
-		command := n.Lab.Command(t.Context(), "kubectl", append([]string{"exec", "agent", "--", "/swab", "node", "sweep", "-o", "json", "--only=ipam", anyAge}, flags...)...)
+		command := n.Lab.Command(t.Context(), "kubectl", append([]string{"exec", "agent", "--", "/swab", "node", "sweep", "-o", "json", "--only=ipam", "--skip=", anyAge}, flags...)...)
 		return n.Parse(fixture.Exec(t, command))
 	}
 	n.Write(fixture.IPAMDir+"/net/10.9.0.1", fixture.NewID())

@@ -58,7 +58,7 @@ func TestThingsThatChangeDuringAPass(t *testing.T) {
 			markNode(t, n, `"true"`)
 			pass.ServeHTTP(w, r)
 		})
-		expect(t, n.Sweep(anyAge, flag), "sandbox", findings{id: "keep OptedOut"})
+		expect(t, n.Sweep(anyAge, flag), "sandbox", findings{id: "garbage PodGone paused"})
 		markNode(t, n, "null")
 	})
 	run("does not remove when the second look fails", func(t *testing.T, n *fixture.Node) {

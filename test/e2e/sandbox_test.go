@@ -96,10 +96,8 @@ func TestSandboxesWithTheKubeletStopped(t *testing.T) {
 		markNode(t, n, `"true"`)
 		defer markNode(t, n, "null")
 		r := n.Sweep(anyAge, sandboxesAndCgroups)
-		expect(t, r, "sandbox", garbageBecomes("keep OptedOut").with(findings{
-			id["running"]: "keep OptedOut", id["stray"]: "keep OptedOut", id["debugged"]: "keep OptedOut",
-		}))
-		expectExit(t, r, 0)
+		expect(t, r, "sandbox", garbageBecomes("garbage PodGone paused").with(findings{id["restarted"]: "garbage Superseded paused"}))
+		expectExit(t, r, 3)
 		unchanged(t)
 	})
 	t.Run("a sweep removes the garbage, and the cgroups that only it held", func(t *testing.T) {

@@ -102,7 +102,8 @@ func AddDaemonFlags(command *cobra.Command) *DaemonFlags {
 	flags.Var(Choice(&f.logFormat, "format", "text", "json"), "log-format", "text or json")
 	flags.Var(Choice(&f.logLevel, "level", "debug", "info", "warn", "error"), "log-level", "debug, info, warn or error")
 	command.PreRunE = func(command *cobra.Command, _ []string) error {
-		return setFromEnvironment(command.Flags(), os.Getenv)
+		_, err := SetFromEnvironment(command.Flags(), os.Getenv)
+		return err
 	}
 	return f
 }
@@ -114,10 +115,9 @@ func (f *DaemonFlags) StartLog(command *cobra.Command) *slog.Logger {
 	return daemon.StartLog(command.ErrOrStderr(), f.logFormat == "json", level)
 }
 
-// setFromEnvironment sets each flag that the command line left out from its variable.
+// SetFromEnvironment sets each flag that the command line left out from its variable, and gives those as NAME=VALUE.
 // An empty variable counts as unset, because that is what a template with no value produces.
-func setFromEnvironment(flags *pflag.FlagSet, getenv func(string) string) error {
-	var first error
+func SetFromEnvironment(flags *pflag.FlagSet, getenv func(string) string) (applied []string, first error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		variable := "SWAB_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := getenv(variable)
@@ -131,6 +131,7 @@ func setFromEnvironment(flags *pflag.FlagSet, getenv func(string) string) error 
 		if err != nil {
 			first = fmt.Errorf("invalid value %q in %s: %w", value, variable, err)
 		}
+		applied = append(applied, variable+"="+value)
 	})
-	return first
+	return applied, first
 }

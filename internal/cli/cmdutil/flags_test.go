@@ -17,7 +17,7 @@ func TestVariablesFillInWhatTheCommandLineLeftOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	variables := map[string]string{"SWAB_GIVEN": "nonsense", "SWAB_FROM_VARIABLE": "3", "SWAB_LIST": "a,b"}
-	if err := setFromEnvironment(flags, func(name string) string { return variables[name] }); err != nil {
+	if _, err := SetFromEnvironment(flags, func(name string) string { return variables[name] }); err != nil {
 		t.Fatal(err)
 	}
 	if *given != 2 || *fromVariable != 3 || *untouched != 1 || !cmp.Equal(*list, []string{"a", "b"}) {
@@ -28,7 +28,7 @@ func TestVariablesFillInWhatTheCommandLineLeftOut(t *testing.T) {
 func TestABadValueNamesItsVariable(t *testing.T) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.Var(Choice(new(string), "format", "text", "json"), "log-format", "")
-	err := setFromEnvironment(flags, func(string) string { return "xml" })
+	_, err := SetFromEnvironment(flags, func(string) string { return "xml" })
 	if want := `invalid value "xml" in SWAB_LOG_FORMAT: want text or json`; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}

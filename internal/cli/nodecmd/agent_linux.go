@@ -95,8 +95,5 @@ func (f *agentFlags) complete() (err error) {
 		return err
 	}
 	f.Node, f.Sweep, f.Timeout = f.pass.node, f.pass.sweep, f.pass.timeout
-	if f.Sweep.MinAge == 0 {
-		f.Warnings = append(f.Warnings, noMinAgeWarning)
-	}
 	return nil
 }

@@ -18,8 +18,6 @@ import (
 	"github.com/swab-gc/swab/internal/node/sweep"
 )
 
-const noMinAgeWarning = "with --min-age 0, parts of a pod that is just starting can be taken for garbage"
-
 // passFlags is the flags of one pass over a node.
 type passFlags struct {
 	node       node.Options
@@ -35,7 +33,7 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.node.KubeletRoot, "kubelet-root", "", "the kubelet's root directory (default: detected)")
 	set.StringVar(&f.node.Name, "node-name", "", "this node's name (default: the kubelet's)")
 	set.StringVar(&f.node.Kubeconfig, "kubeconfig", "", "credentials (default: KUBECONFIG, the pod's ServiceAccount, or the kubelet's own)")
-	cmdutil.AddDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone; 0 is allowed, with a warning")
+	cmdutil.AddDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone; if not given, it rises to twice the kubelet's runtimeRequestTimeout")
 	set.StringSliceVar(&f.only, "only", nil, "look only at these `kinds`: "+strings.Join(sweep.Kinds(), ", "))
 	set.StringSliceVar(&f.skip, "skip", nil, "do not look at these `kinds`")
 	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most that a sweep removes of each of sandbox, ipam and pod-dir; 0 is no cap")
@@ -90,6 +88,7 @@ func (f *passFlags) complete() (err error) {
 			return fmt.Errorf("--%s %q is not an absolute path", dir.name, (*dir.target)[i])
 		}
 	}
+	f.sweep.MinAgeIsDefault = !f.set.Changed("min-age")
 	f.sweep.ItemLimit = f.timeout / 3
 	f.sweep.CallLimit = min(f.sweep.ItemLimit, 30*time.Second)
 	f.node.CallLimit = f.sweep.CallLimit

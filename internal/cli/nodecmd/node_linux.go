@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/node"
@@ -16,6 +18,7 @@ import (
 )
 
 const nodeExitCodes = `
+It reads the same variables as the agent, such as SWAB_MIN_AGE for --min-age. A flag wins over its variable.
 Exit codes: 0 nothing is left; 3 garbage or something stuck is left; 1 something could not be seen; 2 wrong usage.`
 
 // Node makes the command swab node.
@@ -42,35 +45,54 @@ func Node() *cobra.Command {
 func passCommand(policy sweep.Policy, command *cobra.Command) *cobra.Command {
 	var flags passFlags
 	var format report.Format
-	flags.register(command.Flags())
+	var verbose bool
+	// Only the flags that the agent has too are read from variables.
+	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.register(shared)
+	command.Flags().AddFlagSet(shared)
+	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "also say what was detected, and where each kind of leak was looked for; JSON and YAML always do")
 	cmdutil.AddOutputFlag(command, &format)
 	completeKinds(command)
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		variables, err := cmdutil.SetFromEnvironment(shared, os.Getenv)
+		if err != nil {
+			return err
+		}
 		if err := flags.complete(); err != nil {
+			if len(variables) > 0 {
+				err = fmt.Errorf("%w (the environment sets %s; a flag overrides its variable, as in --skip='')", err, strings.Join(variables, ", "))
+			}
 			return err
 		}
 		flags.sweep.Policy, flags.node.KubeletFallback = policy, true
-		return cmdutil.Finish(command, runPass(command, flags), format)
+		r := runPass(command, flags, variables)
+		if verbose && format == report.Table && r.Detected != nil {
+			fmt.Fprintln(command.OutOrStdout(), r.Detected.Table())
+		}
+		return cmdutil.Finish(command, r, format)
 	}
 	return command
 }
 
-func runPass(command *cobra.Command, flags passFlags) report.Report {
+func runPass(command *cobra.Command, flags passFlags, variables []string) report.Report {
 	ctx, cancel := context.WithTimeoutCause(command.Context(), flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
 	defer cancel()
 	limitHeap()
 	n, err := node.Open(ctx, flags.node)
+	// Only now, because Open may start the program over.
+	if len(variables) > 0 {
+		fmt.Fprintln(command.ErrOrStderr(), "swab: using", report.Printable(strings.Join(variables, ", ")), "from the environment")
+	}
 	if err != nil {
 		return report.NothingSeen("node", err)
 	}
 	defer n.Close()
-	// Only now, because Open may start the program over.
 	if n.UsedKubeletFallback {
 		cmdutil.Warn(command, "the pod's ServiceAccount may not read this node, so the kubelet's credentials are used")
 	}
-	if flags.sweep.MinAge == 0 {
-		cmdutil.Warn(command, noMinAgeWarning)
+	if warning := flags.sweep.MinAgeWarning(n.Kubelet); warning != "" {
+		cmdutil.Warn(command, warning)
 	}
 	return n.Sweep(ctx, flags.sweep)
 }

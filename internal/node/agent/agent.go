@@ -33,8 +33,6 @@ type Options struct {
 	Repair    cnirepair.Options
 	Endpoints daemon.Endpoints
 	Log       *slog.Logger
-	// Warnings are logged once the process is on the node, since getting there starts it over.
-	Warnings []string
 }
 
 type agent struct {
@@ -64,14 +62,14 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer stop()
-	for _, warning := range a.Warnings {
-		a.Log.Warn(warning)
-	}
 	for ; err != nil; api, err = a.findNode(ctx) {
 		a.skipped(report.NothingSeen("node", err))
 		if !backoff.Sleep(ctx, min(a.Interval, 10*time.Second)) {
 			return nil
 		}
+	}
+	if warning := a.Sweep.MinAgeWarning(api.Kubelet); warning != "" {
+		a.Log.Warn(warning)
 	}
 	a.Log.Info("started", "node", api.Name, "mode", a.Mode, "interval", a.Interval, "cniRepair", a.Repair.Mode)
 	a.publisher = &publisher{api: api, options: a.Options}
@@ -155,7 +153,7 @@ func (a *agent) sweep(ctx context.Context) report.Report {
 	defer n.Close()
 	r := n.Sweep(ctx, a.Sweep)
 	if node := a.policy.node.Load(); node != nil {
-		a.metrics.setFreeAddresses(n.CNI(ctx, a.Sweep.Dirs.CNI).Active.FreeAddresses(node.Spec.PodCIDRs))
+		a.metrics.setFreeAddresses(n.FreeAddresses(ctx, a.Sweep.Dirs.CNI, node.Spec.PodCIDRs))
 	}
 	return r
 }

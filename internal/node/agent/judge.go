@@ -69,9 +69,9 @@ func (p *policy) remember(r report.Report) {
 	slices.Sort(p.lastGarbage)
 }
 
-// identity includes the message, which tells one owner of an address from the next.
+// identity leaves out the message, which can change while the thing does not.
 func (p *policy) identity(f report.Finding) uint64 {
-	return maphash.Comparable(p.seed, [3]string{f.Kind, f.Name, f.Message})
+	return maphash.Comparable(p.seed, [4]string{f.Kind, f.Name, f.Owner, string(f.Reason)})
 }
 
 // mayRepair is false during a drain, which has its own order, and whose taint would keep a DaemonSet's pod from coming back.

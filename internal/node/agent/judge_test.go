@@ -38,14 +38,17 @@ func TestWhenTheAgentMayAct(t *testing.T) {
 }
 
 func TestRemovalNeedsTwoPasses(t *testing.T) {
-	garbage := report.Finding{Kind: "ipam", Name: "lab/10.0.0.2", Verdict: report.Garbage, Message: "sandbox a"}
-	young, removed, another := garbage, garbage, garbage
-	young.Verdict, removed.Result, another.Message = report.Keep, report.Removed, "sandbox b"
+	garbage := report.Finding{Kind: "ipam", Name: "lab/10.0.0.2", Verdict: report.Garbage, Reason: "SandboxGone", Owner: "a"}
+	young, removed, another, reworded, otherReason := garbage, garbage, garbage, garbage, garbage
+	young.Verdict, removed.Result, another.Owner = report.Keep, report.Removed, "b"
+	reworded.Message, otherReason.Reason = "replaced by a newer sandbox", "SandboxStopped"
 	for name, test := range map[string]struct {
 		passes [][]report.Finding
 		want   bool
 	}{
 		"removes what the last pass found":              {[][]report.Finding{{another, garbage}}, true},
+		"removes what only has another message":         {[][]report.Finding{{reworded}}, true},
+		"does not remove what had another reason":       {[][]report.Finding{{otherReason}}, false},
 		"does not remove in the first pass":             {nil, false},
 		"does not remove what was too young":            {[][]report.Finding{{young}}, false},
 		"does not remove what has come back":            {[][]report.Finding{{removed}}, false},

@@ -32,7 +32,7 @@ type Client struct {
 	// Socket is the path that the runtime listens on.
 	Socket string
 	// Name is what the runtime calls itself, such as "containerd".
-	Name string
+	Name, Version string
 	// PID is the process that listens, or 0 if it is outside this PID namespace.
 	PID int
 
@@ -69,7 +69,7 @@ func Connect(ctx context.Context, socket string, limit time.Duration) (*Client, 
 		client.Close()
 		return nil, fmt.Errorf("%s: %w", socket, err)
 	}
-	client.Name = version.GetRuntimeName()
+	client.Name, client.Version = version.GetRuntimeName(), version.GetRuntimeVersion()
 	return client, nil
 }
 
@@ -255,6 +255,7 @@ func sandboxFrom(s *runtimeapi.PodSandbox) state.Sandbox {
 		ByKubelet: meta.GetUid() != "" && (source != "" || s.GetLabels()[podUIDLabel] == meta.GetUid()),
 		Source:    source,
 		OptedOut:  object.OptedOut(s),
+		Handler:   s.GetRuntimeHandler(),
 	}
 }
 
@@ -287,7 +288,7 @@ type verboseInfo struct {
 	} `json:"sandboxMetadata"`
 }
 
-// Status asks about one sandbox.
+// Status asks about one sandbox. If only the details cannot be read, it gives the rest together with the error.
 func (c *Client) Status(ctx context.Context, id string) (state.SandboxStatus, error) {
 	reply, err := c.service.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: id, Verbose: true})
 	if err != nil {
@@ -321,7 +322,7 @@ func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (state.SandboxStatus
 	}
 	var info verboseInfo
 	if err := json.Unmarshal([]byte(encoded), &info); err != nil {
-		return state.SandboxStatus{}, fmt.Errorf("sandbox status: %w", err)
+		return status, fmt.Errorf("the details in the sandbox's status have a shape that swab does not know: %w", err)
 	}
 	// After the sandbox has stopped, its process id may be another's.
 	if status.Ready {

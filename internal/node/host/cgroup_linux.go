@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -172,15 +173,19 @@ type Systemd struct {
 	conn  *dbus.Conn
 }
 
-// RemoveCgroups removes every copy of one empty cgroup, after it has stopped the unit that holds it.
+var errProcessEntered = errors.New("a process has entered its cgroup")
+
+// RemoveCgroups removes every copy of one empty cgroup, after it has tried to stop the unit that holds it.
 func (s *Systemd) RemoveCgroups(ctx context.Context, dirs []string) error {
-	if err := s.stopUnits(ctx, dirs); err != nil {
-		return err
+	// An SELinux policy, such as Bottlerocket's, can make systemd refuse. rmdir is safe regardless: the kernel refuses a cgroup that is in use.
+	stopErr := s.stopUnits(ctx, dirs)
+	if errors.Is(stopErr, errProcessEntered) || ctx.Err() != nil {
+		return cmp.Or(stopErr, context.Cause(ctx))
 	}
 	// After a refusal the other copies stay: a process has arrived, or is arriving.
 	for _, dir := range dirs {
 		if err := removeCgroup(dir); err != nil {
-			return err
+			return errors.Join(stopErr, err)
 		}
 	}
 	return nil
@@ -226,7 +231,7 @@ func stopUnit(ctx context.Context, conn *dbus.Conn, unit string, dirs []string) 
 		return err
 	}
 	if len(use.PIDs) > 0 {
-		return errors.New("a process has entered its cgroup")
+		return errProcessEntered
 	}
 	done := make(chan string, 1)
 	if _, err := conn.StopUnitContext(ctx, unit, "fail", done); err != nil {

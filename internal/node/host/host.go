@@ -3,9 +3,7 @@
 package host
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/netip"
 	"path/filepath"
@@ -33,6 +31,27 @@ type Entry struct {
 	Changed time.Time
 	// Bytes is the disk space that removing it gives back.
 	Bytes int64
+	// Sticky is the sticky bit, with which a Remover marks the top of a tree before it begins.
+	Sticky bool
+}
+
+// MaxClockStep is how far in the future a time may be, and still be put down to a clock that was set back.
+const MaxClockStep = 24 * time.Hour
+
+// Usage sums up a tree.
+type Usage struct {
+	Bytes int64
+	// Newest is the latest change that may show that the tree is in use. That leaves out a time which is
+	// more than MaxClockStep ahead, and the times that an interrupted removal has left on directories.
+	Newest Change
+	// Misdated is a change that is more than MaxClockStep ahead, if there is one.
+	Misdated Change
+}
+
+// Change is an entry's modification time.
+type Change struct {
+	Path string
+	Time time.Time
 }
 
 // Why a walk refuses to go on. Each comes as the cause of a PathError.
@@ -99,40 +118,6 @@ type Machine struct {
 	SystemUUID string
 	BootID     string
 	Addresses  []netip.Addr
-}
-
-// Bounded gives up on work after the limit, even if it is stuck in a system call that no context can end.
-func Bounded[T any](ctx context.Context, limit time.Duration, work func(context.Context) (T, error)) (T, error) {
-	type outcome struct {
-		value T
-		err   error
-	}
-	var none T
-	if ctx.Err() != nil {
-		return none, context.Cause(ctx)
-	}
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	done := make(chan outcome, 1)
-	go func() {
-		value, err := work(limited)
-		done <- outcome{value, err}
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-limited.Done():
-	}
-	// Work that heeds the context is about to return, and knows better what it was waiting for.
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-time.After(100 * time.Millisecond):
-	}
-	if ctx.Err() != nil {
-		return none, context.Cause(ctx)
-	}
-	return none, fmt.Errorf("no answer within %s", limit.Round(100*time.Millisecond))
 }
 
 // ChooseDirs gives the given directories, or else those of the detected ones that exist, each once and with

@@ -17,7 +17,8 @@ import (
 // Mounts is the mounts of every mount namespace. One directory has different paths in different namespaces,
 // so mounts are compared by their place within a filesystem.
 type Mounts struct {
-	own map[int]*mountinfo.Info
+	// byID has the mounts of all namespaces, since the CNI's directories may be in the runtime's.
+	byID map[int]mountPlace
 	// uses is sorted by place.
 	uses        []mountUse
 	networkPins handles
@@ -33,9 +34,15 @@ func (p place) compare(other place) int {
 	return cmp.Or(p.major-other.major, p.minor-other.minor, strings.Compare(p.path, other.path))
 }
 
-// placeIn gives the place of a path that lies on this mount.
-func placeIn(m *mountinfo.Info, path string) place {
-	return place{m.Major, m.Minor, filepath.Join(m.Root, strings.TrimPrefix(path, m.Mountpoint))}
+// mountPlace is the place that a mount shows, and where it shows it.
+type mountPlace struct {
+	place
+	point string
+}
+
+// of gives the place of a path that lies on this mount.
+func (m mountPlace) of(path string) place {
+	return place{m.major, m.minor, filepath.Join(m.path, strings.TrimPrefix(path, m.point))}
 }
 
 type mountUse struct {
@@ -53,10 +60,9 @@ func ReadMounts() (*Mounts, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts, others := &Mounts{own: map[int]*mountinfo.Info{}, networkPins: handles{}}, handles{}
+	mounts, others := &Mounts{byID: map[int]mountPlace{}, networkPins: handles{}}, handles{}
 	mounts.add(table, "")
 	for _, m := range table {
-		mounts.own[m.ID] = m
 		if pinned := namespaceIn(m.Root, "mnt"); pinned != 0 {
 			others[pinned] = append(others[pinned], m.Mountpoint)
 		}
@@ -113,19 +119,23 @@ func threadMounts(root *os.File) ([]*mountinfo.Info, error) {
 }
 
 func (mounts *Mounts) add(table []*mountinfo.Info, namespace string) {
-	byID := map[int]*mountinfo.Info{}
+	byID := map[int]mountPlace{}
 	for _, m := range table {
-		byID[m.ID] = m
+		byID[m.ID] = mountPlace{place{m.Major, m.Minor, m.Root}, m.Mountpoint}
+		// The id of a mount that has gone since is given out again, and then the earlier table, which starts with our own, counts.
+		if _, taken := mounts.byID[m.ID]; !taken {
+			mounts.byID[m.ID] = byID[m.ID]
+		}
 	}
 	for _, m := range table {
 		mount := Mount{Point: m.Mountpoint, Namespace: namespace, Network: namespaceIn(m.Root, "net")}
-		if parent := byID[m.Parent]; parent != nil {
-			mounts.uses = append(mounts.uses, mountUse{placeIn(parent, m.Mountpoint), mount})
+		if parent, found := byID[m.Parent]; found {
+			mounts.uses = append(mounts.uses, mountUse{parent.of(m.Mountpoint), mount})
 		}
 		if mount.Network != 0 {
 			mounts.addNetworkPin(mount)
 		} else if m.Root != "/" {
-			mounts.uses = append(mounts.uses, mountUse{placeIn(m, m.Mountpoint), mount})
+			mounts.uses = append(mounts.uses, mountUse{byID[m.ID].of(m.Mountpoint), mount})
 		}
 	}
 }
@@ -157,10 +167,11 @@ func (mounts *Mounts) using(dir int, name string) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	if mounts.own[id] == nil {
+	mount, found := mounts.byID[id]
+	if !found || !strings.HasPrefix(path, mount.point) {
 		return nil, fmt.Errorf("%s is on a mount that is not in the mount table", path)
 	}
-	at := placeIn(mounts.own[id], filepath.Join(path, name))
+	at := mount.of(filepath.Join(path, name))
 	search := func(p place) (int, bool) { return slices.BinarySearchFunc(mounts.uses, p, mountUse.compare) }
 	if i, found := search(at); found {
 		return &mounts.uses[i].Mount, nil

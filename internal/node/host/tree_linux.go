@@ -18,22 +18,43 @@ import (
 // maxDepth bounds the open directories of one walk.
 const maxDepth = 512
 
-// Measure sums the tree's Bytes and finds its latest change. The other fields are those of its top.
-func (t Tree) Measure(ctx context.Context) (total Entry, err error) {
+// Measure reads all of the tree.
+func (t Tree) Measure(ctx context.Context) (Usage, error) {
 	dir, err := t.openDir()
 	if err != nil {
-		return Entry{}, err
+		return Usage{}, err
 	}
 	defer dir.Close()
-	err = t.walk(ctx, int(dir.Fd()), []string{t.Name}, func(_ int, _ string, entry Entry) error {
-		entry.Bytes += total.Bytes
-		if total.Changed.After(entry.Changed) {
-			entry.Changed = total.Changed
+	var usage Usage
+	var newestFile Change
+	horizon := time.Now().Add(MaxClockStep)
+	err = t.walk(ctx, int(dir.Fd()), []string{t.Name}, func(_ int, path []string, entry Entry) error {
+		note := func(latest *Change) {
+			if entry.Changed.After(latest.Time) {
+				*latest = Change{Path: t.pathOf(path), Time: entry.Changed}
+			}
 		}
-		total = entry
+		switch usage.Bytes += entry.Bytes; {
+		case entry.Changed.After(horizon):
+			note(&usage.Misdated)
+		case entry.Type != fs.ModeDir:
+			note(&newestFile)
+			fallthrough
+		default:
+			note(&usage.Newest)
+		}
+		// The top comes last.
+		if len(path) == 1 && entry.Sticky {
+			usage.Newest = newestFile
+		}
 		return nil
 	})
-	return total, err
+	return usage, err
+}
+
+// pathOf cuts a very deep path short.
+func (t Tree) pathOf(path []string) string {
+	return filepath.Join(t.Dir, filepath.Join(path[:min(len(path), 16)]...))
 }
 
 func (t Tree) openDir() (*os.File, error) {
@@ -45,11 +66,9 @@ func (t Tree) openDir() (*os.File, error) {
 
 // walk visits the last name of the path, which is in dir, after all that is below it. It goes by descriptors,
 // so nothing that is renamed or replaced meanwhile can lead it out of the tree. It stops at the first error.
-func (t Tree) walk(ctx context.Context, dir int, path []string, visit func(dir int, name string, entry Entry) error) error {
+func (t Tree) walk(ctx context.Context, dir int, path []string, visit func(dir int, path []string, entry Entry) error) error {
 	name := path[len(path)-1]
-	fail := func(err error) error {
-		return &os.PathError{Op: "at", Path: filepath.Join(t.Dir, filepath.Join(path[:min(len(path), 16)]...)), Err: err}
-	}
+	fail := func(err error) error { return &os.PathError{Op: "at", Path: t.pathOf(path), Err: err} }
 	if ctx.Err() != nil {
 		return fail(context.Cause(ctx))
 	}
@@ -78,7 +97,7 @@ func (t Tree) walk(ctx context.Context, dir int, path []string, visit func(dir i
 			}
 		}
 	}
-	if err := visit(dir, name, entry); err != nil {
+	if err := visit(dir, path, entry); err != nil {
 		return fail(err)
 	}
 	return nil
@@ -153,7 +172,7 @@ func entryOf(fd int) (Entry, error) {
 	if err := unix.Fstat(fd, &stat); err != nil {
 		return Entry{}, err
 	}
-	entry := Entry{Type: fs.ModeIrregular, Size: stat.Size, Inode: stat.Ino, Changed: time.Unix(stat.Mtim.Unix())}
+	entry := Entry{Type: fs.ModeIrregular, Size: stat.Size, Inode: stat.Ino, Changed: time.Unix(stat.Mtim.Unix()), Sticky: stat.Mode&unix.S_ISVTX != 0}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		entry.Type = 0
@@ -188,12 +207,10 @@ func (r *Remover) Remove(ctx context.Context, t Tree) error {
 	}
 	defer dir.Close()
 	fd, top, err := openEntry(int(dir.Fd()), t.Name)
-	if err == nil {
-		err = unix.Close(fd)
-	}
 	if err != nil {
 		return &os.PathError{Op: "at", Path: t.Path(), Err: err}
 	}
+	defer unix.Close(fd)
 	mounts, err := r.mountsSince(since, top.Type != fs.ModeDir)
 	if err != nil {
 		return err
@@ -205,7 +222,19 @@ func (r *Remover) Remove(ctx context.Context, t Tree) error {
 	if mount != nil {
 		return fmt.Errorf("at %s: %w", mount, ErrMounted)
 	}
+	if top.Type == fs.ModeDir {
+		markForRemoval(fd)
+	}
 	return t.walk(ctx, int(dir.Fd()), []string{t.Name}, unlink)
+}
+
+// markForRemoval lets Measure tell, after a kill, that the new times of the tree's directories come from the removal.
+// If it fails, the rest of the tree only waits for --min-age once more.
+func markForRemoval(dir int) {
+	var stat unix.Stat_t
+	if unix.Fstat(dir, &stat) == nil {
+		_ = unix.Chmod(fmt.Sprint("/proc/self/fd/", dir), stat.Mode&0o7777|unix.S_ISVTX)
+	}
 }
 
 func (r *Remover) mountsSince(since time.Time, forFile bool) (*Mounts, error) {
@@ -226,12 +255,12 @@ func (r *Remover) mountsSince(since time.Time, forFile bool) (*Mounts, error) {
 	return r.mounts, nil
 }
 
-func unlink(dir int, name string, entry Entry) error {
+func unlink(dir int, path []string, entry Entry) error {
 	flags := 0
 	if entry.Type == fs.ModeDir {
 		flags = unix.AT_REMOVEDIR
 	}
-	switch err := unix.Unlinkat(dir, name, flags); {
+	switch err := unix.Unlinkat(dir, path[len(path)-1], flags); {
 	case errors.Is(err, unix.EBUSY):
 		return ErrMounted
 	case errors.Is(err, fs.ErrNotExist):

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -222,4 +223,26 @@ func TestOldKernelsTellABindByItsMountID(t *testing.T) {
 	}
 	fd, err := openOnSameMount(int(dir.Fd()), "a.json")
 	must(t, errors.Join(err, unix.Close(fd)))
+}
+
+func TestAnInterruptedRemovalDoesNotMakeATreeYoung(t *testing.T) {
+	tr, longAgo := newTestTree(t), time.Unix(1000, 0)
+	must(t, filepath.WalkDir(tr.Path(), func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Chtimes(path, longAgo, longAgo))
+	}))
+	expectNewest := func(path string, old bool) {
+		t.Helper()
+		if got, err := tr.Measure(t.Context()); err != nil || got.Newest.Time.Equal(longAgo) != old || got.Newest.Path != tr.at(path) {
+			t.Errorf("got %+v, %v; want %s, old: %v", got, err, path, old)
+		}
+	}
+	must(t, os.Chtimes(tr.at("volume/point"), time.Now(), time.Now()))
+	expectNewest("volume/point", false)
+
+	tr.Expected = func(path []string, _ Entry) bool { return strings.Join(path, "/") != "volume/a.json" }
+	tr.refuses(ErrUnexpected)
+	tr.Expected = nil
+	expectNewest("volume/a.json", true)
+	must(t, os.WriteFile(tr.at("volume/written"), nil, 0o600))
+	expectNewest("volume/written", false)
 }

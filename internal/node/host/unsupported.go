@@ -22,7 +22,8 @@ func (*Mounts) Using(string, string) (*Mount, error)           { return nil, err
 func (*Remover) Remove(context.Context, Tree) error            { return errors.ErrUnsupported }
 func (*Systemd) RemoveCgroups(context.Context, []string) error { return errors.ErrUnsupported }
 func (*Systemd) Close()                                        {}
-func (Tree) Measure(context.Context) (Entry, error)            { return Entry{}, errors.ErrUnsupported }
+func (Tree) Measure(context.Context) (Usage, error)            { return Usage{}, errors.ErrUnsupported }
+func (*Root) Do(work func() error) error                       { return work() }
 func Addresses() (map[netip.Addr]string, error)                { return nil, errors.ErrUnsupported }
 func CgroupGone(string, error) bool                            { return false }
 func CgroupHierarchies() ([]string, error)                     { return nil, errors.ErrUnsupported }
@@ -47,4 +48,5 @@ func ReadOpenFiles() (*OpenFiles, error)                       { return nil, err
 func ReadSmall(string, int64) ([]byte, Entry, error)           { return nil, Entry{}, errors.ErrUnsupported }
 func RemovePin(context.Context, string, Namespace) error       { return errors.ErrUnsupported }
 func ResetHops() error                                         { return errors.ErrUnsupported }
+func RootOf(int) (*Root, error)                                { return nil, errors.ErrUnsupported }
 func Subdirs(string) ([]string, error)                         { return nil, errors.ErrUnsupported }

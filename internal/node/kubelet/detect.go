@@ -10,8 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"sigs.k8s.io/yaml"
+	"time"
 
 	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/node/state"
@@ -78,6 +77,9 @@ func (d detector) detect(process *host.Daemon, root string) (state.Kubelet, erro
 			return state.Kubelet{}, err
 		}
 		setup.UsualSocket = layout.socket
+		if layout.name != plain.name {
+			setup.Distribution = layout.name
+		}
 	}
 	if root != "" && !SamePath(d.prefix+root, d.prefix+flags.root) {
 		return state.Kubelet{}, fmt.Errorf("the kubelet's root is %s, not %s", flags.root, root)
@@ -95,6 +97,10 @@ func (d detector) detect(process *host.Daemon, root string) (state.Kubelet, erro
 	setup.CgroupRoot = cmp.Or(flags.cgroupRoot, file.CgroupRoot)
 	setup.PodLogs = cmp.Or(file.PodLogsDir, "/var/log/pods")
 	setup.StaticPods = cmp.Or(flags.staticPods, file.StaticPodPath)
+	setup.CgroupDriver = cmp.Or(flags.cgroupDriver, file.CgroupDriver)
+	if setup.RequestTimeout, err = time.ParseDuration(cmp.Or(flags.requestTimeout, file.RuntimeRequestTimeout, "0")); err != nil {
+		return state.Kubelet{}, fmt.Errorf("the kubelet's runtimeRequestTimeout: %w", err)
+	}
 	return setup, nil
 }
 
@@ -126,6 +132,7 @@ func (d detector) read(path string) ([]byte, error) {
 type flags struct {
 	root, kubeconfig, config, configDir, staticPods string
 	endpoint, hostname, cgroupRoot                  string
+	cgroupDriver, requestTimeout                    string
 }
 
 // parseFlags picks the known flags out of a command line whose other flags it knows nothing about.
@@ -135,18 +142,25 @@ func parseFlags(args []string) flags {
 		"--root-dir": &f.root, "--kubeconfig": &f.kubeconfig, "--config": &f.config, "--config-dir": &f.configDir,
 		"--pod-manifest-path": &f.staticPods, "--container-runtime-endpoint": &f.endpoint,
 		"--hostname-override": &f.hostname, "--cgroup-root": &f.cgroupRoot,
+		"--cgroup-driver": &f.cgroupDriver, "--runtime-request-timeout": &f.requestTimeout,
 	}
-	for i, arg := range args {
-		name, value, joined := strings.Cut(arg, "=")
-		target := targets[strings.ReplaceAll(name, "_", "-")]
-		switch {
-		case target != nil && joined:
+	eachFlag(args, func(name, value string) {
+		if target := targets[strings.ReplaceAll(name, "_", "-")]; target != nil {
 			*target = value
-		case target != nil && i+1 < len(args) && !strings.HasPrefix(args[i+1], "--"):
-			*target = args[i+1]
+		}
+	})
+	return f
+}
+
+// eachFlag visits all that may be a flag with a value.
+func eachFlag(args []string, visit func(name, value string)) {
+	for i, arg := range args {
+		if name, value, joined := strings.Cut(arg, "="); joined {
+			visit(name, value)
+		} else if i+1 < len(args) && (name == "--kubelet-arg" || !strings.HasPrefix(args[i+1], "--")) {
+			visit(name, args[i+1])
 		}
 	}
-	return f
 }
 
 // resolve makes the paths absolute.
@@ -173,6 +187,7 @@ type layout struct {
 	argsFile   string
 	// rancher is set for k3s and RKE2, whose files are in a data directory that can be moved.
 	rancher  string
+	units    []string
 	defaults flags
 }
 
@@ -182,9 +197,9 @@ var plain = layout{name: "kubelet"}
 var distributions = []layout{
 	{
 		name: "k3s", embeddedIn: []string{"k3s", "k3s-server", "k3s-agent"}, socket: "/run/k3s/containerd/containerd.sock",
-		rancher: "k3s",
+		rancher: "k3s", units: []string{"k3s.service", "k3s-agent.service"},
 	},
-	{name: "RKE2", socket: "/run/k3s/containerd/containerd.sock", rancher: "rke2"},
+	{name: "RKE2", socket: "/run/k3s/containerd/containerd.sock", rancher: "rke2", units: []string{"rke2-server.service", "rke2-agent.service"}},
 	{
 		name: "k0s", socket: "/run/k0s/containerd.sock",
 		defaults: flags{root: "/var/lib/k0s/kubelet", kubeconfig: "/var/lib/k0s/kubelet.conf"},
@@ -194,17 +209,6 @@ var distributions = []layout{
 		argsFile: "/var/snap/microk8s/current/args/kubelet",
 		defaults: flags{root: "/var/snap/microk8s/common/var/lib/kubelet", kubeconfig: "/var/snap/microk8s/current/credentials/kubelet.config"},
 	},
-}
-
-func (d detector) rancherFlags(name string) flags {
-	var config struct {
-		DataDir string `json:"data-dir"`
-	}
-	// If this cannot be read, the kubeconfig is not found and swab says so.
-	content, _ := d.read("/etc/rancher/" + name + "/config.yaml")
-	_ = yaml.Unmarshal(content, &config)
-	dir := cmp.Or(config.DataDir, "/var/lib/rancher/"+name) + "/agent"
-	return flags{kubeconfig: dir + "/kubelet.kubeconfig", configDir: dir + "/etc/kubelet.conf.d", staticPods: dir + "/pod-manifests"}
 }
 
 // Sockets lists where runtimes usually listen.
@@ -229,9 +233,15 @@ func processNames() []string {
 // chooseLayout knows a distribution by its process or, failing that, by its kubeconfig.
 func (d detector) chooseLayout(process *host.Daemon, root string) (layout, error) {
 	var installed []layout
+	var unreadable error
 	for _, l := range distributions {
 		if l.rancher != "" {
-			l.defaults = d.rancherFlags(l.rancher)
+			var err error
+			// The broken files of a distribution that is not in use must not matter.
+			if l.defaults, err = d.rancherFlags(l, process); err != nil {
+				unreadable = err
+				continue
+			}
 		}
 		if _, err := os.Stat(d.prefix + l.defaults.kubeconfig); err != nil {
 			continue
@@ -251,7 +261,10 @@ func (d detector) chooseLayout(process *host.Daemon, root string) (layout, error
 	}
 	switch len(installed) {
 	case 0:
-		return plain, nil
+		if process == nil && d.plainKubeconfig(cmp.Or(root, defaultRoot)) != "" {
+			return plain, nil
+		}
+		return plain, unreadable
 	case 1:
 		return installed[0], nil
 	default:
@@ -273,10 +286,11 @@ func (d detector) flagsOnDisk(l layout, root string) (flags, error) {
 		return flags{}, err
 	}
 	f := parseFlags(args).resolve("/")
+	if l.rancher != "" {
+		f = l.defaults.resolve("/")
+	}
 	f.root = cmp.Or(f.root, root, l.defaults.root, defaultRoot)
 	f.kubeconfig = cmp.Or(f.kubeconfig, l.defaults.kubeconfig)
-	f.configDir = cmp.Or(f.configDir, l.defaults.configDir)
-	f.staticPods = cmp.Or(f.staticPods, l.defaults.staticPods)
 	if l.name == plain.name {
 		f.kubeconfig = cmp.Or(f.kubeconfig, d.plainKubeconfig(f.root))
 		f.config = cmp.Or(f.config, d.firstOfKind("KubeletConfiguration", filepath.Join(f.root, "config.yaml"),

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -84,12 +85,62 @@ ExecStart=/usr/bin/kubelet $A $B \
 			},
 			want: state.Kubelet{
 				Running: true, Root: defaultRoot, Kubeconfig: "/k3s/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
-				PodLogs: "/var/log/pods", StaticPods: "/k3s/agent/pod-manifests",
+				PodLogs: "/var/log/pods", StaticPods: "/k3s/agent/pod-manifests", Distribution: "k3s",
 			},
+		},
+		"k3s, down, with --data-dir in the unit that its installer writes": {
+			files: files{
+				"/etc/systemd/system/k3s.service": "[Service]\nExecStart=/usr/local/bin/k3s \\\n    server \\\n\t'--data-dir' \\\n\t'/data/k3s' \\\n" +
+					"\t'--kubelet-arg' \\\n\t'--root-dir=/data/kubelet' \\\n\n",
+				"/etc/rancher/k3s/config.yaml":       "data-dir: /overridden\nkubelet-arg: runtime-request-timeout=10m",
+				"/data/k3s/agent/kubelet.kubeconfig": kubeconfig, "/data/kubelet/pods/x": "",
+			},
+			want: state.Kubelet{
+				Root: "/data/kubelet", Kubeconfig: "/data/k3s/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
+				PodLogs: "/var/log/pods", StaticPods: "/data/k3s/agent/pod-manifests", Distribution: "k3s", RequestTimeout: 10 * time.Minute,
+			},
+		},
+		"k3s, started by hand with -d": {
+			process: &host.Daemon{Name: "k3s-server", Args: []string{"server", "-d", "/d"}},
+			files:   files{"/d/agent/kubelet.kubeconfig": kubeconfig, "/var/lib/kubelet/pods/x": "", "/d/agent/etc/kubelet.conf.d/00.conf": config + "cgroupDriver: systemd"},
+			want: state.Kubelet{
+				Running: true, Root: defaultRoot, Kubeconfig: "/d/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
+				PodLogs: "/var/log/pods", StaticPods: "/d/agent/pod-manifests", Distribution: "k3s", CgroupDriver: "systemd",
+			},
+		},
+		"RKE2, down, with data-dir in a drop-in": {
+			files: files{
+				"/etc/rancher/rke2/config.yaml":               "\ufeffdata-dir: /overridden\r\nkubelet-arg: [root-dir=/k]\r\n",
+				"/etc/rancher/rke2/config.yaml.d/50-rke.yaml": `{"data-dir": "/rke2", "kubelet-arg+": ["cgroup-root=/pods"]}`,
+				"/rke2/agent/kubelet.kubeconfig":              kubeconfig, "/k/pods/x": "",
+			},
+			want: state.Kubelet{
+				Root: "/k", Kubeconfig: "/rke2/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
+				PodLogs: "/var/log/pods", StaticPods: "/rke2/agent/pod-manifests", Distribution: "RKE2", CgroupRoot: "/pods",
+			},
+		},
+		"RKE2, down, with RKE2_DATA_DIR in the unit's environment file": {
+			files: files{
+				"/usr/local/lib/systemd/system/rke2-agent.service": "[Service]\nEnvironmentFile=-/etc/default/%N\nExecStart=/usr/local/bin/rke2 agent\n",
+				"/etc/default/rke2-agent":                          "RKE2_DATA_DIR=/e", "/e/agent/kubelet.kubeconfig": kubeconfig, "/var/lib/kubelet/pods/x": "",
+			},
+			want: state.Kubelet{
+				Root: defaultRoot, Kubeconfig: "/e/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
+				PodLogs: "/var/log/pods", StaticPods: "/e/agent/pod-manifests", Distribution: "RKE2",
+			},
+		},
+		"AKS's time-out, as a flag that beats the file": {
+			process: &host.Daemon{Name: "kubelet", Args: []string{"--config=/c", "--runtime-request-timeout=15m"}},
+			files:   files{"/c": config + "runtimeRequestTimeout: 0s", "/var/lib/kubelet/pods/x": ""},
+			want:    state.Kubelet{Running: true, Root: defaultRoot, Socket: defaultSocket, PodLogs: "/var/log/pods", RequestTimeout: 15 * time.Minute},
+		},
+		"kubeadm, down, beside a broken file of k3s": {
+			files: files{"/etc/rancher/k3s/config.yaml": "a: [b", "/etc/kubernetes/kubelet.conf": kubeconfig, "/var/lib/kubelet/pods/x": ""},
+			want:  state.Kubelet{Root: defaultRoot, Kubeconfig: "/etc/kubernetes/kubelet.conf", PodLogs: "/var/log/pods"},
 		},
 		"k0s, down": {
 			files: files{"/var/lib/k0s/kubelet.conf": kubeconfig, "/var/lib/k0s/kubelet/pods/x": ""},
-			want:  state.Kubelet{Root: "/var/lib/k0s/kubelet", Kubeconfig: "/var/lib/k0s/kubelet.conf", UsualSocket: "/run/k0s/containerd.sock", PodLogs: "/var/log/pods"},
+			want:  state.Kubelet{Root: "/var/lib/k0s/kubelet", Kubeconfig: "/var/lib/k0s/kubelet.conf", UsualSocket: "/run/k0s/containerd.sock", Distribution: "k0s", PodLogs: "/var/log/pods"},
 		},
 		"MicroK8s, down": {
 			files: files{
@@ -99,6 +150,7 @@ ExecStart=/usr/bin/kubelet $A $B \
 			want: state.Kubelet{
 				Root: "/var/snap/microk8s/common/var/lib/kubelet", Kubeconfig: "/var/snap/microk8s/current/credentials/kubelet.config",
 				Socket: "/var/snap/microk8s/common/run/c.sock", UsualSocket: "/var/snap/microk8s/common/run/containerd.sock", PodLogs: "/var/log/pods",
+				Distribution: "MicroK8s",
 			},
 		},
 		"down, at a root that only the user knows": {
@@ -125,6 +177,8 @@ func TestDetectDoesNotGuess(t *testing.T) {
 		"the kubelet's root is /var/lib/kubelet, not /other":   {running, "/other", files{"/other/pods/x": ""}},
 		"the kubelet's configuration /c is missing":            {running, "", files{"/var/lib/kubelet/pods/x": ""}},
 		"the kubelet's configuration /c: error converting":     {running, "", files{"/var/lib/kubelet/pods/x": "", "/c": "a: [b"}},
+		"the kubelet's runtimeRequestTimeout: time: invalid":   {running, "", files{"/var/lib/kubelet/pods/x": "", "/c": "runtimeRequestTimeout: long"}},
+		"/etc/rancher/k3s/config.yaml: error converting":       {files: files{"/etc/rancher/k3s/config.yaml": "a: [b"}},
 		"there are files of both k3s and kubelet": {files: files{
 			"/var/lib/rancher/k3s/agent/kubelet.kubeconfig": kubeconfig, "/etc/kubernetes/kubelet.conf": kubeconfig,
 		}},

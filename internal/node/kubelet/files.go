@@ -25,6 +25,8 @@ type configFile struct {
 	CgroupRoot               string `json:"cgroupRoot"`
 	PodLogsDir               string `json:"podLogsDir"`
 	StaticPodPath            string `json:"staticPodPath"`
+	CgroupDriver             string `json:"cgroupDriver"`
+	RuntimeRequestTimeout    string `json:"runtimeRequestTimeout"`
 }
 
 // readConfig reads the configuration and lays its drop-ins over it. Either may be empty.
@@ -99,52 +101,70 @@ func (d detector) certifiedName(kubeconfig string) string {
 }
 
 // unitDirs is in rising order of precedence.
-var unitDirs = []string{"/lib/systemd/system", "/usr/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system"}
+var unitDirs = []string{"/lib/systemd/system", "/usr/lib/systemd/system", "/usr/local/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system"}
 
 // serviceArgs works out the command line of kubelet.service. Without that unit it reads the files
 // in which packages and kubeadm keep flags.
 func (d detector) serviceArgs(root string) ([]string, error) {
-	options, err := d.serviceOptions()
-	if err != nil {
-		return nil, err
+	s, err := d.readUnit("kubelet.service")
+	if err == nil && s.command == "" {
+		s.command = "$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS"
+		err = d.readVariables(s.variables, filepath.Join(root, "kubeadm-flags.env"), "/etc/default/kubelet", "/etc/sysconfig/kubelet")
 	}
-	var command string
+	return s.args(), err
+}
+
+// service is what a systemd unit runs. One that is not installed has no command.
+type service struct {
+	command   string
+	variables map[string]string
+}
+
+func (s service) args() []string {
+	return words(os.Expand(s.command, func(name string) string { return s.variables[name] }))
+}
+
+func (d detector) readUnit(name string) (service, error) {
+	options, err := d.unitOptions(name)
+	if err != nil {
+		return service{}, err
+	}
 	var files []string
-	variables := map[string]string{}
+	s := service{variables: map[string]string{}}
 	for _, option := range options {
 		switch value := strings.ReplaceAll(option.Value, "\\\n", " "); option.Name {
 		case "ExecStart":
-			command = value
+			s.command = value
 		case "Environment":
-			assign(variables, words(value))
+			assign(s.variables, words(value))
 		case "EnvironmentFile":
-			files = append(files, strings.TrimPrefix(value, "-"))
+			files = append(files, strings.ReplaceAll(strings.TrimPrefix(value, "-"), "%N", strings.TrimSuffix(name, ".service")))
 		}
 	}
-	if command == "" {
-		command = "$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS"
-		files = []string{filepath.Join(root, "kubeadm-flags.env"), "/etc/default/kubelet", "/etc/sysconfig/kubelet"}
-	}
+	return s, d.readVariables(s.variables, files...)
+}
+
+func (d detector) readVariables(variables map[string]string, files ...string) error {
 	for _, file := range files {
 		content, err := d.read(file)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, line := range contentLines(content) {
 			assign(variables, []string{strings.Join(words(line), " ")})
 		}
 	}
-	return words(os.Expand(command, func(name string) string { return variables[name] })), nil
+	return nil
 }
 
-// serviceOptions reads the unit and then its drop-ins, in the order in which systemd applies them.
-func (d detector) serviceOptions() ([]*unit.UnitOption, error) {
+// unitOptions reads a unit and then its drop-ins, in the order in which systemd applies them.
+func (d detector) unitOptions(name string) ([]*unit.UnitOption, error) {
 	byName := map[string]string{}
 	for _, dir := range unitDirs {
-		if _, err := os.Stat(d.prefix + dir + "/kubelet.service"); err == nil {
-			byName[""] = dir + "/kubelet.service"
+		if _, err := os.Stat(d.prefix + dir + "/" + name); err == nil {
+			byName[""] = dir + "/" + name
 		}
-		for _, path := range d.dropIns(dir + "/kubelet.service.d") {
+		for _, path := range d.dropIns(dir+"/"+name+".d", ".conf") {
 			byName[filepath.Base(path)] = path
 		}
 	}
@@ -163,12 +183,12 @@ func (d detector) serviceOptions() ([]*unit.UnitOption, error) {
 	return all, nil
 }
 
-// dropIns lists the .conf files of a directory in order.
-func (d detector) dropIns(dir string) []string {
+// dropIns lists, in order, the files of a directory that have one of these extensions.
+func (d detector) dropIns(dir string, extensions ...string) []string {
 	entries, _ := os.ReadDir(d.prefix + dir)
 	var paths []string
 	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".conf" {
+		if slices.Contains(extensions, filepath.Ext(entry.Name())) {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
 		}
 	}

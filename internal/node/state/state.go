@@ -59,6 +59,8 @@ type Sandbox struct {
 	// Source is where the kubelet got the pod: "api", "file" or "http". It is empty if the sandbox does not say.
 	Source   string
 	OptedOut bool
+	// Handler is the runtime handler of its RuntimeClass, or empty for the default one.
+	Handler string
 }
 
 // Container is one run of a pod's container.
@@ -102,6 +104,16 @@ type Kubelet struct {
 	CgroupRoot  string
 	PodLogs     string
 	StaticPods  string
+	// Distribution is set if the kubelet was found by a distribution's own files.
+	Distribution string
+	// CgroupDriver and RequestTimeout, which is runtimeRequestTimeout, are zero unless the configuration states them.
+	CgroupDriver   string
+	RequestTimeout time.Duration
+}
+
+// LongestSandboxStart is how long the kubelet lets the runtime work on a new sandbox.
+func (k Kubelet) LongestSandboxStart() time.Duration {
+	return 2 * cmp.Or(k.RequestTimeout, 2*time.Minute)
 }
 
 // CheckMachine proves that a Node is this machine. No one sign is enough: clones share a machine id, nodes

@@ -26,6 +26,9 @@ func listCgroups(_ context.Context, p *pass) ([]candidate, error) {
 	if err != nil {
 		return nil, &report.UnseenError{Source: "cgroups", Err: err, Remedy: "start the kubelet so that its flags can be read, and check that it has its cgroups at /sys/fs/cgroup"}
 	}
+	if len(tree.roots) > 0 {
+		p.lookedIn("cgroup", tree.roots...)
+	}
 	var candidates []candidate
 	for _, uid := range slices.Sorted(maps.Keys(tree.pods)) {
 		pod := podCgroup{uid: uid, cgroupState: cgroupState{dirs: tree.podDirs(uid)}}
@@ -150,7 +153,8 @@ type cgroupTree struct {
 	containers map[string]*containerCgroups
 	// foreign holds the paths, within a hierarchy, of other kubelets' trees.
 	foreign map[string]bool
-	rooted  bool
+	// roots is this kubelet's "kubepods" in each hierarchy.
+	roots []string
 }
 
 type podCgroups struct {
@@ -207,7 +211,7 @@ func walkCgroups(hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
 		}
 	}
 	// The only tree there is may well be this kubelet's, and then every pod would look empty.
-	if !walk.rooted && len(walk.foreign) > 0 {
+	if len(walk.roots) == 0 && len(walk.foreign) > 0 {
 		return nil, fmt.Errorf("the kubelet's cgroup root %q has no pods, but there is %s", cmp.Or(cgroupRoot, "/"), report.Some(slices.Sorted(maps.Keys(walk.foreign))))
 	}
 	return walk.cgroupTree, nil
@@ -226,7 +230,7 @@ func (w cgroupWalk) outside(dir string, parents []string) error {
 		switch name.role {
 		case roleRoot:
 			if ownsTree(parents, w.cgroupRoot) {
-				w.rooted = true
+				w.roots = append(w.roots, path)
 				return w.inside(path)
 			}
 			w.foreign[strings.Join(append(slices.Clip(parents), base), "/")] = true

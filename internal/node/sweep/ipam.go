@@ -23,6 +23,7 @@ var ipamKind = kind{name: "ipam", frees: "addresses", risky: true, needsAllSandb
 // that is younger than the snapshot.
 func listReservations(_ context.Context, p *pass) ([]candidate, error) {
 	errs := []error{p.cni().IPAMErr}
+	p.lookedIn("ipam", p.cni().IPAMDirs...)
 	var networks []string
 	for _, dir := range p.cni().IPAMDirs {
 		names, err := host.Subdirs(dir)
@@ -151,7 +152,7 @@ func (r reservation) judge(o *owners) report.Finding {
 	default:
 		f = o.exempt(f, podUID, r.file.Changed)
 	}
-	f.Pod = o.podName(podUID)
+	f.Pod, f.Owner = o.podName(podUID), id
 	return f
 }
 

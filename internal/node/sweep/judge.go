@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/internal/kube/object"
+	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -158,6 +159,7 @@ const (
 	reasonWorkloadRunning report.Reason = "WorkloadRunning"
 	reasonProcessesLeft   report.Reason = "ProcessesLeft"
 	reasonUnreadable      report.Reason = "Unreadable"
+	reasonHung            report.Reason = "FileSystemHung"
 	reasonRecheckFailed   report.Reason = "RecheckFailed"
 )
 
@@ -176,25 +178,40 @@ func unknown(reason report.Reason, message string, err error) report.Finding {
 	return report.Finding{Verdict: report.Unknown, Reason: reason, Message: message, Error: err.Error()}
 }
 
-// exempt applies the exemptions that hold for every kind. What has opted out is not even stuck.
+// judge gives the same verdicts on a node that is marked to be kept, but none of its garbage may go.
+func (o *owners) judge(e evidence) report.Finding {
+	f := e.judge(o)
+	if f.Verdict == report.Garbage && o.nodeOptedOut {
+		f.Result = report.Paused
+	}
+	return f
+}
+
+// unreadable is the finding for a thing that could not be observed.
+func unreadable(err error) report.Finding {
+	if errors.Is(err, host.ErrHung) {
+		return report.Finding{Verdict: report.Stuck, Reason: reasonHung, Message: "reading it hangs, as it does on a file system whose server or disk is gone", Error: err.Error()}
+	}
+	return unknown(reasonUnreadable, "its state could not be read", err)
+}
+
+// exempt applies the exemptions that hold for every kind. What a pod has opted out is not even stuck.
 func (o *owners) exempt(f report.Finding, podUID string, changed time.Time) report.Finding {
+	return o.exemptByFile(f, podUID, host.Change{Path: "it", Time: changed})
+}
+
+// exemptByFile is exempt for a thing whose age is that of a file in it.
+func (o *owners) exemptByFile(f report.Finding, podUID string, changed host.Change) report.Finding {
 	switch {
 	case f.Verdict != report.Garbage && f.Verdict != report.Stuck:
 		return f
-	case o.nodeOptedOut:
-		return finding(report.Keep, reasonOptedOut, "the node is marked %s", object.KeepKey)
 	case o.podOptedOut[podUID]:
 		return finding(report.Keep, reasonOptedOut, "its pod is marked %s", object.KeepKey)
-	case f.Verdict == report.Garbage && o.young(changed):
-		return finding(report.Keep, reasonTooYoung, "%s, but it is younger than %s", f.Message, o.minAge)
+	case f.Verdict == report.Garbage:
+		return o.checkAge(f, changed.Path, changed.Time)
 	default:
 		return f
 	}
-}
-
-// young also holds for a time in the future, which a step of the clock leaves behind.
-func (o *owners) young(changed time.Time) bool {
-	return o.minAge > 0 && o.asked.Sub(changed) < o.minAge
 }
 
 func shortID(id string) string { return id[:min(len(id), 12)] }

@@ -104,28 +104,28 @@ func TestSandboxRules(t *testing.T) {
 	with := func(change func(*state.Sandbox)) sandbox { return sandbox{Sandbox: stopped(change)} }
 	replaced := []fact{apiPod(), listed(), listed(newer)}
 	rules{
-		"removes one whose pod is gone":                    {plain, []fact{listed(), container("c", true)}, "garbage PodGone"},
-		"removes one whose pod has only a namesake":        {plain, []fact{apiPod(anotherUID)}, "garbage PodGone"},
-		"removes one that has been replaced":               {plain, replaced, "garbage Superseded"},
-		"does not count one that has gone":                 {sandbox{gone: true}, nil, "uncounted"},
-		"does not remove a live pod's newest":              {plain, []fact{apiPod(), listed()}, ""},
-		"does not remove a mirrored pod's":                 {with(fromFile), []fact{apiPod(mirrors), listed(fromFile)}, ""},
-		"does not remove a replaced one that is ready":     {with(ready), replaced, ""},
-		"does not remove a replaced one with containers":   {plain, append([]fact{container("c", true)}, replaced...), ""},
-		"does not remove one that just got a container":    {sandbox{Sandbox: stopped(), containers: []state.Container{{}}}, replaced, ""},
-		"does not remove one that the clock calls newest":  {with(func(s *state.Sandbox) { s.Created = longAgo.Add(2 * time.Minute) }), replaced, ""},
-		"does not remove a replaced one with processes":    {sandbox{Sandbox: stopped(), processes: []int{7}}, replaced, "stuck ProcessesLeft"},
-		"does not kill an orphan's container":              {plain, []fact{container("c", false)}, "stuck WorkloadRunning"},
-		"does not kill an orphan's processes":              {sandbox{Sandbox: stopped(), processes: []int{7}}, nil, "stuck ProcessesLeft"},
-		"does not remove a static pod's":                   {with(fromFile), nil, "keep StaticPod"},
-		"does not remove one with a hash for a UID":        {with(func(s *state.Sandbox) { s.PodUID = testHash }), nil, "keep StaticPod"},
-		"does not remove one made by hand":                 {with(func(s *state.Sandbox) { s.ByKubelet = false }), nil, "keep NotKubernetes"},
-		"does not remove one with no identity":             {sandbox{Sandbox: state.Sandbox{Created: time.Unix(0, 0)}}, nil, "stuck NoIdentity"},
-		"does not remove a young one":                      {with(func(s *state.Sandbox) { s.Created = asked.Add(-time.Minute) }), nil, "keep TooYoung"},
-		"does not remove one from the future":              {with(func(s *state.Sandbox) { s.Created = asked.Add(time.Hour) }), nil, "keep TooYoung"},
-		"does not remove one that opted out":               {plain, []fact{listed(func(s *state.Sandbox) { s.OptedOut = true })}, "keep OptedOut"},
-		"does not remove one whose pod opted out":          {plain, []fact{apiPod(marked), listed(), listed(newer)}, "keep OptedOut"},
-		"does not call one stuck on a node that opted out": {plain, []fact{markedNode, container("c", false)}, "keep OptedOut"},
+		"removes one whose pod is gone":                   {plain, []fact{listed(), container("c", true)}, "garbage PodGone"},
+		"removes one whose pod has only a namesake":       {plain, []fact{apiPod(anotherUID)}, "garbage PodGone"},
+		"removes one that has been replaced":              {plain, replaced, "garbage Superseded"},
+		"does not count one that has gone":                {sandbox{gone: true}, nil, "uncounted"},
+		"does not remove a live pod's newest":             {plain, []fact{apiPod(), listed()}, ""},
+		"does not remove a mirrored pod's":                {with(fromFile), []fact{apiPod(mirrors), listed(fromFile)}, ""},
+		"does not remove a replaced one that is ready":    {with(ready), replaced, ""},
+		"does not remove a replaced one with containers":  {plain, append([]fact{container("c", true)}, replaced...), ""},
+		"does not remove one that just got a container":   {sandbox{Sandbox: stopped(), containers: []state.Container{{}}}, replaced, ""},
+		"does not remove one that the clock calls newest": {with(func(s *state.Sandbox) { s.Created = longAgo.Add(2 * time.Minute) }), replaced, ""},
+		"does not remove a replaced one with processes":   {sandbox{Sandbox: stopped(), processes: []int{7}}, replaced, "stuck ProcessesLeft"},
+		"does not kill an orphan's container":             {plain, []fact{container("c", false)}, "stuck WorkloadRunning"},
+		"does not kill an orphan's processes":             {sandbox{Sandbox: stopped(), processes: []int{7}}, nil, "stuck ProcessesLeft"},
+		"does not remove a static pod's":                  {with(fromFile), nil, "keep StaticPod"},
+		"does not remove one with a hash for a UID":       {with(func(s *state.Sandbox) { s.PodUID = testHash }), nil, "keep StaticPod"},
+		"does not remove one made by hand":                {with(func(s *state.Sandbox) { s.ByKubelet = false }), nil, "keep NotKubernetes"},
+		"does not remove one with no identity":            {sandbox{Sandbox: state.Sandbox{Created: time.Unix(0, 0)}}, nil, "stuck NoIdentity"},
+		"does not remove a young one":                     {with(func(s *state.Sandbox) { s.Created = asked.Add(-time.Minute) }), nil, "keep TooYoung"},
+		"does not remove one from the future":             {with(func(s *state.Sandbox) { s.Created = asked.Add(time.Hour) }), nil, "keep TooYoung"},
+		"does not remove one that opted out":              {plain, []fact{listed(func(s *state.Sandbox) { s.OptedOut = true })}, "keep OptedOut"},
+		"does not remove one whose pod opted out":         {plain, []fact{apiPod(marked), listed(), listed(newer)}, "keep OptedOut"},
+		"still calls one stuck on a paused node":          {plain, []fact{markedNode, container("c", false)}, "stuck WorkloadRunning"},
 	}.check(t)
 }
 
@@ -233,7 +233,7 @@ func TestNetworkNamespaceRules(t *testing.T) {
 
 func TestPodDirectoryRules(t *testing.T) {
 	with := func(change func(*podTree)) podTree {
-		tree := podTree{Tree: host.Tree{Dir: "/pods", Name: testUID}, podUID: testUID, total: oldFile}
+		tree := podTree{Tree: host.Tree{Dir: "/pods", Name: testUID}, podUID: testUID, total: host.Usage{Newest: host.Change{Time: longAgo}}}
 		change(&tree)
 		return tree
 	}
@@ -252,7 +252,7 @@ func TestPodDirectoryRules(t *testing.T) {
 		"does not remove one whose processes run":     {with(func(d *podTree) { d.workload = []int{7} }), nil, "stuck ProcessesLeft"},
 		"does not remove one with an attached volume": {with(func(d *podTree) { d.attached = "pv" }), nil, "keep StillReported"},
 		"does not remove one with an open file":       {with(func(d *podTree) { d.holders = []int{7} }), nil, "keep InUse"},
-		"does not remove a young one":                 {with(func(d *podTree) { d.total.Changed = asked }), nil, "keep TooYoung"},
+		"does not remove a young one":                 {with(func(d *podTree) { d.total.Newest.Time = asked }), nil, "keep TooYoung"},
 	}.check(t)
 }
 

@@ -65,7 +65,7 @@ func Kinds() []string {
 	return names
 }
 
-// foreign is a candidate whose name alone shows that it is someone else's.
+// foreign is a candidate whose finding needs no look at it, such as one whose name shows that it is someone else's.
 type foreign struct {
 	base    string
 	finding report.Finding

@@ -22,7 +22,8 @@ var netnsKind = kind{name: "netns", needsAllSandboxes: true, releasesOthers: tru
 
 // listPins leaves out names in no runtime's scheme: containerd's is "cni-<uuid>", and CRI-O's a bare UUID.
 func listPins(_ context.Context, p *pass) ([]candidate, error) {
-	dirs, err := host.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(p.node.RuntimeSocket), "io.containerd.grpc.v1.cri/netns"))
+	dirs, err := p.node.RuntimeRoot.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(p.node.RuntimeSocket), "io.containerd.grpc.v1.cri/netns"))
+	p.lookedIn("netns", dirs...)
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
 		uuid, containerdScheme := strings.CutPrefix(name, "cni-")
 		if !apiUID.MatchString(uuid) {
@@ -132,12 +133,12 @@ func (v *view) readPinRefs(ctx context.Context) (pinRefs, error) {
 	var mutex sync.Mutex
 	var refsErr error
 	forEach(maps.Keys(v.sandboxes), func(id string) {
-		status, err := v.pass.node.Runtime.Status(ctx, id)
+		status, err := v.status(ctx, id)
 		var namespace host.Namespace
-		if err == nil && status.NetworkPin == "" && !status.HostNetwork && !status.NetworkClosed {
-			err = errors.New("its status names no pin")
-		} else if err == nil {
+		if status.NetworkPin != "" || status.HostNetwork || status.NetworkClosed {
 			namespace, err = v.networkOf(status)
+		} else if err == nil {
+			err = errors.New("neither its status nor the CNI cache names its pin")
 		}
 		mutex.Lock()
 		defer mutex.Unlock()

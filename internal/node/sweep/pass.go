@@ -26,6 +26,8 @@ type Options struct {
 	// Kinds names the kinds to look at.
 	Kinds  []string
 	MinAge time.Duration
+	// MinAgeIsDefault lets MinAge rise to what the kubelet's configuration needs.
+	MinAgeIsDefault bool
 	// Policy makes it a sweep. Without one the pass changes nothing.
 	Policy Policy
 	// MaxRemovals caps each risky kind. Zero is no cap.
@@ -61,9 +63,11 @@ func (RemoveAll) Confirmed(report.Finding) bool { return true }
 // Node is the node that a pass looks at.
 type Node struct {
 	state.Reader
-	Name, RuntimeName, RuntimeSocket string
-	Kubelet                          state.Kubelet
-	Runtime                          interface {
+	Name, RuntimeName, RuntimeVersion, RuntimeSocket string
+	// RuntimeRoot has the files that the runtime and the CNI plugins write.
+	RuntimeRoot *host.Root
+	Kubelet     state.Kubelet
+	Runtime     interface {
 		Status(ctx context.Context, id string) (state.SandboxStatus, error)
 		ContainersOf(context.Context, []state.Sandbox) ([]state.Container, error)
 		RemoveSandbox(ctx context.Context, id string) error
@@ -97,6 +101,7 @@ type pass struct {
 	cni     func() cni.Setup
 	views   viewCache
 	unseen  []report.Unseen
+	listed  listedPaths
 }
 
 // Run makes one pass over the node.
@@ -104,34 +109,47 @@ func Run(ctx context.Context, n Node, options Options) report.Report {
 	var systemd host.Systemd
 	defer systemd.Close()
 	return run(ctx, n, options, kernel{
-		cgroupHierarchies: host.CgroupHierarchies, cgroupsOf: host.CgroupsOf, namespaceAt: host.NamespaceAt,
+		cgroupHierarchies: host.CgroupHierarchies, cgroupsOf: host.CgroupsOf,
 		networkNamespaceOf: host.NetworkNamespaceOf, networkMembers: host.NetworkMembers, addresses: host.Addresses,
 		mounts: func() (mountTable, error) { return host.ReadMounts() }, openFiles: host.ReadOpenFiles,
-		lock: host.Lock, removeCgroups: systemd.RemoveCgroups, removePin: host.RemovePin, removeTree: new(host.Remover).Remove,
+		lock: host.Lock, removeCgroups: systemd.RemoveCgroups, removeTree: new(host.Remover).Remove,
+		// A pin is a mount, which need not show in the kubelet's mount namespace.
+		namespaceAt: func(path string) (namespace host.Namespace, err error) {
+			err = n.RuntimeRoot.Do(func() (err error) {
+				namespace, err = host.NamespaceAt(n.RuntimeRoot.Plain(path))
+				return err
+			})
+			return namespace, err
+		},
+		removePin: func(ctx context.Context, path string, namespace host.Namespace) error {
+			return n.RuntimeRoot.Do(func() error { return host.RemovePin(ctx, n.RuntimeRoot.Plain(path), namespace) })
+		},
 	})
 }
 
 func run(ctx context.Context, n Node, options Options, k kernel) report.Report {
 	p := &pass{node: n, kernel: k, options: options, cni: sync.OnceValue(func() cni.Setup { return n.CNI(ctx, options.Dirs.CNI) })}
 	p.views.read = p.readView
-	all := p.run(ctx)
+	all, detected := p.run(ctx)
 	if ctx.Err() != nil {
 		p.addUnseen("pass", context.Cause(ctx))
 	}
-	return buildReport(n.Name, all, p.unseen)
+	r := buildReport(n.Name, all, p.unseen)
+	r.Detected = detected
+	return r
 }
 
 // lockPath is on the node, so that the agent and a person's sweep share it wherever each was started.
 const lockPath = "/run/swab.lock"
 
-func (p *pass) run(ctx context.Context) []*results {
+func (p *pass) run(ctx context.Context) ([]*results, *report.Detected) {
 	if p.options.Policy != nil {
 		waiting, cancel := context.WithTimeout(ctx, p.options.ItemLimit)
 		defer cancel()
 		lock, err := p.kernel.lock(waiting, lockPath)
 		if err != nil {
 			p.addUnseen("lock", &report.UnseenError{Source: "lock", Err: err, Remedy: "wait for the other sweep, which may be the agent's, to end"})
-			return nil
+			return nil, nil
 		}
 		defer lock.Close()
 	}
@@ -139,7 +157,7 @@ func (p *pass) run(ctx context.Context) []*results {
 	v, err := p.readView(ctx)
 	if err != nil {
 		p.addUnseen("node", err)
-		return nil
+		return nil, nil
 	}
 	if v.partialRuntime != nil {
 		p.addUnseen("runtime", &report.UnseenError{
@@ -148,11 +166,14 @@ func (p *pass) run(ctx context.Context) []*results {
 		})
 		all = slices.DeleteFunc(all, func(r *results) bool { return r.kind.needsAllSandboxes })
 	}
+	if err := p.checkCNIVisible(ctx, v, all); err != nil {
+		p.addUnseen("CNI state", err)
+	}
 	inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
 	if p.options.Policy != nil && p.options.Policy.Allows(v.node) {
 		p.sweep(ctx, all)
 	}
-	return all
+	return all, p.detected(v, all)
 }
 
 // list leaves out a kind that could not be listed at all.
@@ -164,9 +185,12 @@ func (p *pass) list(ctx context.Context) []*results {
 		}
 	}
 	inParallel(all, func(r *results) {
-		r.candidates, r.listErr = host.Bounded(ctx, p.options.CallLimit, func(ctx context.Context) ([]candidate, error) {
+		r.candidates, r.listErr = host.Bounded(ctx, host.Call{Group: "list", Name: r.kind.name}, p.options.CallLimit, func(ctx context.Context) ([]candidate, error) {
 			return r.kind.list(ctx, p)
 		})
+		if errors.Is(r.listErr, host.ErrHung) {
+			r.candidates = append(r.candidates, foreign{"(directory)", unreadable(r.listErr)})
+		}
 		r.findings = make([]packedFinding, len(r.candidates))
 	})
 	return slices.DeleteFunc(all, func(r *results) bool {
@@ -180,22 +204,29 @@ func (p *pass) list(ctx context.Context) []*results {
 // judgeAll judges every candidate that has not already been found to be garbage, or given up on.
 func (p *pass) judgeAll(ctx context.Context, r *results, v *view) {
 	forEach(r.where(func(f report.Finding) bool { return f.Verdict != report.Garbage && f.Verdict != report.Unknown }), func(i int) {
-		f, _ := p.examine(ctx, r.candidates[i], v)
-		r.set(i, f)
+		f, _ := p.examine(ctx, r.kind, r.candidates[i], v)
+		r.set(i, p.plain(f))
 	})
 }
 
-func (p *pass) examine(ctx context.Context, c candidate, v *view) (report.Finding, evidence) {
-	e, err := host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (evidence, error) { return c.observe(ctx, v) })
+// plain gives a finding's paths as the runtime spells them.
+func (p *pass) plain(f report.Finding) report.Finding {
+	f.Message, f.Error = p.node.RuntimeRoot.Plain(f.Message), p.node.RuntimeRoot.Plain(f.Error)
+	return f
+}
+
+func (p *pass) examine(ctx context.Context, k kind, c candidate, v *view) (report.Finding, evidence) {
+	e, err := host.Bounded(ctx, host.Call{Group: k.name, Name: c.name()}, p.options.ItemLimit, func(ctx context.Context) (evidence, error) { return c.observe(ctx, v) })
 	if err != nil {
-		return unknown(reasonUnreadable, "its state could not be read", err), nil
+		return unreadable(err), nil
 	}
-	return e.judge(v.owners), e
+	return v.judge(e), e
 }
 
 // addUnseen records a source that could not be seen, once.
 func (p *pass) addUnseen(source string, err error) {
 	unseen := report.UnseenFrom(source, err)
+	unseen.Error = p.node.RuntimeRoot.Plain(unseen.Error)
 	if !slices.ContainsFunc(p.unseen, func(u report.Unseen) bool { return u.Source == unseen.Source }) {
 		p.unseen = append(p.unseen, unseen)
 	}
@@ -256,7 +287,7 @@ func (p *pass) removeAll(ctx context.Context, r *results) bool {
 		default:
 			f.Result = report.Capped
 		}
-		r.set(i, f)
+		r.set(i, p.plain(f))
 		if f.Result == report.Removed {
 			removed.Store(true)
 		}
@@ -277,15 +308,15 @@ func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Fin
 		first.Result = report.Skipped
 		return first, false
 	}
-	f, e := p.examine(ctx, c, v)
+	f, e := p.examine(ctx, k, c, v)
 	if f == uncounted {
 		first.Result = report.Gone
 		return first, false
 	}
-	if f.Verdict != report.Garbage {
+	if f.Verdict != report.Garbage || f.Result == report.Paused {
 		return f, false
 	}
-	_, err = host.Bounded(ctx, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
+	_, err = host.Bounded(ctx, host.Call{Group: k.name, Name: c.name()}, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
 	switch {
 	case err == nil:
 		f.Result = report.Removed

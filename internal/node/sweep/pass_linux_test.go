@@ -268,7 +268,14 @@ func TestASweepDoesNotRemove(t *testing.T) {
 			n.podDir()
 			n.options.Policy, n.onRecheck = fakePolicy{&allows, new(true)}, func() { allows = false }
 		}, []string{"pod-dir: garbage PodGone skipped"}},
-		"the directory of a pod that has just appeared": {func(n *fakeNode) { n.podDir(); n.onRecheck = func() { n.add(apiPod()) } }, nil},
+		"anything from a node that is marked to be kept": {func(n *fakeNode) { n.podDir(); n.add(markedNode) }, []string{"pod-dir: garbage PodGone paused"}},
+		"anything from a node that has just been marked": {func(n *fakeNode) { n.podDir(); n.onRecheck = func() { n.add(markedNode) } }, []string{"pod-dir: garbage PodGone paused"}},
+		"anything, and says so, when running pods have no cache entry": {func(n *fakeNode) {
+			n.add(apiPod(hasAddress), listed(ready))
+			n.statuses[testID] = state.SandboxStatus{Ready: true}
+		}, []string{"unseen: CNI state"}},
+		"the pin that only the CNI cache shows to be a sandbox's": {func(n *fakeNode) { n.add(apiPod(hasAddress), listed(ready)); n.cache(); n.pin() }, nil},
+		"the directory of a pod that has just appeared":           {func(n *fakeNode) { n.podDir(); n.onRecheck = func() { n.add(apiPod()) } }, nil},
 		"anything when the second check fails": {func(n *fakeNode) { n.podDir(); n.onRecheck = func() { n.snapshotErr = errTest } },
 			[]string{"pod-dir: unknown RecheckFailed", "unseen: node"}},
 		"an address that has just passed to another sandbox": {func(n *fakeNode) { n.reserve(); n.onRecheck = func() { n.write(addressPath, newerID) } },

@@ -22,6 +22,7 @@ var podDirKind = kind{name: "pod-dir", risky: true, needsAllSandboxes: true, lis
 
 func listPodDirs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
+	p.lookedIn("pod-dir", dirs...)
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
 		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, podUID: name, hasVolumes: true}
 	})
@@ -111,7 +112,7 @@ type podTree struct {
 	// unexpected is the path of something that the kubelet did not make.
 	unexpected string
 	attached   string
-	total      host.Entry
+	total      host.Usage
 }
 
 func (t podTree) name() string { return t.Name }
@@ -188,9 +189,11 @@ func (t podTree) judge(o *owners) report.Finding {
 		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", podGone, report.Some(t.holders))
 	default:
 		f = finding(report.Garbage, reasonPodGone, podGone)
-		f.Bytes = t.total.Bytes
+		if f.Bytes = t.total.Bytes; t.total.Misdated.Path != "" {
+			f.Message += ignoredDate(t.total.Misdated.Path, t.total.Misdated.Time)
+		}
 	}
-	f = o.exempt(f, t.podUID, t.total.Changed)
+	f = o.exemptByFile(f, t.podUID, t.total.Newest)
 	f.Pod = t.pod
 	return f
 }

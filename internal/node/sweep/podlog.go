@@ -19,6 +19,7 @@ var podLogKind = kind{name: "pod-log", needsAllSandboxes: true, releasesOthers: 
 
 func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs(p.options.Dirs.PodLogs, p.node.Kubelet.PodLogs)
+	p.lookedIn("pod-log", dirs...)
 	trees, treesErr := listEntries(dirs, err, func(dir *string, name string) candidate {
 		pod, uid, ok := parseLogDirName(name)
 		if !ok {
@@ -28,6 +29,7 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: topIsDir}, podUID: uid, pod: pod}
 	})
 	dirs, err = host.ChooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
+	p.lookedIn("pod-log", dirs...)
 	links, linksErr := listEntries(dirs, err, func(dir *string, name string) candidate {
 		pod, id, ok := parseLogLinkName(name)
 		if !ok {
@@ -97,7 +99,7 @@ func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
 		}
 	}
 	// The link may lead into a dead network mount.
-	_, err = host.Bounded(ctx, 5*time.Second, func(context.Context) (fs.FileInfo, error) { return os.Stat(l.path()) })
+	_, err = host.Bounded(ctx, host.Call{Group: "log target", Name: l.base}, 5*time.Second, func(context.Context) (fs.FileInfo, error) { return os.Stat(l.path()) })
 	l.dangling = errors.Is(err, fs.ErrNotExist)
 	return l, ignore(err, fs.ErrNotExist)
 }

@@ -51,13 +51,13 @@ func (g *generatedNode) judge(ctx context.Context) map[[2]string]report.Finding 
 	g.must(err)
 
 	findings := map[[2]string]report.Finding{}
-	for kind := range candidates {
-		for _, c := range candidates[kind] {
-			findings[[2]string{kind, c.name()}], _ = p.examine(ctx, c, v)
+	for name := range candidates {
+		for _, c := range candidates[name] {
+			findings[[2]string{name, c.name()}], _ = p.examine(ctx, kind{name: name}, c, v)
 		}
 	}
 	for thing, e := range g.observed {
-		findings[thing] = e.judge(v.owners)
+		findings[thing] = v.judge(e)
 	}
 	return findings
 }
@@ -77,7 +77,7 @@ func TestOnlyWhatNoSourceCallsAliveIsGarbage(t *testing.T) {
 			t.Fatalf("%d things were judged, of %d", len(findings), len(g.protected))
 		}
 		for thing, f := range findings {
-			if why := g.protected[thing]; (f.Verdict == report.Garbage) != (why == "") || f.Verdict == report.Unknown {
+			if why := g.protected[thing]; (f.Verdict == report.Garbage && f.Result != report.Paused) != (why == "") || f.Verdict == report.Unknown {
 				t.Fatalf("%v was judged %+v; what protects it: %q", thing, f, why)
 			}
 			seen[f.Reason]++
@@ -363,7 +363,7 @@ func (g *generatedNode) drawPodTree(p *generatedPod) {
 	}
 	young := g.chance("young tree", 8)
 	if young {
-		tree.total.Changed = time.Now()
+		tree.total.Newest.Time = time.Now()
 	}
 	g.observed[[2]string{"pod-dir", p.uid}] = tree
 	g.expect("pod-dir", p.uid, map[string]bool{

@@ -19,6 +19,7 @@ var sandboxKind = kind{name: "sandbox", risky: true, releasesOthers: true, list:
 
 // listSandboxes puts the oldest first, so that a capped pass takes those.
 func listSandboxes(ctx context.Context, p *pass) ([]candidate, error) {
+	p.lookedIn("sandbox", p.node.RuntimeSocket)
 	sandboxes, err := p.node.Sandboxes(ctx)
 	slices.SortFunc(sandboxes, func(a, b state.Sandbox) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 	candidates := make([]candidate, len(sandboxes))
@@ -48,7 +49,7 @@ func (s sandbox) observe(ctx context.Context, v *view) (evidence, error) {
 	if s.gone = !listed && v.partialRuntime == nil; s.judgeLeak(v.owners).Verdict != report.Garbage {
 		return s, nil
 	}
-	status, err := v.pass.node.Runtime.Status(ctx, s.ID)
+	status, err := v.status(ctx, s.ID)
 	if s.gone = errors.Is(err, state.ErrNoSandbox); s.gone {
 		return s, nil
 	}

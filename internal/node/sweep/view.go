@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"os"
 	"slices"
@@ -41,7 +42,7 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &view{owners: newOwners(snapshot, asked, p.options.MinAge), pass: p, node: snapshot.Node}
+	v := &view{owners: newOwners(snapshot, asked, p.options.minAge(p.node.Kubelet)), pass: p, node: snapshot.Node}
 	v.cost.Store(int64(time.Since(asked)))
 	v.cgroups = lazily(v, p.walkCgroups)
 	v.networkMembers = lazily(v, p.kernel.networkMembers)
@@ -98,6 +99,16 @@ type memo[K comparable, V any] struct{ entries sync.Map }
 func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 	once, _ := m.entries.LoadOrStore(key, sync.OnceValues(compute))
 	return once.(func() (V, error))()
+}
+
+// status takes the pin from the CNI cache if the runtime does not name it. The details in a status are not
+// part of CRI, and their shape differs with the runtime's handler, such as gVisor or Kata.
+func (v *view) status(ctx context.Context, id string) (state.SandboxStatus, error) {
+	status, err := v.pass.node.Runtime.Status(ctx, id)
+	if !errors.Is(err, state.ErrNoSandbox) && status.NetworkPin == "" && !status.HostNetwork && !status.NetworkClosed {
+		status.NetworkPin = v.pass.cachedPin(id)
+	}
+	return status, err
 }
 
 // sandboxProcesses finds the processes that forbid removing a sandbox: whatever is in its network

@@ -1,0 +1,49 @@
+package report
+
+import "strings"
+
+// Detected is what a pass found out about its node. It tells "nothing leaked" from "did not look".
+type Detected struct {
+	Distribution string `json:"distribution"`
+	// Runtime is the runtime's name and version, and Socket is where it listens.
+	Runtime      string `json:"runtime"`
+	Socket       string `json:"socket"`
+	CgroupDriver string `json:"cgroupDriver"`
+	// MinAge is the minimum age that the pass used.
+	MinAge string `json:"minAge"`
+	// Kinds has every kind of leak, whether or not it was examined.
+	Kinds []Coverage `json:"kinds"`
+}
+
+// Coverage says where one kind of leak was looked for.
+type Coverage struct {
+	Kind     string   `json:"kind"`
+	Examined bool     `json:"examined"`
+	Paths    []string `json:"paths,omitempty"`
+	// Note says why the kind was not examined, or in which mount namespace its paths are.
+	Note string `json:"note,omitempty"`
+}
+
+// Table words it for a person.
+func (d Detected) Table() string {
+	rows := [][]string{{"KIND", "EXAMINED", "WHERE"}}
+	for _, c := range d.Kinds {
+		row := []string{c.Kind, "no", ""}
+		if c.Examined {
+			row[1] = "yes"
+		}
+		lines := c.Paths
+		if c.Note != "" {
+			lines = append(lines[:len(lines):len(lines)], "("+c.Note+")")
+		}
+		if len(lines) == 0 {
+			rows = append(rows, row[:2])
+		}
+		for _, line := range lines {
+			rows, row = append(rows, []string{row[0], row[1], line}), []string{"", ""}
+		}
+	}
+	return strings.Join([]string{Columns([][]string{
+		{"Distribution:", d.Distribution}, {"Runtime:", d.Runtime + " at " + d.Socket}, {"Cgroup driver:", d.CgroupDriver}, {"Minimum age:", d.MinAge},
+	}), Columns(rows)}, "\n")
+}
