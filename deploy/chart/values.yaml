@@ -21,6 +21,9 @@ agent:
   # The kinds of leak to check (only) or to leave out (skip): sandbox, cgroup, ipam, cni-cache, netns, pod-dir, pod-log.
   only: []
   skip: []
+  # The kinds that the mode "remove" removes, or [all]. The others are still reported. If this is empty, it removes the
+  # kinds in "only", or else sandbox, cgroup, ipam, cni-cache, netns, pod-dir and pod-log. An upgrade never adds to those.
+  remove: []
   interval: 5m
   # Nothing younger than this is removed. If it is empty, each node uses the larger of 10m and twice its kubelet's runtimeRequestTimeout.
   minAge: ""

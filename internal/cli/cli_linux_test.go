@@ -22,6 +22,8 @@ func TestWrongUsageNamesTheCause(t *testing.T) {
 		"node scan --force":                      "unknown flag: --force",
 		"node scan -o wide":                      "want table, json or yaml",
 		"node scan --only sandboxes":             `unknown kind "sandboxes"; the kinds are sandbox, cgroup`,
+		"node sweep --remove=":                   "--remove names no kind",
+		"agent --remove ipam,volumes":            `unknown kind "volumes" in --remove`,
 		"node scan --only=":                      "--only names no kind",
 		"node scan --skip \x1b[2J":               `unknown kind "\x1b[2J"`,
 		"node scan --only cgroup --skip cgroup":  "leave no kind",

@@ -47,6 +47,8 @@ const (
 	Skipped Result = "skipped"
 	// Paused was left because the node is marked swab.dev/keep.
 	Paused Result = "paused"
+	// Excluded was left because --remove does not cover it.
+	Excluded Result = "excluded"
 )
 
 // Reason is a stable code for why a verdict was given. Each has an entry in docs/reasons.md.
@@ -100,6 +102,8 @@ type Examined struct {
 	Healthy int
 	// Frees names what each removal gives back one of, in the plural. It may be empty.
 	Frees string
+	// Excluded counts the garbage that a sweep removes only once --remove names the kind.
+	Excluded int
 }
 
 // Total sums up one kind.

@@ -167,3 +167,15 @@ func TestSomeAndCount(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestTheTotalsNameTheFlagThatWouldRemoveExcludedGarbage(t *testing.T) {
+	var out strings.Builder
+	r := report.Report{
+		Findings: slices.Values([]report.Finding{{Kind: "ipam", Verdict: report.Garbage, Result: report.Excluded}}),
+		Examined: []report.Examined{{Kind: "ipam", Excluded: 1}},
+	}
+	const want = "ipam: 0 healthy, 1 garbage, 0 removed; a sweep removes 1 only with --remove ipam\n"
+	if err := r.Write(&out, report.Table); err != nil || !strings.HasSuffix(out.String(), want) || r.ExitCode() != report.ExitRemains {
+		t.Errorf("got %q, exit %d and %v", &out, r.ExitCode(), err)
+	}
+}

@@ -103,6 +103,9 @@ func (r Report) writeSummary(out *bufio.Writer, acted bool) error {
 		if frees := r.Examined[i].Frees; frees != "" && t.Removed > 0 {
 			text += fmt.Sprintf("; %s freed: %d", frees, t.Removed)
 		}
+		if excluded := r.Examined[i].Excluded; excluded > 0 {
+			text += fmt.Sprintf("; a sweep removes %d only with --remove %s", excluded, t.Kind)
+		}
 		fmt.Fprintf(table, "%s:\t%s\n", t.Kind, text)
 	}
 	return table.Flush()

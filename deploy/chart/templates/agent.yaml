@@ -37,6 +37,7 @@ spec:
             {{- include "swab.variable" (list "MODE" $agent.mode) }}
             {{- include "swab.variable" (list "ONLY" $agent.only) }}
             {{- include "swab.variable" (list "SKIP" $agent.skip) }}
+            {{- include "swab.variable" (list "REMOVE" $agent.remove) }}
             {{- include "swab.variable" (list "INTERVAL" $agent.interval) }}
             {{- include "swab.variable" (list "MIN_AGE" $agent.minAge) }}
             {{- include "swab.variable" (list "CNI_REPAIR" (include "swab.cniRepair" .)) }}

@@ -23,6 +23,7 @@ type passFlags struct {
 	node       node.Options
 	sweep      sweep.Options
 	only, skip []string
+	remove     []string
 	timeout    time.Duration
 	set        *pflag.FlagSet
 }
@@ -36,6 +37,7 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	cmdutil.AddDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone; if not given, it rises to twice the kubelet's runtimeRequestTimeout")
 	set.StringSliceVar(&f.only, "only", nil, "look only at these `kinds`: "+strings.Join(sweep.Kinds(), ", "))
 	set.StringSliceVar(&f.skip, "skip", nil, "do not look at these `kinds`")
+	set.StringSliceVar(&f.remove, "remove", nil, "remove only these `kinds`, or all, and report the rest (default: those in --only, or else "+strings.Join(sweep.DefaultRemovals(), ", ")+")")
 	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most that a sweep removes of each of sandbox, ipam and pod-dir; 0 is no cap")
 	cmdutil.AddDurationFlag(set, &f.timeout, "timeout", 5*time.Minute, "the limit for the whole pass; one thing gets a third of it, and one call at most 30s")
 	for _, dir := range f.dirFlags() {
@@ -46,6 +48,7 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 func completeKinds(command *cobra.Command) {
 	cmdutil.CompleteFlag(command, "only", sweep.Kinds()...)
 	cmdutil.CompleteFlag(command, "skip", sweep.Kinds()...)
+	cmdutil.CompleteFlag(command, "remove", append(sweep.RemovableKinds(), sweep.AllKinds)...)
 }
 
 type dirFlag struct {
@@ -82,6 +85,8 @@ func (f *passFlags) complete() (err error) {
 	case f.set.Changed("only") && len(f.only) == 0:
 		// An unset variable in a script must not widen a sweep to everything.
 		return errors.New("--only names no kind")
+	case f.set.Changed("remove") && len(f.remove) == 0:
+		return errors.New("--remove names no kind; to remove nothing, use 'swab node scan' or the agent's --mode report")
 	}
 	for _, dir := range f.dirFlags() {
 		if i := slices.IndexFunc(*dir.target, func(path string) bool { return !filepath.IsAbs(path) }); i >= 0 {
@@ -92,7 +97,10 @@ func (f *passFlags) complete() (err error) {
 	f.sweep.ItemLimit = f.timeout / 3
 	f.sweep.CallLimit = min(f.sweep.ItemLimit, 30*time.Second)
 	f.node.CallLimit = f.sweep.CallLimit
-	f.sweep.Kinds, err = chooseKinds(f.only, f.skip)
+	if f.sweep.Kinds, err = chooseKinds(f.only, f.skip); err != nil {
+		return err
+	}
+	f.sweep.Removable, err = sweep.NewRemovable(f.remove, f.only)
 	return err
 }
 

@@ -36,6 +36,7 @@ func Node() *cobra.Command {
 			Use: "sweep", Short: "Remove what has leaked on this node",
 			Long: "Remove what 'swab node scan' calls garbage, checking each thing again just before. Run it as root on the node.\n" + nodeExitCodes,
 			Example: `  swab node sweep
+  swab node sweep --remove ipam
   swab node sweep --only sandbox --min-age 1h --max-removals 20`,
 		}))
 	return command

@@ -30,6 +30,10 @@ type kind struct {
 	name string
 	// frees names what each removal gives back one of, if that is not just the thing itself.
 	frees string
+	// optIn is set for a kind that a release added. An upgrade must not start to remove it, so --remove or --only has to name it.
+	optIn bool
+	// reportOnly is set for a kind that is never removed.
+	reportOnly bool
 	// risky removals are capped.
 	risky bool
 	// needsAllSandboxes is set if the kind reads "the runtime does not list it" as "it is gone".

@@ -30,6 +30,8 @@ type Options struct {
 	MinAgeIsDefault bool
 	// Policy makes it a sweep. Without one the pass changes nothing.
 	Policy Policy
+	// Removable is the garbage that a sweep may remove. The rest is judged and reported all the same.
+	Removable Removable
 	// MaxRemovals caps each risky kind. Zero is no cap.
 	MaxRemovals int
 	// CallLimit bounds a listing or the wait for a lock, and ItemLimit observing or removing one thing.
@@ -134,7 +136,7 @@ func run(ctx context.Context, n Node, options Options, k kernel) report.Report {
 	if ctx.Err() != nil {
 		p.addUnseen("pass", context.Cause(ctx))
 	}
-	r := buildReport(n.Name, all, p.unseen)
+	r := buildReport(n.Name, all, p.unseen, options.Removable)
 	r.Detected = detected
 	return r
 }
@@ -276,6 +278,8 @@ func (p *pass) removeAll(ctx context.Context, r *results) bool {
 	forEach(r.where(func(f report.Finding) bool { return f.Verdict == report.Garbage && f.Result == "" }), func(i int) {
 		f := r.get(i)
 		switch {
+		case !p.options.Removable.allows(r.kind, r.candidates[i]):
+			f.Result = report.Excluded
 		case !p.options.Policy.Confirmed(r.finding(i)):
 			f.Result = report.Deferred
 		case r.limit.acquire(ctx):
@@ -377,10 +381,10 @@ func (r *results) where(matches func(report.Finding) bool) iter.Seq[int] {
 	}
 }
 
-func buildReport(nodeName string, all []*results, unseen []report.Unseen) report.Report {
+func buildReport(nodeName string, all []*results, unseen []report.Unseen, removable Removable) report.Report {
 	whole := report.Report{Node: nodeName, Unseen: unseen}
 	for _, r := range all {
-		examined := report.Examined{Kind: r.kind.name, Frees: r.kind.frees}
+		examined := report.Examined{Kind: r.kind.name, Frees: r.kind.frees, Excluded: r.excluded(removable)}
 		for range r.where(func(f report.Finding) bool { return f == healthy }) {
 			examined.Healthy++
 		}

@@ -246,8 +246,13 @@ func TestASweepDoesNotRemove(t *testing.T) {
 			n.add(apiPod(reportsRunning), listed(ready))
 			n.statuses[testID] = state.SandboxStatus{Ready: true, NetworkPin: pinName}
 		}, nil},
-		"anything in a scan":                  {func(n *fakeNode) { n.podDir(); n.options.Policy = nil }, []string{"pod-dir: garbage PodGone"}},
-		"a kind that was left out":            {func(n *fakeNode) { n.podDir(); n.options.Kinds = []string{"ipam"} }, nil},
+		"anything in a scan":       {func(n *fakeNode) { n.podDir(); n.options.Policy = nil }, []string{"pod-dir: garbage PodGone"}},
+		"a kind that was left out": {func(n *fakeNode) { n.podDir(); n.options.Kinds = []string{"ipam"} }, nil},
+		"a kind that --remove leaves out": {func(n *fakeNode) {
+			n.podDir()
+			n.options.Removable = Removable{named: []string{"ipam"}, only: []string{"pod-dir"}}
+		},
+			[]string{"pod-dir: garbage PodGone excluded"}},
 		"anything while another sweep runs":   {func(n *fakeNode) { n.leftovers(); n.lockErr = errTest }, []string{"unseen: lock"}},
 		"anything without the API server":     {func(n *fakeNode) { n.leftovers(); n.snapshotErr = errTest }, []string{"unseen: node"}},
 		"files when sandboxes may be missing": {func(n *fakeNode) { n.leftovers(); n.snapshot.Runtime.Partial = errTest }, []string{"unseen: runtime"}},

@@ -45,6 +45,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"agent.mode=Remove":              "mode",
 		"agent.mod=remove":               "mod",
 		"'agent.only={ipam,volumes}'":    "only",
+		"'agent.remove={mount}'":         "remove",
 		"agent.interval=1d":              "interval",
 		"agent.cniRepair.network=cilium": "go together",
 		"'controller.drain.marks={x}'":   "marks",
@@ -66,6 +67,7 @@ func TestOptionsRender(t *testing.T) {
 		t.Errorf("OpenShift would refuse the fixed user, or the API server the strategy:\n%s", out)
 	}
 	s.run(template+"--set agent.securityContext.seLinuxOptions.type=super_t", `"privileged":true`, `"seLinuxOptions":{"type":"super_t"}`)
+	s.run(template+"--set 'agent.remove={ipam,cgroup}'", `SWAB_REMOVE, value: "ipam,cgroup"`)
 	s.run("echo 'agent: {cniRepair: {mode: off}, minAge: 0, interval: 1000000}' | "+template+"--values -",
 		`SWAB_CNI_REPAIR, value: "off"`, `SWAB_MIN_AGE, value: "0"`, `SWAB_INTERVAL, value: "1000000"`)
 }
