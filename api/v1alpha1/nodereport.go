@@ -16,6 +16,11 @@ const MaxFindings = 50
 // +kubebuilder:printcolumn:name=Removed,type=integer,JSONPath=.status.removed
 // +kubebuilder:printcolumn:name=Unseen,type=string,JSONPath=.status.unseen[0].source
 // +kubebuilder:printcolumn:name=Heartbeat,type=date,JSONPath=.status.heartbeatTime
+// +kubebuilder:printcolumn:name=Paused,type=boolean,JSONPath=.status.paused
+// +kubebuilder:printcolumn:name=Total-Removed,type=integer,JSONPath=.status.removals.total
+// +kubebuilder:printcolumn:name=Last-Removal,type=date,JSONPath=.status.removals.lastTime
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=.status.agentVersion,priority=1
+// +kubebuilder:printcolumn:name=CNI-Repair-Waiting,type=string,JSONPath=.status.cniRepairWaiting,priority=1
 type NodeReport struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -27,6 +32,12 @@ type NodeReport struct {
 type NodeReportStatus struct {
 	// Mode is "report" or "remove".
 	Mode string `json:"mode"`
+	// Paused is true while the node is marked swab.dev/keep. Nothing is removed then, whatever the mode.
+	Paused bool `json:"paused,omitempty"`
+	// AgentVersion is the version of swab that wrote this.
+	AgentVersion string `json:"agentVersion,omitempty"`
+	// Interval is the agent's pause between passes, such as "5m0s".
+	Interval string `json:"interval,omitempty"`
 	// HeartbeatTime is when the agent wrote this.
 	HeartbeatTime metav1.Time `json:"heartbeatTime"`
 	// StaleAfter is the time by which a working agent will have written again.
@@ -40,15 +51,56 @@ type NodeReportStatus struct {
 	Unknown int `json:"unknown"`
 	// Removed counts what the last pass removed.
 	Removed int `json:"removed"`
+	// Removals sums up what all passes have removed.
+	Removals *Removals `json:"removals,omitempty"`
 
 	// Totals has the counts of each kind that was examined.
 	Totals []Total `json:"totals,omitempty"`
-	// Findings has the most urgent findings, at most 50.
+	// Findings has at most 50 findings, shared among the kinds. The most urgent come first.
 	Findings []Finding `json:"findings,omitempty"`
 	// Omitted counts the findings beyond those.
 	Omitted int `json:"omitted,omitempty"`
 	// Unseen has the sources that could not be read. Nothing that depends on them was judged.
 	Unseen []Unseen `json:"unseen,omitempty"`
+	// CNIRepairWaiting says what CNI repair is waiting for. It checks no pod until then.
+	CNIRepairWaiting string `json:"cniRepairWaiting,omitempty"`
+	// Detected is what the last pass found out about the node, and where it looked.
+	Detected *Detected `json:"detected,omitempty"`
+}
+
+// Removals is a running total of what the agent has removed, including the pods that CNI repair replaced.
+// An agent that restarts carries it on.
+type Removals struct {
+	Total int64 `json:"total"`
+	// Bytes is the disk space that was freed.
+	Bytes int64 `json:"bytes"`
+	// Since is when the count began.
+	Since metav1.Time `json:"since"`
+	// LastTime is when the agent last removed something.
+	LastTime *metav1.Time `json:"lastTime,omitempty"`
+}
+
+// Detected describes the node as a pass found it.
+type Detected struct {
+	Distribution string `json:"distribution,omitempty"`
+	// Runtime is the container runtime's name and version.
+	Runtime string `json:"runtime,omitempty"`
+	// Socket is where the container runtime listens.
+	Socket       string `json:"socket,omitempty"`
+	CgroupDriver string `json:"cgroupDriver,omitempty"`
+	// MinAge is the minimum age that the pass used.
+	MinAge string `json:"minAge,omitempty"`
+	// Kinds has every kind of leak, whether or not it was examined.
+	Kinds []Coverage `json:"kinds,omitempty"`
+}
+
+// Coverage says where one kind of leak was looked for.
+type Coverage struct {
+	Kind     string   `json:"kind"`
+	Examined bool     `json:"examined"`
+	Paths    []string `json:"paths,omitempty"`
+	// Note says why the kind was not examined, or in which mount namespace its paths are.
+	Note string `json:"note,omitempty"`
 }
 
 // Total sums up one kind.

@@ -36,6 +36,23 @@ spec:
     - jsonPath: .status.heartbeatTime
       name: Heartbeat
       type: date
+    - jsonPath: .status.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .status.removals.total
+      name: Total-Removed
+      type: integer
+    - jsonPath: .status.removals.lastTime
+      name: Last-Removal
+      type: date
+    - jsonPath: .status.agentVersion
+      name: Version
+      priority: 1
+      type: string
+    - jsonPath: .status.cniRepairWaiting
+      name: CNI-Repair-Waiting
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -62,8 +79,58 @@ spec:
           status:
             description: NodeReportStatus is the outcome of the agent's last pass.
             properties:
+              agentVersion:
+                description: AgentVersion is the version of swab that wrote this.
+                type: string
+              cniRepairWaiting:
+                description: CNIRepairWaiting says what CNI repair is waiting for.
+                  It checks no pod until then.
+                type: string
+              detected:
+                description: Detected is what the last pass found out about the node,
+                  and where it looked.
+                properties:
+                  cgroupDriver:
+                    type: string
+                  distribution:
+                    type: string
+                  kinds:
+                    description: Kinds has every kind of leak, whether or not it was
+                      examined.
+                    items:
+                      description: Coverage says where one kind of leak was looked
+                        for.
+                      properties:
+                        examined:
+                          type: boolean
+                        kind:
+                          type: string
+                        note:
+                          description: Note says why the kind was not examined, or
+                            in which mount namespace its paths are.
+                          type: string
+                        paths:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - examined
+                      - kind
+                      type: object
+                    type: array
+                  minAge:
+                    description: MinAge is the minimum age that the pass used.
+                    type: string
+                  runtime:
+                    description: Runtime is the container runtime's name and version.
+                    type: string
+                  socket:
+                    description: Socket is where the container runtime listens.
+                    type: string
+                type: object
               findings:
-                description: Findings has the most urgent findings, at most 50.
+                description: Findings has at most 50 findings, shared among the kinds.
+                  The most urgent come first.
                 items:
                   description: Finding is the verdict on one thing.
                   properties:
@@ -105,12 +172,43 @@ spec:
                 description: HeartbeatTime is when the agent wrote this.
                 format: date-time
                 type: string
+              interval:
+                description: Interval is the agent's pause between passes, such as
+                  "5m0s".
+                type: string
               mode:
                 description: Mode is "report" or "remove".
                 type: string
               omitted:
                 description: Omitted counts the findings beyond those.
                 type: integer
+              paused:
+                description: Paused is true while the node is marked swab.dev/keep.
+                  Nothing is removed then, whatever the mode.
+                type: boolean
+              removals:
+                description: Removals sums up what all passes have removed.
+                properties:
+                  bytes:
+                    description: Bytes is the disk space that was freed.
+                    format: int64
+                    type: integer
+                  lastTime:
+                    description: LastTime is when the agent last removed something.
+                    format: date-time
+                    type: string
+                  since:
+                    description: Since is when the count began.
+                    format: date-time
+                    type: string
+                  total:
+                    format: int64
+                    type: integer
+                required:
+                - bytes
+                - since
+                - total
+                type: object
               removed:
                 description: Removed counts what the last pass removed.
                 type: integer

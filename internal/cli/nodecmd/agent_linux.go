@@ -67,7 +67,8 @@ func (f *agentFlags) register(set *pflag.FlagSet) {
 	set.Var(cmdutil.Choice(&f.Mode, "mode", agent.Report, agent.Remove), "mode", "report changes nothing, and remove acts; the node's label swab.dev/mode overrides this")
 	set.VarP(cmdutil.Duration(&f.Interval), "interval", "s", "the pause between passes, give or take a tenth; also SLEEP_INTERVAL")
 	cmdutil.AddDurationFlag(set, &f.StartupDelay, "startup-delay", time.Minute, "the pause before the first pass; CNI repair does not wait for it")
-	cmdutil.AddDurationFlag(set, &f.Heartbeat, "report-heartbeat", 30*time.Minute, "how often a NodeReport that has not changed is written")
+	cmdutil.AddDurationFlag(set, &f.Heartbeat, "report-heartbeat", agent.DefaultHeartbeat(f.Interval),
+		"how often a NodeReport that has not changed is written; with an --interval below 5m, the default is six intervals and at least 1m")
 	set.Var(cmdutil.Choice(&f.Repair.Mode, "mode", cnirepair.Off, cnirepair.Report, cnirepair.Evict, cnirepair.Delete), "cni-repair",
 		"what to do about pods on the wrong network: off, report, evict (within PodDisruptionBudgets) or delete; the last two need the mode remove")
 	cmdutil.AddDurationFlag(set, &f.Repair.Interval, "cni-repair-interval", 5*time.Second, "the least time between two repairs")
@@ -80,6 +81,9 @@ func (f *agentFlags) complete() (err error) {
 		if err := cmdutil.Duration(&f.Interval).Set(legacy); err != nil {
 			return fmt.Errorf("invalid value %q in SLEEP_INTERVAL: %w", legacy, err)
 		}
+	}
+	if !f.pass.set.Changed("report-heartbeat") {
+		f.Heartbeat = agent.DefaultHeartbeat(f.Interval)
 	}
 	expected := &f.Repair.Expected
 	if expected.Pods, err = labels.Parse(f.selector); err != nil {

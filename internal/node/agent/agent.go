@@ -1,4 +1,4 @@
-// Package agent is the node's daemon: it sweeps on a timer, repairs miswired pods, and publishes what it finds.
+// Package agent is the node's daemon: it sweeps on a timer, repairs pods that are on the wrong network, and publishes what it finds.
 package agent
 
 import (
@@ -16,11 +16,13 @@ import (
 
 	"github.com/swab-gc/swab/internal/daemon"
 	"github.com/swab-gc/swab/internal/kube/backoff"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/node/cnirepair"
 	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/node/sweep"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/version"
 )
 
 // Options is the agent's settings.
@@ -35,11 +37,21 @@ type Options struct {
 	Log       *slog.Logger
 }
 
+// DefaultHeartbeat follows a short interval, so that the report of an agent that passes often also goes stale sooner.
+func DefaultHeartbeat(interval time.Duration) time.Duration {
+	return max(6*min(interval, 5*time.Minute), time.Minute)
+}
+
+// passAllowance is the longest that a working agent takes from the end of one pass to the end of the next, with room
+// for a restart in between.
+func (o Options) passAllowance() time.Duration { return 2*o.Interval + o.Timeout + o.StartupDelay }
+
 type agent struct {
 	Options
 	policy    policy
 	metrics   *metrics
 	publisher *publisher
+	logged    loggedFindings
 	// passEnded asks CNI repair for a reconcile, in which it sees a changed mode.
 	passEnded backoff.Wakeup
 	// overdue is when the next pass must have ended, as Unix nanoseconds, or zero before the node is found.
@@ -51,7 +63,7 @@ func Run(ctx context.Context, options Options) error {
 	registry := daemon.NewRegistry()
 	a := &agent{Options: options, metrics: newMetrics(registry, options.Sweep.Kinds), passEnded: backoff.NewWakeup()}
 	a.policy.flag, a.policy.seed = options.Mode, maphash.MakeSeed()
-	a.Sweep.Policy = &a.policy
+	a.Sweep.Policy, a.logged.identity = &a.policy, a.policy.identity
 	// This comes before the listeners, because it may start the program over.
 	api, err := a.findNode(ctx)
 
@@ -71,8 +83,8 @@ func Run(ctx context.Context, options Options) error {
 	if warning := a.Sweep.MinAgeWarning(api.Kubelet); warning != "" {
 		a.Log.Warn(warning)
 	}
-	a.Log.Info("started", "node", api.Name, "mode", a.Mode, "interval", a.Interval, "cniRepair", a.Repair.Mode)
-	a.publisher = &publisher{api: api, options: a.Options}
+	a.Log.Info("started", "node", api.Name, "version", version.Get().Version, "mode", a.Mode, "interval", a.Interval, "cniRepair", a.Repair.Mode)
+	a.publisher = newPublisher(api.Core(), api.Object, a.Options)
 	a.work(ctx, api)
 	return nil
 }
@@ -130,12 +142,16 @@ func (a *agent) pass(ctx context.Context) {
 		return
 	}
 	took, node := time.Since(started), a.policy.node.Load()
+	a.logged.update(r, a.logFinding)
 	if node == nil {
 		a.skipped(r)
 	} else {
+		mode, err := modeOn(node, a.Mode)
+		a.metrics.setMode(mode, object.OptedOut(node))
 		a.metrics.passEnded(r, took)
-		a.logPass(r, took)
-		if _, err := modeOn(node, a.Mode); err != nil {
+		a.metrics.expectPassWithin(a.passAllowance())
+		a.logPass(r, took, mode, object.OptedOut(node))
+		if err != nil {
 			a.Log.Warn("only reporting", "error", err)
 		}
 	}
@@ -160,36 +176,6 @@ func (a *agent) sweep(ctx context.Context) report.Report {
 
 func (a *agent) skipped(r report.Report) {
 	a.metrics.passes.WithLabelValues("skipped").Inc()
+	a.metrics.expectPassWithin(a.passAllowance())
 	a.logUnseen("pass skipped", r)
-}
-
-func (a *agent) logUnseen(message string, r report.Report) {
-	for _, unseen := range r.Unseen {
-		a.Log.Error(message, "source", unseen.Source, "error", unseen.Error, "remedy", unseen.Remedy)
-	}
-}
-
-func (a *agent) logPass(r report.Report, took time.Duration) {
-	a.logUnseen("pass incomplete", r)
-	var sum report.Total
-	for _, t := range r.Totals() {
-		sum.Garbage, sum.Removed, sum.Stuck, sum.Unknown = sum.Garbage+t.Garbage, sum.Removed+t.Removed, sum.Stuck+t.Stuck, sum.Unknown+t.Unknown
-	}
-	a.Log.Info("pass ended", "garbage", sum.Garbage, "removed", sum.Removed, "stuck", sum.Stuck, "unknown", sum.Unknown, "took", took.Round(time.Millisecond))
-}
-
-// logAction writes one line, with the evidence, for a removal or a failure, and counts it.
-func (a *agent) logAction(f report.Finding) {
-	if f.Result != report.Removed && f.Result != report.Failed {
-		return
-	}
-	log := a.Log.With(slog.String("kind", f.Kind), slog.String("name", f.Name), slog.String("pod", f.Pod),
-		slog.String("reason", string(f.Reason)), slog.String("evidence", f.Message))
-	if f.Result == report.Removed {
-		log.Info("removed", "bytes", f.Bytes)
-		a.metrics.removals.WithLabelValues(f.Kind).Inc()
-	} else {
-		log.Error("could not remove", "error", f.Error)
-		a.metrics.failures.WithLabelValues(f.Kind).Inc()
-	}
 }
