@@ -52,8 +52,8 @@ func (h header) around(format Format) (head []byte, end string, err error) {
 }
 
 // WriteDetailed prints a report as JSON or YAML, with its findings replaced by values that embed them and add fields.
-func WriteDetailed[T any](w io.Writer, format Format, r Report, findings []T) error {
-	return r.writeDocument(w, format, listOf("findings", slices.Values(findings)))
+func WriteDetailed[T any](w io.Writer, format Format, r Report, findings []T, more ...List) error {
+	return r.writeDocument(w, format, listOf("findings", slices.Values(findings)), more...)
 }
 
 // WriteExtended prints a report as JSON or YAML, with one more list under key.
@@ -61,10 +61,13 @@ func WriteExtended[T any](w io.Writer, format Format, r Report, key string, item
 	return r.writeDocument(w, format, listOf("findings", r.All()), listOf(key, slices.Values(items)))
 }
 
-// A list writes itself into a document.
-type list func(*bufio.Writer, Format) error
+// A List writes itself into a document.
+type List func(*bufio.Writer, Format) error
 
-func listOf[T any](key string, items iter.Seq[T]) list {
+// ListOf makes a list to add to a document under key.
+func ListOf[T any](key string, items []T) List { return listOf(key, slices.Values(items)) }
+
+func listOf[T any](key string, items iter.Seq[T]) List {
 	return func(out *bufio.Writer, format Format) error {
 		syntax := jsonList
 		if format == YAML {
@@ -95,12 +98,12 @@ var (
 	yamlList = listSyntax{start: "%s:", beforeFirst: "\n", endEmpty: " []\n", item: yamlItem}
 )
 
-func (r Report) writeDocument(w io.Writer, format Format, findings list, more ...list) error {
+func (r Report) writeDocument(w io.Writer, format Format, findings List, more ...List) error {
 	head, end, err := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}.around(format)
 	// The buffer keeps the first write error, so the lists need not check each write.
 	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprintf(out, "%s", head)
-	for _, write := range append([]list{findings, listOf("totals", slices.Values(r.Totals())), listOf("unseen", slices.Values(r.Unseen))}, more...) {
+	for _, write := range append([]List{findings, listOf("totals", slices.Values(r.Totals())), listOf("unseen", slices.Values(r.Unseen))}, more...) {
 		err = errors.Join(err, write(out, format))
 	}
 	if r.Detected != nil {

@@ -115,7 +115,7 @@ func (t Total) describe(acted bool) string {
 	parts := []string{fmt.Sprintf("%d healthy", t.Healthy)}
 	add := func(n int, what string, bytes int64) {
 		if bytes > 0 {
-			what += " (" + byteSize(bytes) + ")"
+			what += " (" + ByteSize(bytes) + ")"
 		}
 		parts = append(parts, fmt.Sprintf("%d %s", n, what))
 	}

@@ -45,7 +45,8 @@ func Some[T any](items []T) string {
 	return strings.Join(names, ", ")
 }
 
-func byteSize(n int64) string {
+// ByteSize writes a number of bytes in binary units.
+func ByteSize(n int64) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)
 	}

@@ -66,7 +66,7 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
 }
 
 func (r *runner) printCauses(causes []*why.Cause) error {
-	return r.finish(causes, why.Lines(causes))
+	return r.finish(causes, why.Lines(causes), nil)
 }
 
 func (r *runner) whyManifest(file string) error {
@@ -184,7 +184,7 @@ Exit codes: 0 nothing; 3 something is stuck or garbage; 1 something is unknown o
 			}
 		}
 		result := scan.Run(ctx, r.View, options)
-		return r.finish(result.Findings, result.Lines(), result.Totals()...)
+		return r.finish(result.Findings, result.Lines(), result.Totals(), report.ListOf("nodeTotals", result.Fleet.Totals))
 	}
 	return command
 }

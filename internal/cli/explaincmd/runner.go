@@ -156,7 +156,7 @@ func (r *runner) end(code int, writeErr error) error {
 }
 
 // finish prints causes as lines or as a document, and ends with their exit code.
-func (r *runner) finish(causes []*why.Cause, lines []string, examined ...report.Examined) error {
+func (r *runner) finish(causes []*why.Cause, lines []string, examined []report.Examined, more ...report.List) error {
 	var findings []report.Finding
 	for _, cause := range causes {
 		findings = append(findings, cause.Finding)
@@ -165,5 +165,5 @@ func (r *runner) finish(causes []*why.Cause, lines []string, examined ...report.
 	if r.format == report.Table {
 		return r.end(result.ExitCode(), r.print(lines))
 	}
-	return r.end(result.ExitCode(), report.WriteDetailed(r.command.OutOrStdout(), r.format, result, causes))
+	return r.end(result.ExitCode(), report.WriteDetailed(r.command.OutOrStdout(), r.format, result, causes, more...))
 }

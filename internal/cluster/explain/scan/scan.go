@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
-	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
@@ -24,9 +23,12 @@ import (
 
 // The reasons that only a scan gives.
 const (
-	FinishedPods report.Reason = "FinishedPods"
-	TaintLeft    report.Reason = "DrainTaintLeft"
-	ReportStale  report.Reason = "ReportStale"
+	FinishedPods     report.Reason = "FinishedPods"
+	TaintLeft        report.Reason = "DrainTaintLeft"
+	ReportStale      report.Reason = "ReportStale"
+	ReportMissing    report.Reason = "ReportMissing"
+	NodePaused       report.Reason = "NodePaused"
+	CNIRepairWaiting report.Reason = "CNIRepairWaiting"
 )
 
 // Options say where to look, and what counts.
@@ -43,6 +45,8 @@ type Result struct {
 	Findings []*why.Cause
 	// Objects counts what was read, and Healthy those that no finding affects.
 	Objects, Healthy int
+	// Fleet is empty if no node has a report, or if one namespace was scanned.
+	Fleet Fleet
 }
 
 // Totals has a row for the healthy objects, and one for each kind of thing at fault.
@@ -75,18 +79,19 @@ func Run(ctx context.Context, v *view.View, options Options) Result {
 	}
 	v.LoadWithPods(ctx, s.Namespace, s.podVisitor(ctx))
 	objects := v.Graph.Len()
+	var fleet Fleet
 	if s.Namespace == "" {
 		for _, cause := range s.UnavailableAPIs(ctx) {
 			s.add(cause)
 		}
-		s.nodes(ctx)
+		fleet = s.nodes(ctx)
 	}
 	s.objects(ctx)
 	s.pods(ctx)
 	slices.SortStableFunc(s.findings, func(a, b *why.Cause) int {
 		return cmp.Or(a.Verdict.Compare(b.Verdict), cmp.Compare(a.Reason, b.Reason), len(b.Affects)-len(a.Affects))
 	})
-	return Result{s.findings, objects, max(objects-len(s.affected), 0)}
+	return Result{s.findings, objects, max(objects-len(s.affected), 0), fleet}
 }
 
 func (s *scanner) add(cause *why.Cause, affects ...string) {
@@ -191,62 +196,25 @@ func (s *scanner) pods(ctx context.Context) {
 	}
 }
 
-func (s *scanner) nodes(ctx context.Context) {
-	_ = view.Each(ctx, s.View, view.Nodes.WithVersion("v1"), "", "", func(node *corev1.Node) {
-		if object.HasDrainTaint(node) && !node.Spec.Unschedulable {
-			s.add(why.NewCause("node", node.Name, report.Stuck, TaintLeft, "it is uncordoned, and the taint "+object.DrainTaintKey+" still keeps pods off it",
-				why.Step{Do: "Remove the taint", Command: s.Command("swab", "", "undrain", node.Name), Risk: "pods are scheduled there again"}))
-		}
-	})
-	for _, r := range s.NodeReports(ctx) {
-		if cause := s.judgeReport(r); cause != nil {
-			s.add(cause)
-		}
-	}
-}
-
-func (s *scanner) judgeReport(r v1alpha1.NodeReport) *why.Cause {
-	status := r.Status
-	cause := why.NewCause("node", r.Name, report.Unknown, why.LeftOnNode,
-		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), why.StepsOnNode(r.Name, v1alpha1.Finding{})...)
-	// The agent puts the most urgent first.
-	if i := slices.IndexFunc(status.Findings, why.Unresolved); i >= 0 {
-		cause.Message, cause.Steps = cause.Message+"; first, "+why.DescribeFinding(status.Findings[i]), why.StepsOnNode(r.Name, status.Findings[i])
-	}
-	for _, unseen := range status.Unseen {
-		cause.Message += "; it cannot see " + unseen.Source
-	}
-	switch {
-	case why.Stale(r, s.Now):
-		cause.Reason, cause.Message = ReportStale, "stale, written "+s.Since(status.HeartbeatTime.Time)+" ago: "+cause.Message
-		cause.Steps = []why.Step{{
-			Do: "Find out why its agent has stopped", Risk: why.OnlyReads,
-			Command: s.Command("kubectl", "", "get", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+r.Name),
-		}}
-	case status.Stuck > 0:
-		cause.Verdict = report.Stuck
-	case status.Garbage > 0:
-		cause.Verdict = report.Garbage
-	case status.Unknown == 0 && len(status.Unseen) == 0:
-		return nil
-	}
-	return cause
-}
-
-// shownPerReason keeps many findings of one reason from hiding the others.
+// shownPerReason keeps many findings of one verdict and reason from hiding the others.
 const shownPerReason = 3
 
-// Lines words the result for a person, with what needs one last. The lines are not yet printable.
+// Lines words the result for a person, with the most urgent last. The lines are not yet printable.
 func (r Result) Lines() (lines []string) {
-	total, shown := map[report.Reason]int{}, map[report.Reason]int{}
+	type group struct {
+		verdict report.Verdict
+		reason  report.Reason
+	}
+	total, shown := map[group]int{}, map[group]int{}
 	for _, f := range r.Findings {
-		total[f.Reason]++
+		total[group{f.Verdict, f.Reason}]++
 	}
 	for _, f := range r.Findings {
-		if shown[f.Reason]++; shown[f.Reason] == shownPerReason+1 {
-			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o json lists", total[f.Reason]-shownPerReason, f.Reason), "")
+		g := group{f.Verdict, f.Reason}
+		if shown[g]++; shown[g] == shownPerReason+1 {
+			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o json lists", total[g]-shownPerReason, f.Reason), "")
 		}
-		if shown[f.Reason] > shownPerReason {
+		if shown[g] > shownPerReason {
 			continue
 		}
 		lines = append(lines, fmt.Sprintf("%s: %s %s [%s]", f.Verdict, f.Kind, f.Name, f.Reason), "  "+f.Message)
@@ -260,5 +228,6 @@ func (r Result) Lines() (lines []string) {
 		}
 		lines = append(lines, "")
 	}
+	lines = append(lines, r.Fleet.lines()...)
 	return append(lines, report.Count(len(r.Findings), "finding")+" in "+report.Count(r.Objects, "object")+".")
 }

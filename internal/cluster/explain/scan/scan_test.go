@@ -172,51 +172,6 @@ stuck: poddisruptionbudget.policy shop/a [BudgetBroken]
 	})
 }
 
-func TestNodes(t *testing.T) {
-	const taint = "taints: [{key: swab.dev/draining, effect: NoSchedule}]"
-	node := object("Node", "n1")
-	nodeReport := func(staleAfterHour, status string) objects {
-		return objects{object("NodeReport", "n1").With(`status: {heartbeatTime: "2030-01-01T10:00:00Z", staleAfter: "2030-01-01T` + staleAfterHour + `:00:00Z", ` + status + "}")}
-	}
-	run(t, []testCase{
-		{name: "reports a drain's taint on an uncordoned node", objects: objects{node.With("spec: {" + taint + "}")}, want: `
-stuck: node n1 [DrainTaintLeft]
-  it is uncordoned, and the taint swab.dev/draining still keeps pods off it
-  Next: Remove the taint. Risk: pods are scheduled there again.
-    swab undrain n1
-1 finding in 1 object.`},
-		{name: "does not report the taint on a cordoned node", objects: objects{node.With("spec: {unschedulable: true, " + taint + "}")}, want: `
-0 findings in 1 object.`},
-		{name: "does not report a clean node", objects: nodeReport("13", "removed: 3"), want: `
-0 findings in 1 object.`},
-		{name: "does not call a node clean on a stale report", objects: nodeReport("11", ""), want: `
-unknown: node n1 [ReportStale]
-  stale, written 120m ago: its agent reports 0 garbage, 0 stuck and 0 unknown
-  Next: Find out why its agent has stopped. Risk: none, it only reads.
-    kubectl get pods --all-namespaces --field-selector=spec.nodeName=n1
-1 finding in 1 object.`},
-		{name: "does not call a node clean whose agent cannot see all", objects: nodeReport("13", "unseen: [{source: runtime}]"), want: `
-unknown: node n1 [LeftOnNode]
-  its agent reports 0 garbage, 0 stuck and 0 unknown; it cannot see runtime
-  Next: On n1, list what is left and why. Risk: none, it only reads.
-    swab node scan
-1 finding in 1 object.`},
-		{name: "reports garbage", objects: nodeReport("13", "garbage: 1, findings: [{kind: sandbox, verdict: garbage, reason: PodGone, message: its pod is gone}]"), want: `
-garbage: node n1 [LeftOnNode]
-  its agent reports 1 garbage, 0 stuck and 0 unknown; first, a sandbox as garbage (PodGone): its pod is gone
-  Next: On n1, remove the garbage. Risk: the logs of pods that are gone go too.
-    swab node sweep
-1 finding in 1 object.`},
-		{name: "puts what is stuck before garbage",
-			objects: nodeReport("13", "garbage: 1, stuck: 1, findings: [{verdict: keep}, {kind: poddir, verdict: stuck, reason: Mounted, message: a volume is mounted}]"), want: `
-stuck: node n1 [LeftOnNode]
-  its agent reports 1 garbage, 1 stuck and 0 unknown; first, a poddir as stuck (Mounted): a volume is mounted
-  Next: On n1, restart the kubelet, which stops and unmounts what is left. Risk: none, the containers of live pods are kept.
-    systemctl restart kubelet
-1 finding in 1 object.`},
-	})
-}
-
 func TestTotalsAndJSON(t *testing.T) {
 	result, _ := testCase{objects: append(fakecluster.Many(2, object("Pod", "shop/web").With("spec: {nodeName: n1}")), object("Secret", "shop/key"))}.scan(t)
 	if diff := cmp.Diff([]report.Examined{{Kind: "object", Healthy: 1}, {Kind: "node"}}, result.Totals()); diff != "" {

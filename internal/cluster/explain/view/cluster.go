@@ -110,12 +110,12 @@ func (v *View) readClaimUsers(ctx context.Context, namespace string) map[string]
 	return users
 }
 
-// NodeReports gives the agents' reports, and none if their CRD is not installed.
-func (v *View) NodeReports(ctx context.Context) (all []v1alpha1.NodeReport) {
+// NodeReports gives the agents' reports, and none if their CRD is not installed. After an error it may still give some.
+func (v *View) NodeReports(ctx context.Context) (all []v1alpha1.NodeReport, err error) {
 	if v.Type(nodeReports.GroupResource()) != nil {
-		_ = Each(ctx, v, nodeReports, "", "", func(r *v1alpha1.NodeReport) { all = append(all, *r) })
+		err = Each(ctx, v, nodeReports, "", "", func(r *v1alpha1.NodeReport) { all = append(all, *r) })
 	}
-	return all
+	return all, err
 }
 
 // NodeReport gives one node's report, which is empty if it has none.

@@ -213,7 +213,8 @@ func TestUsersOfAClaim(t *testing.T) {
 func TestNodeReports(t *testing.T) {
 	cluster := fakecluster.Cluster{Objects: objects{object("NodeReport", "n1").With("status: {stuck: 2}")}}
 	count := func(v *view.View) []int {
-		return []int{len(v.NodeReports(t.Context())), v.NodeReport(t.Context(), "n1").Status.Stuck, v.NodeReport(t.Context(), "n2").Status.Stuck, len(v.Unseen())}
+		all, _ := v.NodeReports(t.Context())
+		return []int{len(all), v.NodeReport(t.Context(), "n1").Status.Stuck, v.NodeReport(t.Context(), "n2").Status.Stuck, len(v.Unseen())}
 	}
 	equal(t, "with the CRD", []int{1, 2, 0, 0}, count(cluster.View()))
 	equal(t, "without the CRD", []int{0, 0, 0, 0}, count(view.New(cluster, &owners.Catalog{}, view.Shell{})))

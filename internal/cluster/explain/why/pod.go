@@ -14,6 +14,7 @@ import (
 	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -119,11 +120,11 @@ func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) []*Trace {
 		case verdict == report.Garbage && f.Error == "":
 			garbage = append(garbage, f.Kind)
 		default:
-			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+DescribeFinding(f), StepsOnNode(r.Name, f)...))
+			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+DescribeFinding(f), t.StepsOnNode(r, f)...))
 		}
 	}
 	if slices.Sort(garbage); len(garbage) > 0 {
-		causes = append(causes, NewCause("node", r.Name, report.Garbage, LeftOnNode, r.Name+" reports garbage of it: "+strings.Join(slices.Compact(garbage), ", "), sweep(r.Name)))
+		causes = append(causes, NewCause("node", r.Name, report.Garbage, LeftOnNode, r.Name+" reports garbage of it: "+strings.Join(slices.Compact(garbage), ", "), t.sweepSteps(r)...))
 	}
 	for _, cause := range causes {
 		if cause.Pod = view.Key(pod); Stale(r, t.Now) {
@@ -143,22 +144,41 @@ func Unresolved(f v1alpha1.Finding) bool {
 // Stale reports whether a working agent would have written again by now.
 func Stale(r v1alpha1.NodeReport, now time.Time) bool { return now.After(r.Status.StaleAfter.Time) }
 
+// Paused reports whether the node was marked swab.dev/keep. Under a CRD that lacks the field, only the findings say so.
+func Paused(r v1alpha1.NodeReport) bool {
+	return r.Status.Paused || slices.ContainsFunc(r.Status.Findings, func(f v1alpha1.Finding) bool { return report.Result(f.Result) == report.Paused })
+}
+
 // DescribeFinding words one finding of a node's report.
 func DescribeFinding(f v1alpha1.Finding) string {
 	return strings.TrimSuffix(fmt.Sprintf("a %s as %s (%s): %s: %s", f.Kind, f.Verdict, f.Reason, f.Message, f.Error), ": ")
 }
 
 // StepsOnNode gives the steps for a finding of a node's report, as docs/reasons.md has them.
-func StepsOnNode(node string, f v1alpha1.Finding) []Step {
+func (t *Tracer) StepsOnNode(r v1alpha1.NodeReport, f v1alpha1.Finding) []Step {
+	node := r.Name
 	switch {
 	case f.Reason == "WorkloadRunning" || f.Reason == "Mounted":
 		return []Step{restartKubelet("On " + node + ", restart the kubelet, which stops and unmounts what is left")}
 	case report.Verdict(f.Verdict) == report.Garbage && f.Error == "":
-		return []Step{sweep(node)}
+		return t.sweepSteps(r)
 	}
 	return []Step{{Do: "On " + node + ", list what is left and why", Command: "swab node scan", Risk: OnlyReads}}
 }
 
-func sweep(node string) Step {
-	return Step{Do: "On " + node + ", remove the garbage", Command: "swab node sweep", Risk: "the logs of pods that are gone go too"}
+// sweepSteps does not suggest a sweep on a paused node, where it would remove nothing.
+func (t *Tracer) sweepSteps(r v1alpha1.NodeReport) []Step {
+	if Paused(r) {
+		return []Step{t.Unpause(r.Name)}
+	}
+	return []Step{{Do: "On " + r.Name + ", remove the garbage", Command: "swab node sweep", Risk: "the logs of pods that are gone go too"}}
+}
+
+// Unpause is the step that takes swab.dev/keep off a node, whether that is a label or an annotation.
+func (t *Tracer) Unpause(node string) Step {
+	unmark := fmt.Sprintf(`{"metadata":{"labels":{%[1]q:null},"annotations":{%[1]q:null}}}`, object.KeepKey)
+	return Step{
+		Do: "To let swab remove the garbage, take " + object.KeepKey + " off " + node, Command: t.Command("kubectl", "", "patch", "node/"+node, "-p", unmark),
+		Risk: "someone may have paused the node to investigate it, and an agent in the mode remove acts in its next pass",
+	}
 }

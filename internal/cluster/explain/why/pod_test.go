@@ -147,6 +147,13 @@ pod/web in shop is gone from the API server
 Next: On n1, list what is left and why.
     swab node scan
   Risk: none, it only reads.`},
+		{name: "does not suggest a sweep on a paused node", objects: objects{nodeReport("13", "{kind: sandbox, name: a, pod: shop/web, verdict: garbage, result: paused}")}, want: `
+garbage: node n1 shop/web
+pod/web in shop is gone from the API server
+  → n1 reports garbage of it: sandbox [LeftOnNode]
+Next: To let swab remove the garbage, take swab.dev/keep off n1.
+    kubectl patch node/n1 -p '{"metadata":{"labels":{"swab.dev/keep":null},"annotations":{"swab.dev/keep":null}}}'
+  Risk: someone may have paused the node to investigate it, and an agent in the mode remove acts in its next pass.`},
 		{name: "does not trust a stale report", objects: objects{nodeReport("11", "{kind: sandbox, name: a, pod: shop/web, verdict: garbage}")}, want: `
 unknown: node n1 shop/web
 pod/web in shop is gone from the API server

@@ -40,7 +40,8 @@ func ExplainManifest(ctx context.Context, v *view.View, o *owners.Object, file s
 func ExplainGone(ctx context.Context, v *view.View, o *owners.Object) []*Cause {
 	var traces []*Trace
 	if t := NewTracer(v); o.Type.GroupResource() == view.Pods {
-		for _, r := range v.NodeReports(ctx) {
+		reports, _ := v.NodeReports(ctx) // The view has noted them as unseen.
+		for _, r := range reports {
 			traces = append(traces, t.leftovers(o, r)...)
 		}
 	}
