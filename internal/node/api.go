@@ -172,7 +172,7 @@ func findCredentials(given, kubeletKubeconfig string) (credentials, error) {
 	}
 	if err == nil {
 		// Where this cannot be set up, the Service address is all there is.
-		_ = addFailover(found.config, kubelets.config, &serviceDown)
+		_ = addFailover(found.config, kubelets.config, &serviceFailed)
 	}
 	return found, nil
 }

@@ -14,15 +14,19 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// connectLimit is how long a Service address may take to accept a connection. With no kube-proxy its packets are often just dropped.
-const connectLimit = 3 * time.Second
+const (
+	// connectLimit is how long a Service address may take to accept a connection. With no kube-proxy its packets are often just dropped.
+	connectLimit = 3 * time.Second
+	// avoidFor is how long the kubelet's server is tried first after that. It must end, since that server may refuse the pod's token.
+	avoidFor = time.Minute
+)
 
-// serviceDown outlives the clients, which the agent makes anew for each pass, so that only the first waits for connectLimit.
-var serviceDown atomic.Bool
+// serviceFailed is when the Service address last did not answer. It outlives the clients, which CNI repair makes anew every few seconds.
+var serviceFailed atomic.Pointer[time.Time]
 
 // addFailover lets a pod's configuration use the kubelet's server when the Service address does not answer.
 // Of the kubelet's configuration only the address and the certificate authority are used, and not the credentials.
-func addFailover(pod, kubelet *rest.Config, serviceDown *atomic.Bool) error {
+func addFailover(pod, kubelet *rest.Config, serviceFailed *atomic.Pointer[time.Time]) error {
 	anonymous := rest.AnonymousClientConfig(kubelet)
 	if !rest.IsConfigTransportTLS(*anonymous) || anonymous.Insecure {
 		return errors.New("the kubelet does not verify its server, so no token may be sent there")
@@ -36,7 +40,7 @@ func addFailover(pod, kubelet *rest.Config, serviceDown *atomic.Bool) error {
 		return err
 	}
 	pod.Wrap(func(service http.RoundTripper) http.RoundTripper {
-		return &failover{service: service, direct: direct, server: server, serviceDown: serviceDown}
+		return &failover{service: service, direct: direct, server: server, serviceFailed: serviceFailed}
 	})
 	return nil
 }
@@ -44,12 +48,13 @@ func addFailover(pod, kubelet *rest.Config, serviceDown *atomic.Bool) error {
 type failover struct {
 	service, direct http.RoundTripper
 	server          *url.URL
-	serviceDown     *atomic.Bool
+	serviceFailed   *atomic.Pointer[time.Time]
 }
 
 // RoundTrip tries the other address only if it got no connection, so no request can arrive twice.
 func (f *failover) RoundTrip(request *http.Request) (*http.Response, error) {
-	direct := f.serviceDown.Load()
+	failed := f.serviceFailed.Load()
+	direct := failed != nil && time.Since(*failed) < avoidFor
 	response, connected, firstErr := f.send(request, direct, connectLimit)
 	if firstErr == nil || connected || request.Context().Err() != nil {
 		return response, firstErr
@@ -65,7 +70,11 @@ func (f *failover) RoundTrip(request *http.Request) (*http.Response, error) {
 	if !connected && err != nil {
 		return nil, fmt.Errorf("neither the Service address nor the kubelet's server %s answers: %w; %w", f.server.Host, firstErr, err)
 	}
-	f.serviceDown.Store(!direct)
+	if direct {
+		f.serviceFailed.Store(nil)
+	} else {
+		f.serviceFailed.Store(new(time.Now()))
+	}
 	return response, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -34,7 +35,8 @@ func TestFailover(t *testing.T) {
 	service, pod := echoServer(t, "pod")
 	direct, kubelet := echoServer(t, "kubelet")
 	kubelet.Host += "/prefix"
-	if err := addFailover(pod, kubelet, new(atomic.Bool)); err != nil {
+	var failed atomic.Pointer[time.Time]
+	if err := addFailover(pod, kubelet, &failed); err != nil {
 		t.Fatal(err)
 	}
 	client, err := rest.HTTPClientFor(pod)
@@ -59,6 +61,10 @@ func TestFailover(t *testing.T) {
 	expect("uses the Service while it answers", "a", "pod /api Bearer pod-token a")
 	expect("does not repeat a request that arrived", "drop", "EOF")
 	expect("does not give up on the Service for that", "b", "pod /api Bearer pod-token b")
+	failed.Store(new(time.Now()))
+	expect("avoids a Service that has just failed", "", "kubelet /prefix/api")
+	failed.Store(new(time.Now().Add(-2 * time.Minute)))
+	expect("goes back to it later", "", "pod /api")
 	service.Close()
 	expect("uses the kubelet's server with the pod's token", "c", "kubelet /prefix/api Bearer pod-token c")
 	direct.Close()
@@ -68,7 +74,7 @@ func TestFailover(t *testing.T) {
 func TestSendsNoTokenToAServerThatTheKubeletDoesNotVerify(t *testing.T) {
 	for _, kubelet := range []*rest.Config{{Host: "http://127.0.0.1:1"}, {Host: "https://127.0.0.1:1", TLSClientConfig: rest.TLSClientConfig{Insecure: true}}} {
 		pod := &rest.Config{}
-		if err := addFailover(pod, kubelet, new(atomic.Bool)); err == nil || pod.WrapTransport != nil {
+		if err := addFailover(pod, kubelet, nil); err == nil || pod.WrapTransport != nil {
 			t.Errorf("%s was accepted", kubelet.Host)
 		}
 	}

@@ -53,7 +53,11 @@ type Node struct {
 // Open detects the node and connects to it. It moves the process into the kubelet's namespaces, or the
 // runtime's while the kubelet is down, and for that it may start the program over.
 func Open(ctx context.Context, options Options) (*Node, error) {
-	return host.Bounded(ctx, host.Call{Group: "node", Name: "detect"}, 2*options.CallLimit, func(ctx context.Context) (*Node, error) { return open(ctx, options) })
+	n, err := host.Bounded(ctx, host.Call{Group: "node", Name: "detect"}, 2*options.CallLimit, func(ctx context.Context) (*Node, error) { return open(ctx, options) })
+	if errors.Is(err, host.ErrHung) {
+		err = unseen("node", fmt.Errorf("reading the kubelet's files: %w", err), "check the file systems that hold the kubelet's root directory and its configuration")
+	}
+	return n, err
 }
 
 func open(ctx context.Context, options Options) (*Node, error) {

@@ -63,7 +63,7 @@ func TestTalos(t *testing.T) {
 		n.Sh(`mv /var/lib/cni /opt/moved; mkdir /var/lib/cni`)
 		defer n.Sh(`rmdir /var/lib/cni; mv /opt/moved /var/lib/cni`)
 		expectUnseen(t, n.Scan(anyAge, "--only=ipam"), "CNI state", "none has a cache entry", "--cni-cache-dir and --ipam-dir")
-		expectText(t, squeeze(n.Exec(n.Binary, "node", "scan", "-v").Stdout), "ipam no (it does not apply")
+		expectText(t, squeeze(n.Exec(n.Binary, "node", "scan", "-v").Stdout), "ipam no (the CNI's files were not found)")
 		r := n.Sweep(anyAge, "--only=ipam", "--cni-cache-dir=/opt/moved/results", "--ipam-dir=/opt/moved/networks")
 		expect(t, r, "ipam", findings{"net/10.9.0.2": "garbage SandboxGone removed"})
 		expectExit(t, r, 0)

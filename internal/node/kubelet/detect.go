@@ -233,14 +233,12 @@ func processNames() []string {
 // chooseLayout knows a distribution by its process or, failing that, by its kubeconfig.
 func (d detector) chooseLayout(process *host.Daemon, root string) (layout, error) {
 	var installed []layout
-	var unreadable error
 	for _, l := range distributions {
 		if l.rancher != "" {
 			var err error
-			// The broken files of a distribution that is not in use must not matter.
+			// Without these settings the distribution would be overlooked, and another one's leftovers taken for the node.
 			if l.defaults, err = d.rancherFlags(l, process); err != nil {
-				unreadable = err
-				continue
+				return layout{}, err
 			}
 		}
 		if _, err := os.Stat(d.prefix + l.defaults.kubeconfig); err != nil {
@@ -261,10 +259,7 @@ func (d detector) chooseLayout(process *host.Daemon, root string) (layout, error
 	}
 	switch len(installed) {
 	case 0:
-		if process == nil && d.plainKubeconfig(cmp.Or(root, defaultRoot)) != "" {
-			return plain, nil
-		}
-		return plain, unreadable
+		return plain, nil
 	case 1:
 		return installed[0], nil
 	default:

@@ -134,9 +134,15 @@ ExecStart=/usr/bin/kubelet $A $B \
 			files:   files{"/c": config + "runtimeRequestTimeout: 0s", "/var/lib/kubelet/pods/x": ""},
 			want:    state.Kubelet{Running: true, Root: defaultRoot, Socket: defaultSocket, PodLogs: "/var/log/pods", RequestTimeout: 15 * time.Minute},
 		},
-		"kubeadm, down, beside a broken file of k3s": {
-			files: files{"/etc/rancher/k3s/config.yaml": "a: [b", "/etc/kubernetes/kubelet.conf": kubeconfig, "/var/lib/kubelet/pods/x": ""},
-			want:  state.Kubelet{Root: defaultRoot, Kubeconfig: "/etc/kubernetes/kubelet.conf", PodLogs: "/var/log/pods"},
+		"k3s, down, started through a shell": {
+			files: files{
+				"/etc/systemd/system/k3s.service": "[Service]\nExecStart=/bin/sh -c 'exec k3s server --kubelet-arg=root-dir=/k'\n",
+				"/etc/rancher/k3s/config.yaml":    "data-dir: /d", "/d/agent/kubelet.kubeconfig": kubeconfig, "/k/pods/x": "",
+			},
+			want: state.Kubelet{
+				Root: "/k", Kubeconfig: "/d/agent/kubelet.kubeconfig", UsualSocket: "/run/k3s/containerd/containerd.sock",
+				PodLogs: "/var/log/pods", StaticPods: "/d/agent/pod-manifests", Distribution: "k3s",
+			},
 		},
 		"k0s, down": {
 			files: files{"/var/lib/k0s/kubelet.conf": kubeconfig, "/var/lib/k0s/kubelet/pods/x": ""},
@@ -178,7 +184,7 @@ func TestDetectDoesNotGuess(t *testing.T) {
 		"the kubelet's configuration /c is missing":            {running, "", files{"/var/lib/kubelet/pods/x": ""}},
 		"the kubelet's configuration /c: error converting":     {running, "", files{"/var/lib/kubelet/pods/x": "", "/c": "a: [b"}},
 		"the kubelet's runtimeRequestTimeout: time: invalid":   {running, "", files{"/var/lib/kubelet/pods/x": "", "/c": "runtimeRequestTimeout: long"}},
-		"/etc/rancher/k3s/config.yaml: error converting":       {files: files{"/etc/rancher/k3s/config.yaml": "a: [b"}},
+		"/etc/rancher/k3s/config.yaml: error converting":       {files: files{"/etc/rancher/k3s/config.yaml": "a: [b", "/etc/kubernetes/kubelet.conf": kubeconfig}},
 		"there are files of both k3s and kubelet": {files: files{
 			"/var/lib/rancher/k3s/agent/kubelet.kubeconfig": kubeconfig, "/etc/kubernetes/kubelet.conf": kubeconfig,
 		}},

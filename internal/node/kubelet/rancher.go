@@ -41,13 +41,13 @@ func (d detector) rancherFlags(l layout, process *host.Daemon) (flags, error) {
 			return flags{}, err
 		}
 		// RKE2 installs the units of both roles. The one that is not in use has no settings.
-		args = append(args, unit.args()...)
+		args = append(args, afterRole(unit.args())...)
 		for name, value := range unit.variables {
 			variables[name] = cmp.Or(value, variables[name])
 		}
 	}
 	if process != nil && slices.Contains(l.embeddedIn, process.Name) {
-		args = append(args, process.Args...)
+		args = append(args, afterRole(process.Args)...)
 	}
 	var given rancherConfig
 	prefix, configPath := strings.ToUpper(l.rancher), ""
@@ -61,7 +61,7 @@ func (d detector) rancherFlags(l layout, process *host.Daemon) (flags, error) {
 			given.KubeletArgs = append(given.KubeletArgs, value)
 		}
 	})
-	config, err := d.readRancherConfig(cmp.Or(configPath, variables[prefix+"_CONFIG_FILE"], "/etc/rancher/"+l.rancher+"/config.yaml"))
+	config, err := d.readRancherConfig(cmp.Or(variables[prefix+"_CONFIG_FILE"], configPath, "/etc/rancher/"+l.rancher+"/config.yaml"))
 	if err != nil {
 		return flags{}, err
 	}
@@ -73,6 +73,17 @@ func (d detector) rancherFlags(l layout, process *host.Daemon) (flags, error) {
 	return parseFlags(append([]string{
 		"--kubeconfig=" + dir + "/kubelet.kubeconfig", "--config-dir=" + dir + "/etc/kubelet.conf.d", "--pod-manifest-path=" + dir + "/pod-manifests",
 	}, kubeletArgs...)), nil
+}
+
+// afterRole drops what comes before "server" or "agent", such as a shell and its own -c.
+func afterRole(args []string) []string {
+	if i := slices.IndexFunc(args, func(arg string) bool { return arg == "server" || arg == "agent" }); i >= 0 {
+		return args[i+1:]
+	}
+	if len(args) > 1 {
+		return afterRole(words(args[len(args)-1]))
+	}
+	return nil
 }
 
 // readRancherConfig reads a configuration file, and lays the files of the directory PATH.d over it.

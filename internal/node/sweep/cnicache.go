@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,42 +38,6 @@ func (p *pass) cachedADD(network string, r cni.Reservation) *cni.CacheEntry {
 		}
 	}
 	return nil
-}
-
-// cachePaths finds cache entries of these sandboxes, and stops once it has enough.
-func (p *pass) cachePaths(ids []string, enough int) (paths []string) {
-	// The usual name needs no listing of directories that may be flooded.
-	for _, dir := range p.cni().CacheDirs {
-		for _, id := range ids {
-			path := filepath.Join(dir, cni.CacheName(p.cni().Active.Name, id, "eth0"))
-			if _, err := os.Lstat(path); err == nil {
-				if paths = append(paths, path); len(paths) >= enough {
-					return paths
-				}
-			}
-		}
-	}
-	for _, dir := range p.cni().CacheDirs {
-		names, _ := host.ReadNames(dir)
-		for _, name := range names {
-			if slices.ContainsFunc(runtimeIDsIn(name), func(id string) bool { return slices.Contains(ids, id) }) {
-				paths = append(paths, filepath.Join(dir, name))
-			}
-		}
-	}
-	return paths
-}
-
-// cachedPin gives the network namespace in which a sandbox was attached, or "" if no cache entry says.
-func (p *pass) cachedPin(id string) string {
-	for _, path := range p.cachePaths([]string{id}, 1) {
-		content, _, _ := host.ReadSmall(path, cni.MaxCacheEntrySize)
-		// cri-dockerd gives a path below /proc, whose process id may be another's by now.
-		if entry, err := cni.ParseCacheEntry(content); err == nil && entry.ContainerID == id && entry.NetworkPin != "" && !strings.HasPrefix(entry.NetworkPin, "/proc/") {
-			return entry.NetworkPin
-		}
-	}
-	return ""
 }
 
 // runtimeIDsIn gives all that may be the id in "<network>-<id>-<interface>", whose other parts can have dashes too.

@@ -44,8 +44,10 @@ func (p *pass) detected(v *view, examined []*results) *report.Detected {
 		switch {
 		case !slices.Contains(p.options.Kinds, k.name):
 			c.Note = "left out by --only or --skip"
-		case !slices.ContainsFunc(examined, func(r *results) bool { return r.kind.name == k.name }):
-			c.Note = "it could not be read"
+		case !slices.ContainsFunc(examined, func(r *results) bool { return r.kind.name == k.name && r.listErr == nil }):
+			c.Note = "it could not be read, or only in part"
+		case needsCNIState(k) && slices.ContainsFunc(p.unseen, func(u report.Unseen) bool { return u.Source == cniStateSource }):
+			c.Note = "the CNI's files were not found"
 		case hasPaths && len(paths) == 0:
 			c.Note = "it does not apply: this node has none of its directories"
 		default:
@@ -77,10 +79,14 @@ func (p *pass) cgroupDriver() string {
 	return strings.Join(sorted(drivers), " and ")
 }
 
+const cniStateSource = "CNI state"
+
+func needsCNIState(k kind) bool { return k.name == ipamKind.name || k.name == cniCacheKind.name }
+
 // checkCNIVisible finds out whether the CNI's files are somewhere else. Every runtime caches the network of each sandbox,
 // so if no running pod has an entry, an empty directory proves nothing about leaks.
 func (p *pass) checkCNIVisible(ctx context.Context, v *view, examined []*results) error {
-	if !slices.ContainsFunc(examined, func(r *results) bool { return r.kind.name == ipamKind.name || r.kind.name == cniCacheKind.name }) {
+	if !slices.ContainsFunc(examined, func(r *results) bool { return needsCNIState(r.kind) }) {
 		return nil
 	}
 	live := v.sandboxesWithAddresses()
@@ -88,8 +94,10 @@ func (p *pass) checkCNIVisible(ctx context.Context, v *view, examined []*results
 		return nil
 	}
 	_, err := host.Bounded(ctx, host.Call{Group: "list", Name: "CNI state"}, p.options.CallLimit, func(ctx context.Context) (struct{}, error) {
-		if len(p.cachePaths(live, 1)) > 0 {
-			return struct{}{}, nil
+		for _, id := range live {
+			if paths, _ := v.cachePaths(id); len(paths) > 0 {
+				return struct{}{}, nil
+			}
 		}
 		// A sandbox that has stopped since has rightly lost its entry.
 		for _, id := range live {
@@ -101,7 +109,7 @@ func (p *pass) checkCNIVisible(ctx context.Context, v *view, examined []*results
 		return struct{}{}, nil
 	})
 	if err != nil {
-		return &report.UnseenError{Source: "CNI state", Err: err, Remedy: "give the runtime's directories with --cni-cache-dir and --ipam-dir"}
+		return &report.UnseenError{Source: cniStateSource, Err: err, Remedy: "give the runtime's directories with --cni-cache-dir and --ipam-dir"}
 	}
 	return nil
 }

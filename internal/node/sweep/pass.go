@@ -169,7 +169,7 @@ func (p *pass) run(ctx context.Context) ([]*results, *report.Detected) {
 		all = slices.DeleteFunc(all, func(r *results) bool { return r.kind.needsAllSandboxes })
 	}
 	if err := p.checkCNIVisible(ctx, v, all); err != nil {
-		p.addUnseen("CNI state", err)
+		p.addUnseen(cniStateSource, err)
 	}
 	inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
 	if p.options.Policy != nil && p.options.Policy.Allows(v.node) {
@@ -320,7 +320,7 @@ func (p *pass) remove(ctx context.Context, k kind, c candidate, first report.Fin
 	if f.Verdict != report.Garbage || f.Result == report.Paused {
 		return f, false
 	}
-	_, err = host.Bounded(ctx, host.Call{Group: k.name, Name: c.name()}, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
+	_, err = host.Bounded(ctx, host.Call{Group: "remove " + k.name, Name: c.name()}, p.options.ItemLimit, func(ctx context.Context) (struct{}, error) { return struct{}{}, e.remove(ctx, v) })
 	switch {
 	case err == nil:
 		f.Result = report.Removed

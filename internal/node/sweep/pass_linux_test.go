@@ -332,6 +332,21 @@ func TestASweepDoesNotRemove(t *testing.T) {
 	}
 }
 
+func TestAStoppedSandboxWithNoCacheEntryKeepsNoPin(t *testing.T) {
+	for othersAreCached, want := range map[bool]string{true: "netns: garbage SandboxGone removed", false: "netns: unknown PinsUnknown"} {
+		n := emptyNode(t)
+		n.options.Kinds = []string{"netns"}
+		n.add(apiPod(), listed(), listed(newer, ready))
+		n.statuses[newerID] = state.SandboxStatus{Ready: true, NetworkPin: "another"}
+		if n.pin(); othersAreCached {
+			n.write("results/lab-"+newerID+"-eth0", "")
+		}
+		if got := n.sweep(t.Context()); !slices.Equal(got, []string{want}) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestASweepStopsAtTheCap(t *testing.T) {
 	n := emptyNode(t)
 	n.options.MaxRemovals = 2

@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"os"
 	"slices"
@@ -32,6 +31,7 @@ type view struct {
 	addresses      func() (map[netip.Addr]string, error)
 	pinRefs        func() (pinRefs, error)
 	manifests      func() ([]byte, error)
+	cacheIndex     func() (map[string][]string, error)
 	// workloads remembers workloadProcesses by pod.
 	workloads memo[string, []int]
 }
@@ -49,7 +49,13 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 	v.mounts = lazily(v, p.kernel.mounts)
 	v.openFiles = lazily(v, p.kernel.openFiles)
 	v.addresses = lazily(v, p.kernel.addresses)
-	v.pinRefs = lazily(v, func() (pinRefs, error) { return v.readPinRefs(ctx) })
+	v.pinRefs = lazily(v, func() (pinRefs, error) {
+		// Within the limit of whoever waits for it, or a slow runtime would pass for a hung file system.
+		ctx, cancel := context.WithTimeout(ctx, p.options.ItemLimit/2)
+		defer cancel()
+		return v.readPinRefs(ctx)
+	})
+	v.cacheIndex = lazily(v, v.readCacheIndex)
 	v.manifests = lazily(v, p.readManifests)
 	return v, nil
 }
@@ -99,16 +105,6 @@ type memo[K comparable, V any] struct{ entries sync.Map }
 func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 	once, _ := m.entries.LoadOrStore(key, sync.OnceValues(compute))
 	return once.(func() (V, error))()
-}
-
-// status takes the pin from the CNI cache if the runtime does not name it. The details in a status are not
-// part of CRI, and their shape differs with the runtime's handler, such as gVisor or Kata.
-func (v *view) status(ctx context.Context, id string) (state.SandboxStatus, error) {
-	status, err := v.pass.node.Runtime.Status(ctx, id)
-	if !errors.Is(err, state.ErrNoSandbox) && status.NetworkPin == "" && !status.HostNetwork && !status.NetworkClosed {
-		status.NetworkPin = v.pass.cachedPin(id)
-	}
-	return status, err
 }
 
 // sandboxProcesses finds the processes that forbid removing a sandbox: whatever is in its network
