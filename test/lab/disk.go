@@ -76,7 +76,7 @@ func (d disk) writeCredentials() error {
 
 // copyPlugins makes copies, not links, so that a test may overwrite one.
 func (d disk) copyPlugins() error {
-	var errs []error
+	errs := []error{d.copy(d.node.lab.programs.paths["portmap"], "/opt/cni/bin/portmap")}
 	for _, plugin := range []string{"bridge", "host-local", "loopback", "ptp"} {
 		errs = append(errs, d.copy(filepath.Join(filepath.Dir(d.node.lab.programs.paths[tools.CNIPlugins]), plugin), "/opt/cni/bin/"+plugin))
 	}

@@ -12,6 +12,7 @@ const (
 	etcdVersion         = "3.6.17"
 	runcVersion         = "1.4.1"
 	cniVersion          = "1.3.0"
+	portmapVersion      = "1.9.1"
 	containerdVersion   = "2.2.10"
 	crictlVersion       = "1.34.0"
 	linterVersion       = "2.12.2"
@@ -26,7 +27,7 @@ const CNIPlugins = "host-local"
 var (
 	APIServer   = []string{"etcd", "kube-apiserver"}
 	Controllers = []string{"kube-controller-manager", "kube-scheduler"}
-	Node        = []string{"kubelet", "runc", CNIPlugins, "busybox", "crictl"}
+	Node        = []string{"kubelet", "runc", CNIPlugins, "portmap", "busybox", "crictl"}
 	Containerd  = []string{"containerd", "containerd-shim-runc-v2", "ctr"}
 	CRIO        = []string{"crio", "pinns", "conmon", "skopeo"}
 )
@@ -71,6 +72,11 @@ func describe(name string) (program, error) {
 		return program{remedy: "CRI-O, which the lab cannot fetch"}, nil
 	case "conmon", "skopeo":
 		return program{remedy: "the package " + name + ", which a node with CRI-O needs"}, nil
+	case "portmap":
+		// conda-forge's has no nftables backend, and a program of this name on PATH may be the RPC port mapper.
+		built := fromGo("portmap", portmapVersion, "github.com/containernetworking/plugins/plugins/meta/portmap")
+		built.ignoreInstalled = true
+		return built, nil
 	case "crictl":
 		return fromGo("crictl", crictlVersion, "sigs.k8s.io/cri-tools/cmd/crictl"), nil
 	case "busybox":

@@ -15,7 +15,7 @@ const (
 	SystemRoot   = "root.tar"
 )
 
-var systemPackages = []string{"systemd", "systemd-sysv", "dbus", "udev", "kmod", "iproute2", "make", "linux-image-amd64"}
+var systemPackages = []string{"systemd", "systemd-sysv", "dbus", "udev", "kmod", "iproute2", "iptables", "nftables", "make", "linux-image-amd64"}
 
 // Debian's smaller cloud kernel cannot share a directory over 9p, so this is the whole one without most of its drivers.
 const fewDrivers = `path-exclude=/lib/modules/*/kernel/sound/*
