@@ -31,6 +31,7 @@ func (n *Node) CNI(ctx context.Context, given cni.Dirs) cni.Setup {
 		return cni.Setup{ActiveErr: err, IPAMErr: err, CacheErr: err}
 	}
 	setup.IPAMDirs, setup.CacheDirs = n.RuntimeRoot.FromHere(setup.IPAMDirs), n.RuntimeRoot.FromHere(setup.CacheDirs)
+	setup.FlannelDirs = n.RuntimeRoot.FromHere(setup.FlannelDirs)
 	return setup
 }
 
@@ -67,6 +68,11 @@ func readCNI(given cni.Dirs, loaded cri.Network, runtimeErr error) cni.Setup {
 	var c cni.Setup
 	c.IPAMDirs, c.IPAMErr = host.ChooseDirs(given.IPAM, ipam...)
 	c.CacheDirs, c.CacheErr = host.ChooseDirs(given.Cache, cache...)
+	if len(given.Cache) == 0 {
+		var err error
+		c.FlannelDirs, err = host.ChooseDirs(nil, all.FlannelDirs()...)
+		c.CacheErr = errors.Join(c.CacheErr, err)
+	}
 	c.IPAMErr, c.CacheErr = errors.Join(c.IPAMErr, configErr), errors.Join(c.CacheErr, configErr)
 	switch {
 	case runtimeErr != nil:

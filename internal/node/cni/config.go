@@ -23,6 +23,8 @@ type Config struct {
 	IPAM IPAM   `json:"ipam"`
 	// CNIDir is where Multus keeps its cache.
 	CNIDir string `json:"cniDir"`
+	// DataDir is where Flannel keeps its state.
+	DataDir string `json:"dataDir"`
 	// ClusterNetwork is the name or the file of the network that Multus delegates to.
 	ClusterNetwork string `json:"clusterNetwork"`
 	// File is the name of the file that it was read from.
@@ -116,5 +118,7 @@ type Setup struct {
 	IPAMDirs  []string
 	IPAMErr   error
 	CacheDirs []string
-	CacheErr  error
+	// FlannelDirs is covered by CacheErr.
+	FlannelDirs []string
+	CacheErr    error
 }

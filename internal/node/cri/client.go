@@ -340,7 +340,8 @@ func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (state.SandboxStatus
 
 // Network is a runtime's CNI set-up. Only containerd tells; for the others it is empty.
 type Network struct {
-	ConfigDir string
+	ConfigDir  string
+	PluginDirs []string
 	// Config is the JSON of the network that pods are attached to, if one is loaded.
 	Config string
 }
@@ -357,6 +358,7 @@ func (c *Client) Network(ctx context.Context) (Network, error) {
 	}
 	var loaded struct {
 		PluginConfDir string
+		PluginDirs    []string
 		Networks      []struct {
 			IFName string
 			Config struct{ Source string }
@@ -367,8 +369,8 @@ func (c *Client) Network(ctx context.Context) (Network, error) {
 	}
 	for _, network := range loaded.Networks {
 		if network.IFName != "lo" {
-			return Network{ConfigDir: loaded.PluginConfDir, Config: network.Config.Source}, nil
+			return Network{ConfigDir: loaded.PluginConfDir, PluginDirs: loaded.PluginDirs, Config: network.Config.Source}, nil
 		}
 	}
-	return Network{ConfigDir: loaded.PluginConfDir}, nil
+	return Network{ConfigDir: loaded.PluginConfDir, PluginDirs: loaded.PluginDirs}, nil
 }

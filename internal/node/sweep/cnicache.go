@@ -19,14 +19,16 @@ import (
 var cniCacheKind = kind{name: "cni-cache", needsAllSandboxes: true, list: listCacheFiles}
 
 func listCacheFiles(_ context.Context, p *pass) ([]candidate, error) {
-	p.lookedIn("cni-cache", p.cni().CacheDirs...)
-	return listEntries(p.cni().CacheDirs, p.cni().CacheErr, func(dir *string, name string) candidate {
+	p.lookedIn("cni-cache", slices.Concat(p.cni().CacheDirs, p.cni().FlannelDirs)...)
+	entries, err := listEntries(p.cni().CacheDirs, p.cni().CacheErr, func(dir *string, name string) candidate {
 		// Multus and cri-dockerd keep other things beside their entries.
 		if filepath.Base(*dir) != "results" && len(runtimeIDsIn(name)) == 0 {
 			return nil
 		}
 		return cacheFile{entryName{dir, name}}
 	})
+	flannel, flannelErr := listFlannelFiles(p)
+	return append(entries, flannel...), errors.Join(err, flannelErr)
 }
 
 // cachedADD finds the entry that belongs to a reservation.
@@ -56,6 +58,8 @@ type cacheEvidence struct {
 	parseErr error
 	// processes are in the network namespace that the entry names.
 	processes []int
+	// hasHostPorts is set while portmap has rules for the entry's container.
+	hasHostPorts bool
 }
 
 var errOversized = fmt.Errorf("it is larger than %d bytes", cni.MaxCacheEntrySize)
@@ -73,7 +77,9 @@ func (c cacheFile) observe(_ context.Context, v *view) (evidence, error) {
 	if e.entry.NetworkPin != "" {
 		e.processes, err = v.networkProcesses(state.SandboxStatus{NetworkPin: e.entry.NetworkPin})
 	}
-	return e, ignore(err, fs.ErrNotExist)
+	rules, rulesErr := v.hostPorts()
+	e.hasHostPorts = rules.byOwner[e.entry.ContainerID] != nil || rules.ownerOfCacheFile(c.base) != ""
+	return e, errors.Join(ignore(err, fs.ErrNotExist), rulesErr)
 }
 
 // judge leaves the id and the pod out of its findings, which lets a flood of them share their text.
@@ -95,7 +101,10 @@ func (e cacheEvidence) judge(o *owners) report.Finding {
 		f = finding(report.Garbage, reasonDamaged, "cached in %s for no known sandbox, and %s", *e.dir, e.parseErr)
 	}
 	f.Bytes = e.file.Bytes
-	return o.exempt(f, e.entry.PodUID(), e.file.Changed)
+	if f = o.exempt(f, e.entry.PodUID(), e.file.Changed); f.Verdict == report.Garbage && e.hasHostPorts {
+		return heldByHostPort(f, "that sandbox still has a host port rule")
+	}
+	return f
 }
 
 func (e cacheEvidence) remove(ctx context.Context, v *view) error {

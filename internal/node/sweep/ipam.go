@@ -11,19 +11,24 @@ import (
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/node/cni"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/portmap"
 	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
 
 const reasonSandboxStopped report.Reason = "SandboxStopped"
 
-var ipamKind = kind{name: "ipam", frees: "addresses", risky: true, needsAllSandboxes: true, list: listReservations}
+var ipamKind = kind{name: "ipam", frees: "addresses", risky: true, needsAllSandboxes: true, releasesOthers: true, list: listReservations}
 
 // listReservations reads each file now, not when it is judged: an address can pass to a sandbox
 // that is younger than the snapshot.
 func listReservations(_ context.Context, p *pass) ([]candidate, error) {
-	errs := []error{p.cni().IPAMErr}
 	p.lookedIn("ipam", p.cni().IPAMDirs...)
+	return p.readReservations()
+}
+
+func (p *pass) readReservations() ([]candidate, error) {
+	errs := []error{p.cni().IPAMErr}
 	var networks []string
 	for _, dir := range p.cni().IPAMDirs {
 		names, err := host.Subdirs(dir)
@@ -73,6 +78,8 @@ type reservation struct {
 	cached *cni.CacheEntry
 	// usedIn is a network namespace that has the address.
 	usedIn string
+	// forwarded is a host port rule that points to the address, if there is one.
+	forwarded portmap.Forward
 }
 
 func (r reservation) name() string { return filepath.Base(*r.dir) + "/" + r.base }
@@ -100,8 +107,9 @@ func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
 	}
 	r.cached = v.pass.cachedADD(filepath.Base(*r.dir), r.file.Reservation)
 	addresses, err := v.addresses()
-	r.usedIn = addresses[r.address]
-	return r, err
+	rules, rulesErr := v.hostPorts()
+	r.usedIn, r.forwarded = addresses[r.address], rules.byTarget[r.address]
+	return r, errors.Join(err, rulesErr)
 }
 
 // doneWith reports whether a sandbox has stopped and its pod will not use it again.
@@ -151,6 +159,9 @@ func (r reservation) judge(o *owners) report.Finding {
 		f = finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, o.addressPerAPI[r.address])
 	default:
 		f = o.exempt(f, podUID, r.file.Changed)
+	}
+	if f.Verdict == report.Garbage && r.forwarded.To.IsValid() {
+		f = heldByHostPort(f, "a host port rule still forwards "+r.forwarded.String())
 	}
 	f.Pod, f.Owner = o.podName(podUID), id
 	return f

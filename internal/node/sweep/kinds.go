@@ -18,6 +18,7 @@ import (
 var kinds = []kind{
 	sandboxKind,
 	cgroupKind,
+	hostPortKind,
 	ipamKind,
 	cniCacheKind,
 	netnsKind,

@@ -17,6 +17,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/node/cni"
 	"github.com/swab-gc/swab/internal/node/host"
+	"github.com/swab-gc/swab/internal/node/portmap"
 	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -43,6 +44,8 @@ type Options struct {
 type Dirs struct {
 	CNI                                             cni.Dirs
 	NetworkPins, PodLogs, ContainerLogs, StaticPods []string
+	// Plugins is where portmap is.
+	Plugins []string
 }
 
 // Policy has the last word on removals.
@@ -68,15 +71,17 @@ type Node struct {
 	Name, RuntimeName, RuntimeVersion, RuntimeSocket string
 	// RuntimeRoot has the files that the runtime and the CNI plugins write.
 	RuntimeRoot *host.Root
-	Kubelet     state.Kubelet
-	Runtime     interface {
+	// DeleteHostPorts runs portmap's DEL, from the given directories or else the runtime's.
+	DeleteHostPorts func(ctx context.Context, pluginDirs []string, m portmap.Mapping) error
+	Kubelet         state.Kubelet
+	Runtime         interface {
 		Status(ctx context.Context, id string) (state.SandboxStatus, error)
 		ContainersOf(context.Context, []state.Sandbox) ([]state.Container, error)
 		RemoveSandbox(ctx context.Context, id string) error
 	}
 }
 
-// kernel is the functions of package host that need root or reach beyond a given directory. Tests replace them.
+// kernel is the functions of packages host and portmap that need root or reach beyond a given directory. Tests replace them.
 type kernel struct {
 	cgroupHierarchies  func() ([]string, error)
 	cgroupsOf          func(pid int) string
@@ -84,6 +89,8 @@ type kernel struct {
 	networkNamespaceOf func(pid int) (host.Namespace, error)
 	networkMembers     func() (map[host.Namespace][]int, error)
 	addresses          func() (map[netip.Addr]string, error)
+	hostPorts          func(context.Context) ([]portmap.Mapping, error)
+	clearUDPFlows      func(context.Context, []portmap.Forward) error
 	mounts             func() (mountTable, error)
 	openFiles          func() (*host.OpenFiles, error)
 	lock               func(ctx context.Context, path string) (io.Closer, error)
@@ -115,6 +122,7 @@ func Run(ctx context.Context, n Node, options Options) report.Report {
 		networkNamespaceOf: host.NetworkNamespaceOf, networkMembers: host.NetworkMembers, addresses: host.Addresses,
 		mounts: func() (mountTable, error) { return host.ReadMounts() }, openFiles: host.ReadOpenFiles,
 		lock: host.Lock, removeCgroups: systemd.RemoveCgroups, removeTree: new(host.Remover).Remove,
+		hostPorts: portmap.Read, clearUDPFlows: portmap.ClearUDPFlows,
 		// A pin is a mount, which need not show in the kubelet's mount namespace.
 		namespaceAt: func(path string) (namespace host.Namespace, err error) {
 			err = n.RuntimeRoot.Do(func() (err error) {

@@ -45,6 +45,8 @@ type fakeNode struct {
 	addresses          map[netip.Addr]string
 	open               host.OpenFiles
 	cgroupsOfProcesses string
+	portmap            fakePortmap
+	flannelDirs        []string
 }
 
 func newFakeNode(dir string, must func(error)) *fakeNode {
@@ -74,7 +76,7 @@ func (n *fakeNode) Sandboxes(context.Context) ([]state.Sandbox, error) {
 }
 
 func (n *fakeNode) CNI(context.Context, cni.Dirs) cni.Setup {
-	return cni.Setup{IPAMDirs: []string{n.dir + "/networks"}, CacheDirs: []string{n.dir + "/results"}}
+	return cni.Setup{IPAMDirs: []string{n.dir + "/networks"}, CacheDirs: []string{n.dir + "/results"}, FlannelDirs: n.flannelDirs}
 }
 
 func (n *fakeNode) Status(_ context.Context, id string) (state.SandboxStatus, error) {
@@ -97,7 +99,7 @@ func (n *fakeNode) RemoveSandbox(_ context.Context, id string) error {
 func (n *fakeNode) Using(_, name string) (*host.Mount, error) { return n.mounts[name], nil }
 
 func (n *fakeNode) node() Node {
-	return Node{Reader: n, Runtime: n, RuntimeName: "containerd", Kubelet: state.Kubelet{Root: n.dir}}
+	return Node{Reader: n, Runtime: n, DeleteHostPorts: n.deleteHostPorts, RuntimeName: "containerd", Kubelet: state.Kubelet{Root: n.dir}}
 }
 
 func (n *fakeNode) hierarchies() []string { return []string{n.dir + "/cpu", n.dir + "/pids"} }
@@ -115,6 +117,8 @@ func (n *fakeNode) kernel() kernel {
 		mounts:             func() (mountTable, error) { return n, n.kernelErr },
 		openFiles:          func() (*host.OpenFiles, error) { return &n.open, n.kernelErr },
 		lock:               func(context.Context, string) (io.Closer, error) { return io.NopCloser(nil), n.lockErr },
+		hostPorts:          n.hostPorts,
+		clearUDPFlows:      n.clearUDPFlows,
 		removePin:          func(_ context.Context, path string, _ host.Namespace) error { return os.Remove(path) },
 		removeCgroups: func(_ context.Context, dirs []string) (err error) {
 			for _, dir := range dirs {

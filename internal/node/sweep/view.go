@@ -32,6 +32,8 @@ type view struct {
 	pinRefs        func() (pinRefs, error)
 	manifests      func() ([]byte, error)
 	cacheIndex     func() (map[string][]string, error)
+	hostPorts      func() (*hostPortRules, error)
+	addressHolders func() (map[string]bool, error)
 	// workloads remembers workloadProcesses by pod.
 	workloads memo[string, []int]
 }
@@ -56,6 +58,8 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 		return v.readPinRefs(ctx)
 	})
 	v.cacheIndex = lazily(v, v.readCacheIndex)
+	v.hostPorts = lazily(v, func() (*hostPortRules, error) { return p.readHostPorts(ctx) })
+	v.addressHolders = lazily(v, p.readAddressHolders)
 	v.manifests = lazily(v, p.readManifests)
 	return v, nil
 }

@@ -54,6 +54,13 @@ garbage: node n1 [LeftOnNode]
     swab node sweep
 Nodes: 1 in the mode report.
 1 finding in 1 object.`},
+		{name: "names the flag that a kind needs", objects: nodeReport("13", "garbage: 1, findings: [{kind: host-port, verdict: garbage, reason: SandboxGone, message: unused}]"), want: `
+garbage: node n1 [LeftOnNode]
+  its agent reports 1 garbage, 0 stuck and 0 unknown; first, a host-port as garbage (SandboxGone): unused
+  Next: On n1, remove the garbage of this kind. Risk: it is a kind that swab removes only when asked, so read 'swab node scan' first.
+    swab node sweep --remove host-port
+Nodes: 1 in the mode report.
+1 finding in 1 object.`},
 		{name: "puts what is stuck before garbage",
 			objects: nodeReport("13", "garbage: 1, stuck: 1, findings: [{verdict: keep}, {kind: poddir, verdict: stuck, reason: Mounted, message: a volume is mounted}]"), want: `
 stuck: node n1 [LeftOnNode]

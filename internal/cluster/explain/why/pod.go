@@ -160,10 +160,17 @@ func (t *Tracer) StepsOnNode(r v1alpha1.NodeReport, f v1alpha1.Finding) []Step {
 	switch {
 	case f.Reason == "WorkloadRunning" || f.Reason == "Mounted":
 		return []Step{restartKubelet("On " + node + ", restart the kubelet, which stops and unmounts what is left")}
+	case report.Verdict(f.Verdict) == report.Garbage && f.Error == "" && needsRemoveFlag(f) && !Paused(r):
+		return []Step{{Do: "On " + node + ", remove the garbage of this kind", Command: "swab node sweep --remove " + f.Kind, Risk: "it is a kind that swab removes only when asked, so read 'swab node scan' first"}}
 	case report.Verdict(f.Verdict) == report.Garbage && f.Error == "":
 		return t.sweepSteps(r)
 	}
 	return []Step{{Do: "On " + node + ", list what is left and why", Command: "swab node scan", Risk: OnlyReads}}
+}
+
+// needsRemoveFlag reports whether a plain sweep would leave the garbage. Anyone on a node can write its report, so the kind must be a known one.
+func needsRemoveFlag(f v1alpha1.Finding) bool {
+	return f.Kind == "host-port" || f.Kind == "shim" || f.Kind == "cni-cache" && report.Result(f.Result) == report.Excluded
 }
 
 // sweepSteps does not suggest a sweep on a paused node, where it would remove nothing.
