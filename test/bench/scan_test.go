@@ -20,16 +20,17 @@ func fill(n *fixture.Node, pods int) {
 	n.Start(specs...)
 }
 
-// BenchmarkScanFullNode times a scan of 110 healthy pods beside the least that any tool must do: list the sandboxes, walk the cgroups.
+// BenchmarkScanFullNode times a scan of 110 healthy pods beside the least that any tool must do: list the sandboxes, walk the cgroups, print the NAT rules.
 func BenchmarkScanFullNode(b *testing.B) {
 	const pods, rounds = 110, 21
 	n := startNode(b)
 	fill(n, pods)
 
-	var swab, crictl, find []run
+	var swab, crictl, find, iptables []run
 	for range rounds {
 		crictl = append(crictl, measure(b, n, 0, "crictl", "pods"))
 		find = append(find, measure(b, n, 0, "find", "/sys/fs/cgroup", "-type", "d"))
+		iptables = append(iptables, measure(b, n, 0, "iptables-save"))
 		swab = append(swab, measure(b, n, 0, n.Binary, "node", "scan", "-o", "json"))
 	}
 	for kind, perPod := range map[string]int{"sandbox": 1, "cgroup": 3, "ipam": 1, "cni-cache": 2, "netns": 1, "pod-dir": 1, "pod-log": 2} {
@@ -43,7 +44,8 @@ func BenchmarkScanFullNode(b *testing.B) {
 	b.ReportMetric(medianSeconds(swab), "s-swab")
 	b.ReportMetric(medianSeconds(crictl), "s-crictl")
 	b.ReportMetric(medianSeconds(find), "s-find")
-	target(b, "x-floor", medianSeconds(swab)/(medianSeconds(crictl)+medianSeconds(find)), 2)
+	b.ReportMetric(medianSeconds(iptables), "s-iptables-save")
+	target(b, "x-floor", medianSeconds(swab)/(medianSeconds(crictl)+medianSeconds(find)+medianSeconds(iptables)), 1.3)
 	target(b, "requests/scan", float64(len(requests))/rounds, 5)
 }
 
