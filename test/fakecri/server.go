@@ -20,6 +20,8 @@ type State struct {
 	Containers []*runtimeapi.Container
 	// Info is the verbose status of each sandbox.
 	Info map[string]string
+	// HostNetwork holds the sandboxes that are in the node's network.
+	HostNetwork map[string]bool
 	// StopErrors makes the stop of a sandbox fail with this message.
 	StopErrors map[string]string
 }
@@ -86,9 +88,16 @@ func (s *Server) PodSandboxStatus(_ context.Context, request *runtimeapi.PodSand
 	defer s.mutex.Unlock()
 	for _, sandbox := range s.state.Sandboxes {
 		if id := sandbox.GetId(); id == request.GetPodSandboxId() {
+			namespaces := &runtimeapi.NamespaceOption{}
+			if s.state.HostNetwork[id] {
+				namespaces.Network = runtimeapi.NamespaceMode_NODE
+			}
 			return &runtimeapi.PodSandboxStatusResponse{
-				Status: &runtimeapi.PodSandboxStatus{Id: id, State: sandbox.GetState()},
-				Info:   map[string]string{"info": s.state.Info[id]},
+				Status: &runtimeapi.PodSandboxStatus{
+					Id: id, State: sandbox.GetState(), Metadata: sandbox.GetMetadata(), CreatedAt: sandbox.GetCreatedAt(),
+					Linux: &runtimeapi.LinuxPodSandboxStatus{Namespaces: &runtimeapi.Namespace{Options: namespaces}},
+				},
+				Info: map[string]string{"info": s.state.Info[id]},
 			}, nil
 		}
 	}
