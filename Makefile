@@ -19,6 +19,8 @@ RULE_PACKAGES = ./internal/drain/plan ./internal/cluster/owners ./internal/clust
 # make test-shapes runs the tests of these files on a node of each shape.
 SHAPES ?= talos aks
 SWEEP_FILES = $(patsubst %,test/e2e/%_test.go,sandbox cgroup ipam network poddir)
+# It leaves out these, which are about the runtime and are the same on every shape.
+RUNTIME_FAULTS = TestFailuresAndTheCap|TestMoreSandboxesThanTheRuntimeCanList
 # On cgroup v2, systemd gives a login session too few controllers to run a node in.
 DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /sys/fs/cgroup/cgroup.controllers ] && \
 	echo systemd-run --quiet --scope --slice-inherit --property=Delegate=yes)
@@ -47,7 +49,7 @@ test-short:
 # The tests mostly wait, so more of them run at once than there are cores.
 test-shapes: tools
 	tests=$$(awk -F '[ (]' '/^func Test/ { printf "%s^%s$$", count++ ? "|" : "", $$2 }' $(SWEEP_FILES)) && for shape in $(SHAPES); do \
-		echo "shape $$shape"; SWAB_LAB_SHAPE=$$shape $(DELEGATED) go test -count=1 -parallel=6 -run="$$tests" ./test/e2e || exit; \
+		echo "shape $$shape"; SWAB_LAB_SHAPE=$$shape $(DELEGATED) go test -count=1 -parallel=5 -run="$$tests" -skip='$(RUNTIME_FAULTS)' ./test/e2e || exit; \
 	done
 
 # An emulated node keeps two cores busy.
