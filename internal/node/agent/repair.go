@@ -24,10 +24,13 @@ func (a *agent) repair(ctx context.Context, api *node.Node) {
 		changed.Wake()
 	}
 	go pods.Run(ctx)
+	ports := &portCleaner{agent: a, pods: pods.All, evicted: backoff.NewWakeup()}
+	if a.Repair.Mode == cnirepair.Evict || a.Repair.Mode == cnirepair.Delete {
+		go ports.run(ctx)
+	}
 	repairer := cnirepair.Repairer{
 		Options: a.Repair, Dirs: a.Sweep.Dirs.CNI, OwnPodUID: host.OwnPodUID(), HistoryFile: cnirepair.HistoryFile,
-		Connect: func(ctx context.Context) (cnirepair.Node, error) { return node.Open(ctx, a.Node) },
-		MayAct:  a.policy.mayRepair, Publish: (&repairLog{agent: a}).record,
+		Connect: ports.connect, MayAct: a.policy.mayRepair, Publish: (&repairLog{agent: a}).record,
 	}
 	repairer.Run(ctx, pods.All, changed, a.passEnded)
 }
