@@ -4,11 +4,14 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -20,6 +23,7 @@ import (
 
 const (
 	noCRD       = "the NodeReport CRD is not installed, so findings are only in the log, the metrics and Events"
+	oldCRD      = "the NodeReport CRD is older than this agent, so the report lacks its newer fields; upgrade the chart, or run kubectl apply -f deploy/crds"
 	quickPasses = "--interval=300ms"
 	noDelay     = "--startup-delay=0"
 )
@@ -73,6 +77,8 @@ func TestAgent(t *testing.T) {
 	}
 	n.Backdate(fixture.CacheDir)
 	stuck, dir := n.PlantPodDir(csiData, csiMount+"data")
+	gone, goneDir := n.PlantPodDir(csiData)
+	n.Backdate(goneDir)
 	agent := n.StartAgent(quickPasses, noDelay)
 
 	t.Log("By default it only reports, and it works without the CRD.")
@@ -84,18 +90,27 @@ func TestAgent(t *testing.T) {
 		t.Errorf("the missing CRD was logged %d times, and the leak has %d copies", said, n.CgroupCopies(first))
 	}
 
-	writesItsReport(t, n, agent, stuck)
+	writesItsReport(t, n, agent, stuck, gone)
+	logsEachLeakOnce(t, n, agent, stuck, gone)
+	resume := countsWhilePaused(t, n, agent)
+	if n.CgroupCopies(first) == 0 || !n.Exists(goneDir) || len(agent.Log("removed")) > 0 {
+		t.Error("something was removed from a paused node")
+	}
 
-	t.Log("The node's label turns removal on. Each removal is logged, and a pass makes one Event.")
-	setMode(t, n, "remove")
-	for _, line := range agent.AwaitLog("removed", 61) {
-		if line.Kind == "" || line.Name == "" || line.Reason == "" || !strings.Contains(line.Evidence, "runtime does not know") {
+	t.Log("With the pause ended as swab scan suggests, the node's label has turned removal on. Each removal is logged, and a pass makes one Event.")
+	garbageBytes := agent.Metric(`swab_node_garbage_bytes{kind="pod-dir"}`)
+	n.Must(n.Lab.Command(t.Context(), "sh", "-c", resume).Run())
+	for _, line := range agent.AwaitLog("removed", 62) {
+		if line.Kind == "" || line.Name == "" || line.Reason == "" || !strings.Contains(line.Evidence, "know") {
 			t.Errorf("got %+v", line)
 		}
 	}
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Mode == "remove" && s.Garbage == 0 && s.Removed == 0 })
 	agent.AwaitMetric(`swab_node_removals_total{kind="cni-cache"}`, 60)
-	if removed, stuck := nodeEvents(t, n, "Removed"), nodeEvents(t, n, "Stuck"); !slices.Equal(removed, []string{"Removed 1 cgroup, 60 cni-cache"}) || len(stuck) != 1 {
+	agent.AwaitMetric(`swab_node_removed_bytes_total{kind="pod-dir"}`, garbageBytes)
+	agent.AwaitMetric(`swab_node_garbage_bytes{kind="pod-dir"}`, 0)
+	agent.AwaitMetric("swab_node_paused", 0)
+	if removed, stuck := nodeEvents(t, n, "Removed"), nodeEvents(t, n, "Stuck"); !slices.Equal(removed, []string{"Removed 1 cgroup, 60 cni-cache, 1 pod-dir"}) || len(stuck) != 1 {
 		t.Errorf("the Events are %q and %q", removed, stuck)
 	}
 	n.Read(dir + "/" + csiMount + "data")
@@ -109,23 +124,29 @@ func TestAgent(t *testing.T) {
 	}
 
 	survivesAnOutage(t, n, agent)
+	removals := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Removals.Total == 63 }).Status.Removals
 	agent.Stop()
 
 	confirmsBeforeRemoving(t, n, leak())
+	t.Log("The running total has outlasted two restarts.")
+	after := awaitReport(t, n, func(v1alpha1.NodeReportStatus) bool { return true }).Status.Removals
+	if diff := cmp.Diff(removals, after); diff != "" || garbageBytes <= 0 || float64(after.Bytes) < garbageBytes || after.LastTime == nil {
+		t.Errorf("it is %+v, and a pod directory had %v bytes\n%s", after, garbageBytes, diff)
+	}
 	checkLivePods()
 }
 
-func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck string) {
-	t.Log("The report is capped, has the most urgent first, and is not written while nothing changes.")
-	installCRD(t, n)
-	r := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Garbage == 61 && s.Stuck == 1 })
-	if s := r.Status; len(s.Findings) != 50 || s.Omitted != 12 || s.Findings[0].Name != stuck || s.Mode != "report" ||
-		!s.StaleAfter.After(s.HeartbeatTime.Time) || r.OwnerReferences[0].Kind != "Node" {
+func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck, gone string) {
+	t.Log("The report is written even under the first release's CRD. It is capped, has the most urgent first, and is not written while nothing changes.")
+	kubectl(t, n, "apply", "-f", "testdata/first-release-crd.yaml")
+	r := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Garbage == 62 && s.Stuck == 1 })
+	if s := r.Status; len(s.Findings) != 50 || s.Omitted != 13 || s.Findings[0].Name != stuck || s.Findings[1].Name != gone || s.Mode != "report" ||
+		!s.StaleAfter.After(s.HeartbeatTime.Time) || s.StaleAfter.Sub(s.HeartbeatTime.Time) > 10*time.Minute || r.OwnerReferences[0].Kind != "Node" {
 		t.Errorf("got %+v", r)
 	}
-	table, err := n.Lab.Command(t.Context(), "kubectl", "get", "nodereports").Output()
-	n.Must(err)
-	expectText(t, strings.Join(strings.Fields(string(table)), " "), "NAME MODE GARBAGE STUCK UNKNOWN REMOVED UNSEEN HEARTBEAT node1 report 61 1 0 0")
+	agent.AwaitLog(oldCRD, 1)
+	expectText(t, reportTable(t, n), "NAME MODE GARBAGE STUCK UNKNOWN REMOVED UNSEEN HEARTBEAT node1 report 62 1 0 0")
+	expectText(t, scanCluster(t, n).Stdout, "stuck: node node1 [LeftOnNode]", "Nodes: 1 in the mode report.")
 	reportWrites := func() int {
 		requests, err := n.Lab.Requests("swab")
 		n.Must(err)
@@ -137,11 +158,75 @@ func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck 
 	}
 }
 
-func survivesAnOutage(t *testing.T, n *fixture.Node, agent *fixture.Agent) {
-	t.Log("It skips passes while it cannot read the node, says so in the report, and recovers.")
+// reportTable gives the words that kubectl prints.
+func reportTable(t *testing.T, n *fixture.Node) string {
+	table, err := n.Lab.Command(t.Context(), "kubectl", "get", "nodereports").Output()
+	n.Must(err)
+	return strings.Join(strings.Fields(string(table)), " ")
+}
+
+func scanCluster(t *testing.T, n *fixture.Node, flags ...string) fixture.Outcome {
+	return fixture.Exec(t, n.Lab.Command(t.Context(), n.Binary, append([]string{"scan"}, flags...)...))
+}
+
+func logsEachLeakOnce(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck, gone string) {
+	t.Log("The report says when the runtime is down. The log names each leak once, even with skipped passes in between.")
 	n.Must(n.StopRuntime(t.Context()))
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return len(s.Unseen) > 0 && s.Unseen[0].Source == "runtime" })
 	n.Must(n.StartRuntime(t.Context()))
+	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return len(s.Unseen) == 0 })
+	agent.AwaitPasses(1)
+	garbage, stuckLines := agent.Log("found garbage"), agent.Log("found something stuck")
+	if len(garbage) != 62 || !slices.ContainsFunc(garbage, func(line fixture.LogLine) bool { return line.Name == gone }) ||
+		len(stuckLines) != 1 || stuckLines[0].Name != stuck || len(agent.Log(oldCRD)) != 1 {
+		t.Errorf("it logged %d as garbage, %+v as stuck, and the old CRD %d times", len(garbage), stuckLines, len(agent.Log(oldCRD)))
+	}
+}
+
+// countsWhilePaused leaves the node paused and in the mode remove, and gives the command that ends the pause.
+func countsWhilePaused(t *testing.T, n *fixture.Node, agent *fixture.Agent) string {
+	t.Log("A node marked swab.dev/keep is still judged, and everything says that it is paused.")
+	installCRD(t, n)
+	n.Await("the new CRD to be served", func() error {
+		if table := reportTable(t, n); !strings.Contains(table, "PAUSED") {
+			return errors.New(table)
+		}
+		return nil
+	})
+	markNode(t, n, `"true"`)
+	setMode(t, n, "remove")
+	agent.AwaitPasses(3)
+	s := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Paused && s.Mode == "remove" }).Status
+	if s.Garbage != 62 || s.Stuck != 1 || s.Findings[1].Result != "paused" || s.Removals.Total != 0 || s.Interval != "300ms" ||
+		s.Detected == nil || !strings.Contains(s.Detected.Socket, ".sock") || len(s.Detected.Kinds) < len(s.Totals) {
+		t.Errorf("got %+v", s)
+	}
+	expectText(t, reportTable(t, n), "HEARTBEAT PAUSED TOTAL-REMOVED LAST-REMOVAL node1 remove 62 1 0 0", " true 0")
+	page := agent.Get("/metrics")
+	expectText(t, page, "swab_node_paused 1", `swab_node_mode{mode="remove"} 1`, `swab_node_mode{mode="report"} 0`,
+		`swab_node_findings{kind="cni-cache",verdict="garbage"} 60`, `swab_build_info{version="`+s.AgentVersion+`"} 1`)
+	if deadline := fixture.MetricIn(page, "swab_node_pass_deadline_timestamp_seconds"); deadline < float64(time.Now().Unix()) {
+		t.Errorf("a working agent has the deadline %v", deadline)
+	}
+
+	_, err := n.Lab.Client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "agentless"}}, metav1.CreateOptions{})
+	n.Must(err)
+	scan := scanCluster(t, n).Stdout
+	expectText(t, strings.Join(strings.Fields(scan), " "), "node node1 [NodePaused]", "node agentless [ReportMissing]",
+		"Nodes: 1 paused (node1), 1 with no report.", "cgroup 1 1 - 0 0 cni-cache 1 60")
+	document := scanCluster(t, n, "-o=json").Stdout
+	expectText(t, document, `"nodeTotals": [`, `{"kind":"cni-cache","nodes":1,"garbage":60,`)
+	kubectl(t, n, "delete", "node", "agentless")
+	var result struct {
+		Findings []struct{ Steps []struct{ Command string } }
+	}
+	n.Must(json.Unmarshal([]byte(document), &result))
+	// The most urgent finding is the last, and its first step is for what is stuck.
+	return result.Findings[len(result.Findings)-1].Steps[1].Command
+}
+
+func survivesAnOutage(t *testing.T, n *fixture.Node, agent *fixture.Agent) {
+	t.Log("It skips passes while it cannot reach the API server, and recovers.")
 	n.Must(n.Lab.StopAPIServer())
 	agent.AwaitLog("pass skipped", len(agent.Log("pass skipped"))+2)
 	expectText(t, agent.Get("/healthz"), "ok")
