@@ -57,8 +57,28 @@ Nodes: 1 in the mode report.
 		{name: "names the flag that a kind needs", objects: nodeReport("13", "garbage: 1, findings: [{kind: host-port, verdict: garbage, reason: SandboxGone, message: unused}]"), want: `
 garbage: node n1 [LeftOnNode]
   its agent reports 1 garbage, 0 stuck and 0 unknown; first, a host-port as garbage (SandboxGone): unused
-  Next: On n1, remove the garbage of this kind. Risk: it is a kind that swab removes only when asked, so read 'swab node scan' first.
+  Next: On n1, remove the garbage of this kind. Risk: swab removes this kind only when asked to, so read 'swab node scan' first.
     swab node sweep --remove host-port
+Nodes: 1 in the mode report.
+1 finding in 1 object.`},
+		{name: "names a kind that the agent's --remove leaves out", objects: nodeReport("13", "garbage: 1, findings: [{kind: netns, verdict: garbage, reason: R, message: m, result: excluded}]"), want: `
+garbage: node n1 [LeftOnNode]
+  its agent reports 1 garbage, 0 stuck and 0 unknown; first, a netns as garbage (R): m
+  Next: On n1, remove the garbage of this kind. Risk: swab removes this kind only when asked to, so read 'swab node scan' first.
+    swab node sweep --remove netns
+Nodes: 1 in the mode report.
+1 finding in 1 object.`},
+		{name: "does not put other text from a report in a command", objects: nodeReport("13", "garbage: 1, findings: [{kind: 'a; b', verdict: garbage, reason: R, message: m, result: excluded}]"), want: `
+garbage: node n1 [LeftOnNode]
+  its agent reports 1 garbage, 0 stuck and 0 unknown; first, a a; b as garbage (R): m
+  Next: On n1, remove the garbage. Risk: the logs of pods that are gone go too.
+    swab node sweep
+Nodes: 1 in the mode report.
+1 finding in 1 object.`},
+		{name: "does not suggest a sweep for a pod on the wrong network", objects: nodeReport("13", "garbage: 1, findings: [{kind: cni, pod: shop/web, verdict: garbage, reason: Miswired, message: m}]"), want: `
+garbage: node n1 [LeftOnNode]
+  its agent reports 1 garbage, 0 stuck and 0 unknown; first, a cni as garbage (Miswired): m
+  Next: Replace the pod shop/web, or let the agent do so with --mode=remove and --cni-repair=evict. Risk: the pod stops, and its emptyDir volumes are lost.
 Nodes: 1 in the mode report.
 1 finding in 1 object.`},
 		{name: "puts what is stuck before garbage",

@@ -94,6 +94,9 @@ func (t *Tracer) onNode(ctx context.Context, o *owners.Object) []*Trace {
 	return via(o, "(or an earlier pod of that name) is in its node's report", t.leftovers(o, t.NodeReport(ctx, pod.Spec.NodeName)))
 }
 
+// cniKind is the kind of a pod that is on the wrong network, which no sweep repairs.
+const cniKind = "cni"
+
 var podUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // findingsOf follows a pod's name to its UID, since a pod's directory is known by that alone.
@@ -117,7 +120,7 @@ func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) []*Trace {
 	for _, f := range findingsOf(pod, r) {
 		switch verdict := report.Verdict(f.Verdict); {
 		case !Unresolved(f):
-		case verdict == report.Garbage && f.Error == "":
+		case verdict == report.Garbage && f.Error == "" && f.Kind != cniKind && !needsRemoveFlag(f):
 			garbage = append(garbage, f.Kind)
 		default:
 			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+DescribeFinding(f), t.StepsOnNode(r, f)...))
@@ -160,17 +163,22 @@ func (t *Tracer) StepsOnNode(r v1alpha1.NodeReport, f v1alpha1.Finding) []Step {
 	switch {
 	case f.Reason == "WorkloadRunning" || f.Reason == "Mounted":
 		return []Step{restartKubelet("On " + node + ", restart the kubelet, which stops and unmounts what is left")}
-	case report.Verdict(f.Verdict) == report.Garbage && f.Error == "" && needsRemoveFlag(f) && !Paused(r):
-		return []Step{{Do: "On " + node + ", remove the garbage of this kind", Command: "swab node sweep --remove " + f.Kind, Risk: "it is a kind that swab removes only when asked, so read 'swab node scan' first"}}
-	case report.Verdict(f.Verdict) == report.Garbage && f.Error == "":
-		return t.sweepSteps(r)
+	case report.Verdict(f.Verdict) != report.Garbage || f.Error != "":
+		return []Step{{Do: "On " + node + ", list what is left and why", Command: "swab node scan", Risk: OnlyReads}}
+	case f.Kind == cniKind && !Paused(r):
+		return []Step{{Do: "Replace the pod " + f.Pod + ", or let the agent do so with --mode=remove and --cni-repair=evict", Risk: "the pod stops, and its emptyDir volumes are lost"}}
+	case needsRemoveFlag(f) && !Paused(r):
+		return []Step{{Do: "On " + node + ", remove the garbage of this kind", Command: "swab node sweep --remove " + f.Kind, Risk: "swab removes this kind only when asked to, so read 'swab node scan' first"}}
 	}
-	return []Step{{Do: "On " + node + ", list what is left and why", Command: "swab node scan", Risk: OnlyReads}}
+	return t.sweepSteps(r)
 }
 
-// needsRemoveFlag reports whether a plain sweep would leave the garbage. Anyone on a node can write its report, so the kind must be a known one.
+var kindName = regexp.MustCompile(`^[a-z]+(-[a-z]+)*$`)
+
+// needsRemoveFlag reports whether a plain sweep would leave the garbage. Anyone on a node can write its report, so the
+// kind goes into a command only if it names one kind.
 func needsRemoveFlag(f v1alpha1.Finding) bool {
-	return f.Kind == "host-port" || f.Kind == "shim" || f.Kind == "cni-cache" && report.Result(f.Result) == report.Excluded
+	return f.Kind == "host-port" || f.Kind == "shim" || report.Result(f.Result) == report.Excluded && kindName.MatchString(f.Kind) && f.Kind != "all"
 }
 
 // sweepSteps does not suggest a sweep on a paused node, where it would remove nothing.
