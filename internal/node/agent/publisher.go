@@ -54,6 +54,10 @@ func (p *publisher) publish(ctx context.Context, part int, s summary, node *core
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	before := p.parts[part]
+	// What was announced before a pass that could judge nothing is no news after it.
+	if len(s.totals) == 0 && len(s.unseen) > 0 {
+		s.failed, s.stuck = before.failed, before.stuck
+	}
 	p.parts[part], p.node = s, cmp.Or(node, p.node)
 	p.writer.countRemovals(s.totals, time.Now())
 	if part == repairPart && !p.worthAWrite(before, s) {

@@ -10,7 +10,7 @@ import (
 )
 
 // kindsByRisk starts with the kind whose wrong removal would cost the most. The kinds that it leaves out come last.
-var kindsByRisk = []string{cnirepair.Kind, "pod-dir", "sandbox", "ipam", "pod-log"}
+var kindsByRisk = []string{cnirepair.Kind, "pod-dir", "mount", "sandbox", "shim", "ipam", "host-port", "pod-log"}
 
 func riskRank(f v1alpha1.Finding) int {
 	if rank := slices.Index(kindsByRisk, f.Kind); rank >= 0 {
