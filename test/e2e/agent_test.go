@@ -127,12 +127,14 @@ func TestAgent(t *testing.T) {
 	removals := awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Removals.Total == 63 }).Status.Removals
 	agent.Stop()
 
-	confirmsBeforeRemoving(t, n, leak())
+	unconfirmed := leak()
+	confirmsBeforeRemoving(t, n, unconfirmed)
 	t.Log("The running total has outlasted two restarts.")
 	after := awaitReport(t, n, func(v1alpha1.NodeReportStatus) bool { return true }).Status.Removals
 	if diff := cmp.Diff(removals, after); diff != "" || garbageBytes <= 0 || float64(after.Bytes) < garbageBytes || after.LastTime == nil {
 		t.Errorf("it is %+v, and a pod directory had %v bytes\n%s", after, garbageBytes, diff)
 	}
+	suggestsHowToRemoveAnExcludedKind(t, n, dir, unconfirmed)
 	checkLivePods()
 }
 
@@ -258,6 +260,23 @@ func confirmsBeforeRemoving(t *testing.T, n *fixture.Node, unconfirmed string) {
 	agent.Stop()
 }
 
+func suggestsHowToRemoveAnExcludedKind(t *testing.T, n *fixture.Node, stuckDir, cgroup string) {
+	t.Log("For garbage that the agent's --remove leaves out, swab scan gives a command that removes it.")
+	n.Sh(`rm -r "$1"`, stuckDir)
+	setMode(t, n, "remove")
+	agent := n.StartAgent("-s", "3600", noDelay, "--remove=ipam")
+	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool {
+		return len(s.Findings) > 0 && s.Findings[0].Result == "excluded"
+	})
+	agent.Stop()
+	_, command, _ := strings.Cut(scanCluster(t, n).Stdout, "\n    swab ")
+	command, _, _ = strings.Cut(command, "\n")
+	// The command is for the agent's pod too, where the agent's settings apply.
+	if outcome := n.Exec("sh", "-c", "SWAB_REMOVE=ipam "+n.Binary+" "+command); n.CgroupCopies(cgroup) > 0 {
+		t.Errorf("swab %s left it: %+v", command, outcome)
+	}
+}
+
 func TestAgentInAPod(t *testing.T) {
 	n := startNode(t)
 	installCRD(t, n)
@@ -280,7 +299,9 @@ func TestAgentInAPod(t *testing.T) {
 		}
 		return nil
 	})
-	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Mode == "remove" && len(s.Totals) == 6 })
+	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool {
+		return s.Mode == "remove" && len(s.Totals) >= 6 && !slices.ContainsFunc(s.Totals, func(total v1alpha1.Total) bool { return total.Kind == "ipam" })
+	})
 
 	inAgent := func(flags ...string) fixture.Report {
 		command := n.Lab.Command(t.Context(), "kubectl", append([]string{"exec", "agent", "--", "/swab", "node", "sweep", "-o", "json", "--only=ipam", "--skip=", anyAge}, flags...)...)
