@@ -1,4 +1,4 @@
-// Package fakecri is a stand-in runtime for tests: for CRI-O, which cannot be installed everywhere, and for generated states.
+// Package fakecri is a stand-in runtime for tests: for CRI-O, which the lab cannot fetch, and for generated states.
 package fakecri
 
 import (

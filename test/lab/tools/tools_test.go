@@ -124,3 +124,12 @@ func TestUnsuitableProgramsArePassedOver(t *testing.T) {
 	t.Setenv("SWAB_LAB_CONTAINERD", "other")
 	wantError(t, cache, "containerd", `set it to "debian" or unset it`)
 }
+
+func TestCRIOIsTakenFromPathAndNeverFetched(t *testing.T) {
+	cache, path := emptyMachine(t)
+	install(t, path, "micromamba", conda)
+	for _, name := range tools.CRIO {
+		wantError(t, cache, name, name+" is missing: put it on PATH, or install ")
+		wantPath(t, cache, name, install(t, path, name, ""))
+	}
+}
