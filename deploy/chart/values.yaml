@@ -31,10 +31,15 @@ agent:
     # What to do about pods that started on the wrong CNI network: off, report, evict or delete.
     # "evict" respects PodDisruptionBudgets and "delete" does not. Both act only on nodes whose mode is "remove".
     mode: report
-    # For a CNI other than Calico, set both: the name in its CNI configuration file,
-    # and a label selector for its pods, such as k8s-app=cilium.
+    # The types of the plugins that every pod's chain must have, such as cilium-cni, flannel, istio-cni or linkerd-cni.
+    # Pods that lack one of those four are only reported until it is listed here. Calico needs no entry.
+    plugins: []
+    # The name in the CNI configuration file of the network that pods must be on. It needs podSelector.
     network: ""
+    # A label selector for the pod that provides that network, or else the first of the plugins.
     podSelector: ""
+    # Also replaces pods that have an emptyDir on disk, whose data is then lost.
+    emptyDir: false
   # Installs ValidatingAdmissionPolicies that limit each agent's writes to its own node.
   admissionPolicy: true
   metrics:

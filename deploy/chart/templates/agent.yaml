@@ -1,7 +1,10 @@
 {{- $agent := .Values.agent }}
 {{- if $agent.enabled }}
-{{- if ne (empty $agent.cniRepair.network) (empty $agent.cniRepair.podSelector) }}
+{{- if and $agent.cniRepair.network (not $agent.cniRepair.podSelector) }}
 {{- fail "agent.cniRepair.network and agent.cniRepair.podSelector go together; leave out both for Calico" }}
+{{- end }}
+{{- if and $agent.cniRepair.podSelector (not (or $agent.cniRepair.network $agent.cniRepair.plugins)) }}
+{{- fail "agent.cniRepair.podSelector needs agent.cniRepair.network or agent.cniRepair.plugins; leave out all three for Calico" }}
 {{- end }}
 {{- $exposed := or $agent.metrics.expose .Values.monitoring.podMonitor }}
 apiVersion: apps/v1
@@ -43,6 +46,9 @@ spec:
             {{- include "swab.variable" (list "CNI_REPAIR" (include "swab.cniRepair" .)) }}
             {{- include "swab.variable" (list "CNI_NETWORK" $agent.cniRepair.network) }}
             {{- include "swab.variable" (list "CNI_POD_SELECTOR" $agent.cniRepair.podSelector) }}
+            {{- /* An upgrade with --reuse-values has neither of these two. */}}
+            {{- include "swab.variable" (list "CNI_PLUGIN" ($agent.cniRepair.plugins | default "")) }}
+            {{- include "swab.variable" (list "CNI_REPAIR_EMPTYDIR" ($agent.cniRepair.emptyDir | default "")) }}
             {{- if $exposed }}
             - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             {{- end }}

@@ -24,7 +24,7 @@ func Agent() *cobra.Command {
 			"node's label swab.dev/mode, is \"remove\".\n" + cmdutil.DaemonHelp,
 		Example: `  swab agent
   swab agent --mode remove --only ipam,cni-cache --interval 1m
-  swab agent --mode remove --cni-repair evict`,
+  swab agent --mode remove --cni-repair evict --cni-plugin istio-cni`,
 		Args: cobra.NoArgs,
 	}
 	var flags agentFlags
@@ -32,6 +32,7 @@ func Agent() *cobra.Command {
 	completeKinds(command)
 	cmdutil.CompleteFlag(command, "mode", "report", "remove")
 	cmdutil.CompleteFlag(command, "cni-repair", "off", "report", "evict", "delete")
+	cmdutil.CompleteFlag(command, "cni-plugin", cnirepair.KnownPlugins()...)
 	shared := cmdutil.AddDaemonFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := flags.complete(); err != nil {
@@ -73,7 +74,10 @@ func (f *agentFlags) register(set *pflag.FlagSet) {
 		"what to do about pods on the wrong network: off, report, evict (within PodDisruptionBudgets) or delete; the last two need the mode remove")
 	cmdutil.AddDurationFlag(set, &f.Repair.Interval, "cni-repair-interval", 5*time.Second, "the least time between two repairs")
 	set.StringVar(&f.Repair.Expected.Network, "cni-network", "", "the name in the CNI configuration of a CNI other than Calico")
-	set.StringVar(&f.selector, "cni-pod-selector", "", "the `labels` of that CNI's own pods")
+	set.StringSliceVar(&f.Repair.Expected.Plugins, "cni-plugin", nil,
+		"the `type` of a plugin that every pod's chain must have, such as cilium-cni, flannel, istio-cni or linkerd-cni; may be repeated")
+	set.StringVar(&f.selector, "cni-pod-selector", "", "the `labels` of the pod that provides --cni-network, or else the first --cni-plugin")
+	set.BoolVar(&f.Repair.EmptyDir, "cni-repair-emptydir", false, "also repair pods that have an emptyDir on disk, whose data is then lost")
 }
 
 func (f *agentFlags) complete() (err error) {
@@ -92,8 +96,15 @@ func (f *agentFlags) complete() (err error) {
 	switch {
 	case f.Interval == 0:
 		return errors.New("--interval must be more than 0")
-	case (expected.Network == "") != expected.Pods.Empty():
+	case expected.Network != "" && expected.Pods.Empty():
 		return errors.New("--cni-network and --cni-pod-selector go together; leave out both for Calico")
+	case expected.Network == "" && len(expected.Plugins) == 0 && !expected.Pods.Empty():
+		return errors.New("--cni-pod-selector needs --cni-network or --cni-plugin; leave out all three for Calico")
+	}
+	for _, plugin := range expected.Plugins {
+		if err := cnirepair.CheckPluginType(plugin); err != nil {
+			return fmt.Errorf("--cni-plugin %q: %w", plugin, err)
+		}
 	}
 	if err := f.pass.complete(); err != nil {
 		return err

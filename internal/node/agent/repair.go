@@ -40,6 +40,8 @@ type repairLog struct {
 	*agent
 	last     cnirepair.Status
 	findings []report.Finding
+	// unused outlasts the reconciles that fail.
+	unused []string
 }
 
 func (l *repairLog) record(ctx context.Context, status cnirepair.Status) {
@@ -48,12 +50,18 @@ func (l *repairLog) record(ctx context.Context, status cnirepair.Status) {
 		if slices.Contains(l.findings, f) {
 			continue
 		}
-		if l.logAction(f); f.Result == "" && f.Remains() {
+		if l.logAction(f); (f.Result == "" || f.Result == report.Paused) && f.Remains() {
 			l.Log.Warn("miswired", "pod", f.Pod, "verdict", f.Verdict, "reason", f.Reason, "evidence", f.Message)
 		}
 	}
 	if status.Waiting != "" && status.Waiting != l.last.Waiting {
 		l.Log.Info("CNI repair is waiting", "for", status.Waiting)
+	}
+	for _, why := range status.Unused {
+		if !slices.Contains(l.unused, why) {
+			l.unused = append(l.unused, why)
+			l.Log.Info("CNI repair skips a CNI", "because", why)
+		}
 	}
 	if !slices.Equal(status.Report.Unseen, l.last.Report.Unseen) {
 		l.logUnseen("CNI repair cannot see", status.Report)

@@ -128,10 +128,24 @@ func TestFreeAddresses(t *testing.T) {
 	}
 }
 
-func TestMultusDelegatesToTheFileThatItNames(t *testing.T) {
-	multus := Config{Type: "multus-shim", ClusterNetwork: "/host/etc/cni/net.d/10-calico.conflist"}
-	got := multus.WithDelegates([]Config{{File: "05-other.conf", Type: "bridge"}, {File: "10-calico.conflist", Plugins: []Config{{Type: "calico"}}}})
-	if !got.Has("calico") || got.Has("bridge") {
-		t.Errorf("got %+v", got)
+func TestFreeAddressesAreThoseOfThePodsOwnPool(t *testing.T) {
+	dir := t.TempDir()
+	if err := errors.Join(os.Mkdir(dir+"/net", 0o755), os.WriteFile(dir+"/net/10.0.0.2", nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	pool := func(subnet string) string {
+		return `"ipam": {"type": "host-local", "dataDir": "` + dir + `", "subnet": "` + subnet + `"}`
+	}
+	bridge, egress := `{"type": "bridge", `+pool("10.0.0.0/24")+`}`, `{"type": "egress-cni", `+pool("169.254.172.0/22")+`}`
+	for content, want := range map[string]map[string]float64{
+		`{"name": "aws-cni", "plugins": [{"type": "aws-cni"}, ` + egress + `, {"type": "portmap"}]}`:   nil,
+		`{"name": "net", "plugins": [{"type": "loopback"}, ` + bridge + `, ` + egress + `]}`:           {"ipv4": 252},
+		`{"name": "m", "type": "multus", "delegates": [{"name": "net", "plugins": [` + bridge + `]}]}`: {"ipv4": 252},
+		`{"name": "m", "type": "multus", "delegates": [{"type": "cilium-cni"}, ` + bridge + `]}`:       nil,
+		`{}`: nil,
+	} {
+		if diff := cmp.Diff(want, parsed(t, content).FreeAddresses(nil)); diff != "" {
+			t.Errorf("%s:\n%s", content, diff)
+		}
 	}
 }

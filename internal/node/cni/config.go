@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/containernetworking/cni/libcni"
@@ -27,7 +26,7 @@ type Config struct {
 	DataDir string `json:"dataDir"`
 	// ClusterNetwork is the name or the file of the network that Multus delegates to.
 	ClusterNetwork string `json:"clusterNetwork"`
-	// File is the name of the file that it was read from.
+	// File is the path that it was read from.
 	File string `json:"-"`
 	// Datastore and EtcdEndpoints are Calico's.
 	Datastore     string   `json:"datastore_type"`
@@ -58,19 +57,6 @@ func (c Config) Has(pluginType string) bool {
 	return slices.ContainsFunc(c.Parts(), func(part Config) bool { return part.Type == pluginType })
 }
 
-// WithDelegates adds those of the other configurations that Multus only names.
-func (c Config) WithDelegates(others []Config) Config {
-	for _, part := range c.Parts() {
-		for _, other := range others {
-			// Multus sees the file below a mount of its own.
-			if part.ClusterNetwork != "" && (part.ClusterNetwork == other.Name || filepath.Base(part.ClusterNetwork) == other.File) {
-				c.Delegates = append(slices.Clip(c.Delegates), other)
-			}
-		}
-	}
-	return c
-}
-
 // ParseConfig reads a network's JSON.
 func ParseConfig(content []byte) (config Config, err error) {
 	err = json.Unmarshal(content, &config)
@@ -89,7 +75,7 @@ func ReadConfigs(dir string) ([]Config, error) {
 			errs = append(errs, err)
 		}
 		if config, err := ParseConfig(content); err == nil {
-			config.File = filepath.Base(path)
+			config.File = path
 			configs = append(configs, config)
 		}
 	}
@@ -115,6 +101,11 @@ type Setup struct {
 	// Active is the configuration with which a new sandbox would be attached.
 	Active    Config
 	ActiveErr error
+	// Configs are all the configurations on disk, whether in use or not.
+	Configs []Config
+	// ByHandler stands in for Active for each runtime handler that has a configuration directory of its own.
+	// It holds an empty configuration if none could be read there.
+	ByHandler map[string]Config
 	IPAMDirs  []string
 	IPAMErr   error
 	CacheDirs []string

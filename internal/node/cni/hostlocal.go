@@ -27,8 +27,14 @@ type Range struct {
 // FreeAddresses counts, for "ipv4" and "ipv6", how many more pods host-local has addresses for. It is empty
 // for a network that uses other IPAM. Some plugins hand host-local the node's pod CIDRs, which no file shows.
 func (c Config) FreeAddresses(podCIDRs []string) map[string]float64 {
-	sets, dataDir := c.rangeSets(podCIDRs)
-	entries, err := os.ReadDir(filepath.Join(cmp.Or(dataDir, DefaultDataDir), c.Name))
+	chain := essential(c.Chain())
+	if len(chain) == 0 {
+		return nil
+	}
+	// The first plugin gives the pod its address. A later one may have a pool for another purpose, as egress-cni has on EKS.
+	first := chain[0]
+	sets := first.rangeSets(podCIDRs)
+	entries, err := os.ReadDir(filepath.Join(cmp.Or(first.IPAM.DataDir, DefaultDataDir), first.Name))
 	if len(sets) == 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -57,21 +63,28 @@ func (c Config) FreeAddresses(podCIDRs []string) map[string]float64 {
 	return free
 }
 
-func (c Config) rangeSets(podCIDRs []string) (sets [][]Range, dataDir string) {
-	for _, part := range c.Parts() {
-		if part.IPAM.Type != "host-local" && part.Type != "flannel" {
-			continue
-		}
-		sets = append(slices.Clone(part.IPAM.Ranges), []Range{part.IPAM.Range})
-		// Calico's word for it is "usePodCidr" or "usePodCidrIPv6".
-		if part.Type == "flannel" || slices.ContainsFunc(slices.Concat(sets...), func(r Range) bool { return strings.HasPrefix(r.Subnet, "usePodCidr") }) {
-			for _, cidr := range podCIDRs {
-				sets = append(sets, []Range{{Subnet: cidr}})
-			}
-		}
-		return sets, part.IPAM.DataDir
+// rangeSets gives what a plugin asks host-local for.
+func (c Config) rangeSets(podCIDRs []string) [][]Range {
+	if c.IPAM.Type != "host-local" && c.Type != "flannel" {
+		return nil
 	}
-	return nil, ""
+	sets := append(slices.Clone(c.IPAM.Ranges), []Range{c.IPAM.Range})
+	// Calico's word for it is "usePodCidr" or "usePodCidrIPv6".
+	if c.Type == "flannel" || slices.ContainsFunc(c.IPAM.subnets(), func(subnet string) bool { return strings.HasPrefix(subnet, "usePodCidr") }) {
+		for _, cidr := range podCIDRs {
+			sets = append(sets, []Range{{Subnet: cidr}})
+		}
+	}
+	return sets
+}
+
+func (i IPAM) subnets() (subnets []string) {
+	for _, r := range append(slices.Concat(i.Ranges...), i.Range) {
+		if r.Subnet != "" {
+			subnets = append(subnets, r.Subnet)
+		}
+	}
+	return subnets
 }
 
 func (r Range) free(subnet netip.Prefix, reserved []netip.Addr) float64 {

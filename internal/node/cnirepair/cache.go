@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/swab-gc/swab/internal/node/cni"
@@ -17,28 +18,40 @@ import (
 // cacheFiles holds the paths of the cache entries of some sandboxes.
 type cacheFiles map[string][]string
 
-// readAttachments asks the CNI cache about sandboxes.
-func (e Expected) readAttachments(dirs []string, active cni.Config, ids []string) (map[string]attachment, error) {
-	found, unconfirmed := map[string]attachment{}, cacheFiles{}
-	for _, id := range ids {
+// readWiring fills in what the CNI cache says about each pod's sandbox.
+func (o observation) readWiring(dirs []string, active cni.Config) error {
+	networks := []string{active.Name}
+	for _, plugin := range active.Chain() {
+		networks = append(networks, plugin.Name)
+	}
+	networks = slices.Compact(networks)
+	unconfirmed := cacheFiles{}
+	for i := range o.pods {
+		p := &o.pods[i]
 		// The usual case needs no listing of directories that may be flooded.
 		var usual []string
 		for _, dir := range dirs {
-			usual = append(usual, filepath.Join(dir, cni.CacheName(active.Name, id, "eth0")))
+			for _, network := range networks {
+				usual = append(usual, filepath.Join(dir, cni.CacheName(network, p.sandbox.ID, "eth0")))
+			}
 		}
-		if found[id] = e.judgeEntries(id, contents(usual)); !found[id].correct {
-			unconfirmed[id] = nil
+		// These are only some of the entries, so they can prove no fault.
+		p.wiring = wiring{networks: parseWiring(p.sandbox.ID, contents(usual)).networks, incomplete: true}
+		if slices.ContainsFunc(o.checksFor(*p), func(c check) bool { return !c.cached(p.wiring).correct }) {
+			unconfirmed[p.sandbox.ID] = nil
 		}
 	}
 	for _, dir := range dirs {
 		if err := unconfirmed.findIn(dir); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	for id, paths := range unconfirmed {
-		found[id] = e.judgeEntries(id, contents(paths))
+	for i, p := range o.pods {
+		if paths, listed := unconfirmed[p.sandbox.ID]; listed {
+			o.pods[i].wiring = parseWiring(p.sandbox.ID, contents(paths))
+		}
 	}
-	return found, nil
+	return nil
 }
 
 func (files cacheFiles) findIn(dir string) error {
@@ -80,29 +93,55 @@ func contents(paths []string) iter.Seq[[]byte] {
 	}
 }
 
-// judgeEntries finds a fault only if every entry of the sandbox can be read, and none is the expected CNI's.
-func (e Expected) judgeEntries(id string, entries iter.Seq[[]byte]) attachment {
-	var others []string
-	unclear := false
+// wiring is what the CNI cache records of one sandbox.
+type wiring struct {
+	// networks are the configurations with which it was attached, apart from the loopback's.
+	networks []cni.Config
+	// incomplete is set if it may have been attached with others too.
+	incomplete bool
+}
+
+func parseWiring(id string, entries iter.Seq[[]byte]) wiring {
+	var w wiring
+	// Multus writes its delegate's entry for the same interface as the runtime writes Multus's.
+	chainShown := map[string]bool{}
 	for content := range entries {
-		entry, entryErr := cni.ParseCacheEntry(content)
-		config, configErr := cni.ParseConfig(entry.Config)
-		config.Name = cmp.Or(entry.Network, config.Name)
-		switch {
-		case entryErr != nil || entry.ContainerID != id:
-			unclear = true
-		case e.matches(config):
-			return attachment{correct: true}
-		case entry.Interface == "lo":
-		case e.calico() && (configErr != nil || config.Has("multus") || config.Has("multus-shim")):
-			// Multus need not show what it delegated to.
-			unclear = true
-		default:
-			others = append(others, entry.Network)
+		entry, err := cni.ParseCacheEntry(content)
+		if err != nil || entry.ContainerID != id {
+			w.incomplete = true
+			continue
 		}
+		if entry.Interface == "lo" {
+			continue
+		}
+		config, err := cni.ParseConfig(entry.Config)
+		config.Name = cmp.Or(entry.Network, config.Name)
+		w.networks = append(w.networks, config)
+		w.incomplete = w.incomplete || err != nil || len(config.Chain()) == 0
+		chainShown[entry.Interface] = chainShown[entry.Interface] || !config.HidesDelegate()
 	}
-	if unclear || len(others) == 0 {
+	for _, shown := range chainShown {
+		w.incomplete = w.incomplete || !shown
+	}
+	// A directory lists its files in any order, and a message must not change with that.
+	slices.SortStableFunc(w.networks, func(a, b cni.Config) int { return cmp.Compare(a.Name, b.Name) })
+	return w
+}
+
+// cached finds a fault only if every entry of the sandbox can be read, and none meets the requirement.
+func (c check) cached(w wiring) attachment {
+	if slices.ContainsFunc(w.networks, c.accepts) {
+		return attachment{correct: true}
+	}
+	if w.incomplete || len(w.networks) == 0 {
 		return attachment{}
 	}
-	return attachment{fault: fmt.Sprintf("the CNI cache shows it on the network %.80q", strings.Join(others, ", "))}
+	var names, plugins []string
+	for _, network := range w.networks {
+		names = append(names, network.Name)
+		for _, plugin := range network.Chain() {
+			plugins = append(plugins, plugin.Type)
+		}
+	}
+	return attachment{fault: fmt.Sprintf("the CNI cache shows it on the network %.80q, with the plugins %.80q", strings.Join(names, ", "), strings.Join(plugins, ", "))}
 }

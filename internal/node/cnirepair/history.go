@@ -22,7 +22,7 @@ const HistoryFile = "/run/swab-cni-repair.json"
 
 // history is what repair must remember in order not to loop. The zero value is none.
 type history struct {
-	// CNIPod is the pod whose CNI is being tried. Its successor gets a fresh try.
+	// CNIPod is the pod whose CNI is being tried, or several with commas between. A successor gets a fresh try.
 	CNIPod types.UID `json:"cniPod"`
 	// Sandboxes were there at the first repair, or at the halt. Any other is new, whatever the clock says.
 	Sandboxes []string `json:"sandboxes"`
@@ -61,7 +61,7 @@ func (h history) restrict(f report.Finding, pod *corev1.Pod) report.Finding {
 
 // advance learns from the sandboxes that have come up since. It is a pure function.
 func (h history) advance(o observation) history {
-	if h.CNIPod != o.cni.pod.UID {
+	if h.CNIPod != o.cniPods() {
 		return history{}
 	}
 	if !h.started() {
@@ -106,7 +106,7 @@ const canaryWait = time.Minute
 // before gives the history as it must be stored before a pod is removed, in case the agent dies right after.
 func (h history) before(o observation, p runningPod, now time.Time) history {
 	if !h.started() {
-		h.CNIPod, h.Sandboxes = o.cni.pod.UID, o.sandboxIDs()
+		h.CNIPod, h.Sandboxes = o.cniPods(), o.sandboxIDs()
 	}
 	h.LastRepair, h.CanaryDue = now, now.Add(canaryWait)
 	if grace := p.pod.Spec.TerminationGracePeriodSeconds; grace != nil {

@@ -13,6 +13,8 @@ import (
 
 func TestAdvance(t *testing.T) {
 	old, oldGood, newGood, newBad := podIn("a", bad), podIn("b", good), podIn("new", good), podIn("new", bad)
+	chosen := podIn("new", bad)
+	chosen.pod.Annotations = map[string]string{multusDefaultNetwork: "other"}
 	started := history{CNIPod: "cni", Sandboxes: []string{"a", "b"}}
 	once, twice := map[types.UID]int{"web": 1}, map[types.UID]int{"web": 2}
 	halted := history{CNIPod: "cni", Sandboxes: []string{"a", "b"}, Halted: "default/x", Halts: once}
@@ -22,12 +24,13 @@ func TestAdvance(t *testing.T) {
 		pods []runningPod
 		want history
 	}{
-		"does not halt before the first repair":     {history{CNIPod: "cni"}, []runningPod{newBad}, history{CNIPod: "cni"}},
-		"does not take an old pod for a canary":     {started, []runningPod{old, oldGood}, started},
-		"does not take an unknown pod for a canary": {started, []runningPod{old, podIn("new", attachment{})}, started},
-		"does not end before a replacement is seen": {started, []runningPod{oldGood}, started},
-		"speeds up after a good replacement":        {started, []runningPod{old, newGood}, history{CNIPod: "cni", Sandboxes: []string{"a", "b"}, Verified: true}},
-		"ends when nothing is left to repair":       {started, []runningPod{oldGood, newGood}, history{CNIPod: "cni"}},
+		"does not halt before the first repair":          {history{CNIPod: "cni"}, []runningPod{newBad}, history{CNIPod: "cni"}},
+		"does not take an old pod for a canary":          {started, []runningPod{old, oldGood}, started},
+		"does not take an unknown pod for a canary":      {started, []runningPod{old, podIn("new", wiring{})}, started},
+		"does not halt for a pod that chose its network": {started, []runningPod{old, chosen}, started},
+		"does not end before a replacement is seen":      {started, []runningPod{oldGood}, started},
+		"speeds up after a good replacement":             {started, []runningPod{old, newGood}, history{CNIPod: "cni", Sandboxes: []string{"a", "b"}, Verified: true}},
+		"ends when nothing is left to repair":            {started, []runningPod{oldGood, newGood}, history{CNIPod: "cni"}},
 		"halts at a bad replacement, even beside a good one": {started, []runningPod{podIn("c", good), newBad},
 			history{CNIPod: "cni", Sandboxes: []string{"c", "new"}, Halted: "default/new", Halts: once}},
 		"does not count one halt twice":                     {halted, []runningPod{newBad}, history{CNIPod: "cni", Sandboxes: []string{"new"}, Halted: "default/new", Halts: once}},
@@ -45,7 +48,7 @@ func TestAdvance(t *testing.T) {
 func TestRestrict(t *testing.T) {
 	for name, test := range map[string]struct {
 		history history
-		cached  attachment
+		cached  wiring
 		want    string
 	}{
 		"replaces a pod after one halt has ended":            {history{Halts: map[types.UID]int{"web": 1}}, bad, "garbage Miswired"},
@@ -55,7 +58,8 @@ func TestRestrict(t *testing.T) {
 		"does not report a good pod during a halt":           {history{Halted: "x"}, good, ""},
 	} {
 		p := podIn("a", test.cached)
-		if got := outcome(test.history.restrict(observed().judge(p), p.pod)); got != test.want {
+		f, _ := observed().judge(p)
+		if got := outcome(test.history.restrict(f, p.pod)); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}

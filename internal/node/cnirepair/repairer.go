@@ -36,6 +36,8 @@ type Options struct {
 	Expected Expected
 	// Interval is the least time between two repairs.
 	Interval time.Duration
+	// EmptyDir allows the repair of a pod that would lose an emptyDir on disk.
+	EmptyDir bool
 }
 
 // Node is a connection to the node.
@@ -95,7 +97,7 @@ func (r *Repairer) Run(ctx context.Context, pods func() []corev1.Pod, changed, t
 		}
 		r.Publish(ctx, status)
 		// A CNI that has not come up within minutes is not about to.
-		if unchanged++; status.Waiting != "" && unchanged > 150 {
+		if unchanged++; status.polling && unchanged > 150 {
 			status.requeueAfter = slowInterval
 		}
 		if due.Stop(); status.requeueAfter > 0 {
@@ -113,12 +115,15 @@ type Status struct {
 	Node *corev1.Node
 	// Waiting says what the CNI still lacks.
 	Waiting string
+	// Unused has a sentence for each CNI that runs on the node, but that pods are not checked for.
+	Unused []string
 	// Halted names the new pod that came up miswired, and JustHalted is set in the reconcile that saw it.
 	Halted     string
 	JustHalted bool
 
 	// requeueAfter is when the next reconcile is due if nothing happens. Zero is never.
 	requeueAfter time.Duration
+	polling      bool
 }
 
 // pollInterval is for what no watch shows: the runtime's choice of configuration.
@@ -126,8 +131,14 @@ const pollInterval = 2 * time.Second
 
 // reconcile looks at the node once, and repairs at most one pod.
 func (r *Repairer) reconcile(ctx context.Context, watched []corev1.Pod) (Status, error) {
-	if !slices.ContainsFunc(watched, func(pod corev1.Pod) bool { return r.Expected.runs(&pod) }) {
+	requirements := r.Expected.requirements(watched)
+	if len(watched) == 0 || len(requirements) == 0 {
 		return Status{}, nil
+	}
+	for _, required := range requirements {
+		if waiting := required.status(watched, cni.Config{}).missingPod(); waiting != "" {
+			return Status{Waiting: waiting}, nil
+		}
 	}
 	n, err := r.Connect(ctx)
 	if err != nil {
@@ -143,9 +154,9 @@ func (r *Repairer) reconcile(ctx context.Context, watched []corev1.Pod) (Status,
 		return Status{}, err
 	}
 	// The watch is enough to see that all is well, which spares the API server. It is not enough to act on.
-	o, waiting, err := r.observe(ctx, n, sandboxes, watched)
-	if err != nil || waiting != "" || o.allCorrect() && !stored.started() {
-		return o.status(waiting), err
+	o, err := r.observe(ctx, n, sandboxes, watched)
+	if err != nil || len(o.checks) == 0 || o.allWell() && !stored.started() {
+		return o.status(), err
 	}
 	snapshot, err := n.Snapshot(ctx)
 	if err != nil {
@@ -155,45 +166,44 @@ func (r *Repairer) reconcile(ctx context.Context, watched []corev1.Pod) (Status,
 	sandboxes = slices.DeleteFunc(sandboxes, func(listed state.Sandbox) bool {
 		return !slices.ContainsFunc(snapshot.Runtime.Sandboxes, func(now state.Sandbox) bool { return now.ID == listed.ID && now.Ready })
 	})
-	if o, waiting, err = r.observe(ctx, n, sandboxes, snapshot.Pods); err != nil || waiting != "" {
-		return o.status(waiting), err
+	if o, err = r.observe(ctx, n, sandboxes, snapshot.Pods); err != nil || len(o.checks) == 0 {
+		return o.status(), err
 	}
-	o.nodeOptedOut = object.OptedOut(snapshot.Node)
 	return r.act(ctx, n, snapshot.Node, o, stored)
 }
 
-// status is for a reconcile that has no findings.
-func (o observation) status(waiting string) Status {
-	if waiting != "" {
-		return Status{Waiting: waiting, requeueAfter: pollInterval}
+// status is for a reconcile that has nothing to repair.
+func (o observation) status() Status {
+	status := Status{Waiting: o.waiting, Unused: o.unused}
+	if o.waiting != "" {
+		status.polling, status.requeueAfter = true, pollInterval
 	}
-	return Status{Report: report.Report{Examined: []report.Examined{{Kind: Kind, Healthy: len(o.pods)}}}}
+	if len(o.checks) > 0 {
+		status.Report = o.report(o.findings())
+	}
+	return status
+}
+
+func (o observation) report(findings []report.Finding) report.Report {
+	return report.Report{Findings: slices.Values(findings), Examined: []report.Examined{{Kind: Kind, Healthy: len(o.pods) - len(findings)}}}
 }
 
 // observe reads what the judge needs. The sandboxes must have been listed before the pods were, or a pod might lack
-// annotations only because its sandbox came later. If the CNI is not up, waiting says what is missing.
-func (r *Repairer) observe(ctx context.Context, n Node, sandboxes []state.Sandbox, pods []corev1.Pod) (o observation, waiting string, err error) {
+// annotations only because its sandbox came later.
+func (r *Repairer) observe(ctx context.Context, n Node, sandboxes []state.Sandbox, pods []corev1.Pod) (observation, error) {
 	setup := n.CNI(ctx, r.Dirs)
 	if err := cmp.Or(setup.ActiveErr, setup.CacheErr); err != nil {
-		return observation{}, "", err
+		return observation{}, err
 	}
-	o = observation{expected: r.Expected, cni: r.Expected.status(pods, setup.Active), ownPodUID: r.OwnPodUID}
-	switch {
-	case o.cni.readySince.IsZero():
-		return o, "the CNI's pod to be ready", nil
-	case !hasSandbox(sandboxes, o.cni.pod):
-		// After a reboot the pod's status still says what it said before.
-		return o, "the CNI's pod to run", nil
-	case !r.Expected.matches(setup.Active):
-		return o, "the runtime to use " + r.Expected.String(), nil
+	o := observation{
+		readiness: r.Expected.readiness(pods, sandboxes, setup, time.Now()),
+		byHandler: setup.ByHandler, ownPodUID: r.OwnPodUID, emptyDir: r.EmptyDir,
+	}
+	if len(o.checks) == 0 {
+		return o, nil
 	}
 	o.pods = runningPods(sandboxes, pods)
-	ids := o.sandboxIDs()
-	cached, err := r.Expected.readAttachments(setup.CacheDirs, setup.Active, ids)
-	for i := range o.pods {
-		o.pods[i].cached = cached[ids[i]]
-	}
-	return o, "", err
+	return o, o.readWiring(setup.CacheDirs, setup.Active)
 }
 
 func (r *Repairer) act(ctx context.Context, n Node, node *corev1.Node, o observation, stored history) (Status, error) {
@@ -203,43 +213,53 @@ func (r *Repairer) act(ctx context.Context, n Node, node *corev1.Node, o observa
 			return Status{}, err
 		}
 	}
-	status := Status{Node: node, Halted: h.Halted, JustHalted: h.Halted != "" && stored.Halted == ""}
+	// It does not poll for what it waits for, since each reconcile that gets here lists the node's pods.
+	status := Status{Node: node, Waiting: o.waiting, Unused: o.unused, Halted: h.Halted, JustHalted: h.Halted != "" && stored.Halted == ""}
 	acting := (r.Mode == Evict || r.Mode == Delete) && r.MayAct(node)
 	due, tried := h.nextRepair(r.Interval), false
 	var findings []report.Finding
 	retries := map[types.UID]retry{}
 	for _, p := range o.pods {
-		f := h.restrict(o.judge(p), p.pod)
+		f, repair := o.judge(p)
 		if f.Verdict == "" {
 			continue
 		}
-		if acting && f.Verdict == report.Garbage {
+		if repair {
+			f = h.restrict(f, p.pod)
+		}
+		switch unproven := o.unproven(later(p.sandbox.Created, h.LastRepair)); {
+		case f.Verdict != report.Garbage:
+		case object.OptedOut(node):
+			f.Result = report.Paused
+		case !acting || !repair:
+		case unproven != "":
+			f.Result, status.Waiting = report.Deferred, unproven
+		default:
 			last := r.retries[p.pod.UID]
-			if now := time.Now(); !tried && !now.Before(due) && !now.Before(last.until) {
-				next := h.before(o, p, now)
-				result, err := r.repair(ctx, n, h, next, p.pod)
-				if err != nil {
-					return Status{}, err
-				}
+			if now := time.Now(); !tried && !now.Before(later(due, last.until)) {
 				// One request a reconcile, so that each rests on a fresh look. A refusal only delays the others until the next.
-				tried, last = true, last.after(result, now)
-				if result.Done() {
-					f.Result = report.Removed
-				} else if result.Outcome == eviction.Failed {
-					// It may have taken effect, so it counts as a repair, and the next try goes to another pod.
-					last.until = next.nextRepair(r.Interval).Add(last.pause)
+				tried = true
+				var err error
+				if f.Result, last, err = r.try(ctx, n, h, h.before(o, p, now), p.pod); err != nil {
+					return Status{}, err
 				}
 			}
 			if retries[p.pod.UID] = last; f.Result == "" {
 				f.Result, f.Error = last.outcome()
 			}
-			status.requeue(max(time.Until(due), time.Until(last.until)))
+			status.requeue(time.Until(later(due, last.until)))
 		}
 		findings = append(findings, f)
 	}
-	r.retries = retries
-	status.Report = report.Report{Findings: slices.Values(findings), Examined: []report.Examined{{Kind: Kind, Healthy: len(o.pods) - len(findings)}}}
+	r.retries, status.Report = retries, o.report(findings)
 	return status, nil
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 func (s *Status) requeue(after time.Duration) {
@@ -248,16 +268,23 @@ func (s *Status) requeue(after time.Duration) {
 	}
 }
 
-// repair stores the history first, and takes that back only if the pod is sure to stay.
-func (r *Repairer) repair(ctx context.Context, n Node, previous, next history, pod *corev1.Pod) (eviction.Result, error) {
+// try removes a pod, and gives no result unless that worked. It stores the history first, and takes that back only if the pod is sure to stay.
+func (r *Repairer) try(ctx context.Context, n Node, previous, next history, pod *corev1.Pod) (report.Result, retry, error) {
 	if err := next.store(r.HistoryFile); err != nil {
-		return eviction.Result{}, err
+		return "", retry{}, err
 	}
 	result := n.RemovePod(ctx, pod, r.Mode == Delete)
-	if result.Done() || result.Outcome == eviction.Failed {
-		return result, nil
+	again := r.retries[pod.UID].after(result, next.LastRepair)
+	switch {
+	case result.Done():
+		return report.Removed, again, nil
+	case result.Outcome == eviction.Failed:
+		// It may have taken effect, so it counts as a repair, and the next try goes to another pod.
+		again.until = next.nextRepair(r.Interval).Add(again.pause)
+		return "", again, nil
+	default:
+		return "", again, previous.store(r.HistoryFile)
 	}
-	return result, previous.store(r.HistoryFile)
 }
 
 // retry spaces out the tries for a pod that a budget or a webhook holds.

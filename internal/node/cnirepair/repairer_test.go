@@ -2,10 +2,12 @@ package cnirepair
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -42,7 +44,8 @@ func newFakeNode(t *testing.T) *fakeNode {
 	a, b := podIn("a", bad), podIn("b", bad)
 	n := &fakeNode{
 		watched: []corev1.Pod{calicoPod(), *a.pod, *b.pod}, listed: []state.Sandbox{podIn("cni", good).sandbox, a.sandbox, b.sandbox},
-		setup: cni.Setup{Active: cni.Config{Type: "calico", Datastore: "kubernetes"}}, reply: eviction.Result{Outcome: eviction.Accepted},
+		setup: cni.Setup{Active: cni.Config{Type: "calico", Datastore: "kubernetes"}, Configs: []cni.Config{chain("calico")}},
+		reply: eviction.Result{Outcome: eviction.Accepted},
 	}
 	n.snapshot = state.Snapshot{Node: &corev1.Node{}, Pods: slices.Clone(n.watched), Runtime: state.Inventory{Sandboxes: slices.Clone(n.listed)}}
 	n.Repairer = Repairer{
@@ -102,7 +105,7 @@ func TestReconcile(t *testing.T) {
 		"reports a refusal":                                    {func(n *fakeNode) { n.reply = eviction.Result{Outcome: eviction.Refused, Err: errTest} }, "a: garbage Miswired failed, b: garbage Miswired deferred", "evict a"},
 		"does not act in the mode report":                      {func(n *fakeNode) { n.Mode = Report }, reported, ""},
 		"does not act when the agent forbids it":               {func(n *fakeNode) { n.MayAct = func(*corev1.Node) bool { return false } }, reported, ""},
-		"does not act on a node that opted out":                {func(n *fakeNode) { n.snapshot.Node.Labels = keepMark }, "a: keep OptedOut, b: keep OptedOut", ""},
+		"does not act on a node that opted out":                {func(n *fakeNode) { n.snapshot.Node.Labels = keepMark }, "a: garbage Miswired paused, b: garbage Miswired paused", ""},
 		"does not act without a pod of the CNI":                {func(n *fakeNode) { n.watched = n.watched[1:] }, "", ""},
 		"does not act before the CNI is ready":                 {func(n *fakeNode) { n.watched[0] = calicoPod(notReady) }, "the CNI's pod to be ready", ""},
 		"does not trust the watch that it is ready":            {func(n *fakeNode) { n.snapshot.Pods[0] = calicoPod(notReady) }, "the CNI's pod to be ready", ""},
@@ -134,6 +137,71 @@ func TestDoesNotAskTheAPIServerWhileAllIsWell(t *testing.T) {
 	status, err := n.reconcile(t.Context(), n.watched)
 	if err != nil || n.snapshots != 0 || !slices.Equal(status.Report.Examined, []report.Examined{{Kind: Kind, Healthy: 1}}) {
 		t.Errorf("got %+v, %v after %d snapshots", status, err, n.snapshots)
+	}
+}
+
+// wire writes the cache entry of a pod's sandbox, which began at the given time. The pod is added if it is new.
+func (n *fakeNode) wire(t *testing.T, name string, created time.Time, plugins ...string) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("a node's files are read only on Linux")
+	}
+	if p := podIn(name, wiring{}); !slices.ContainsFunc(n.listed, func(s state.Sandbox) bool { return s.ID == name }) {
+		p.sandbox.Created = created
+		n.watched, n.listed = append(n.watched, *p.pod), append(n.listed, p.sandbox)
+	}
+	n.snapshot.Pods, n.snapshot.Runtime.Sandboxes, n.setup.CacheDirs = n.watched, n.listed, []string{filepath.Dir(n.HistoryFile)}
+	config, configErr := json.Marshal(chain(plugins...))
+	entry, entryErr := json.Marshal(cni.CacheEntry{Kind: "cniCacheV1", ContainerID: name, Network: plugins[0], Interface: "eth0", Config: config})
+	if err := errors.Join(configErr, entryErr, os.WriteFile(filepath.Join(n.setup.CacheDirs[0], cni.CacheName(plugins[0], name, "eth0")), entry, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDoesNotEvictForACNIThatWasOnlyDetected(t *testing.T) {
+	n := newFakeNode(t)
+	n.watched[0], n.setup.Active = daemon("k8s-app", "cilium"), chain("cilium-cni")
+	n.wire(t, "a", time.Time{}, "bridge")
+	n.wire(t, "b", time.Time{}, "cilium-cni")
+	if got := describe(n.reconcile(t.Context(), n.watched)); got != "a: garbage Miswired" || len(n.requests) > 0 {
+		t.Errorf("got %q after %q", got, n.requests)
+	}
+	n.Expected.Plugins = []string{"cilium-cni"}
+	if got := describe(n.reconcile(t.Context(), n.watched)); got != "a: garbage Miswired removed" {
+		t.Errorf("with the flag, got %q", got)
+	}
+}
+
+// If the plugin fails, no replacement starts, and waiting out each canary would in the end evict every pod.
+func TestAPluginWithoutAPodMustWorkBeforeEachEviction(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeNode(t)
+		n.Expected.Plugins, n.setup.Active = []string{"mine"}, chain("calico", "mine")
+		expect := func(when string, requests int, waiting bool) {
+			t.Helper()
+			time.Sleep(time.Hour)
+			if status, err := n.reconcile(t.Context(), n.watched); err != nil || len(n.requests) != requests || strings.HasPrefix(status.Waiting, "a new pod") != waiting {
+				t.Errorf("%s: got %q after %q", when, describe(status, err), n.requests)
+			}
+		}
+		n.wire(t, "a", time.Time{}, "calico")
+		n.wire(t, "b", time.Time{}, "calico")
+		n.wire(t, "older", cniReady.Add(-time.Hour), "calico", "mine")
+		expect("with proof only from before the miswired pods", 0, true)
+		n.wire(t, "newer", time.Now(), "calico", "mine")
+		expect("with a newer pod", 1, false)
+		expect("while no replacement starts", 1, true)
+		n.wire(t, "replacement", time.Now(), "calico", "mine")
+		expect("once one has", 2, false)
+	})
+}
+
+func TestDoesNotAskTheAPIServerAboutAPodThatChoseItsNetwork(t *testing.T) {
+	n := newFakeNode(t)
+	n.watched = n.watched[:2]
+	n.watched[1].Annotations = map[string]string{multusDefaultNetwork: "other"}
+	if got := describe(n.reconcile(t.Context(), n.watched)); got != "a: keep OwnNetwork" || n.snapshots != 0 {
+		t.Errorf("got %q after %d snapshots", got, n.snapshots)
 	}
 }
 
@@ -177,9 +245,11 @@ func TestPaceOfPolling(t *testing.T) {
 		setUp func(*fakeNode)
 		want  int
 	}{
-		"every 2 s for five minutes, and then every 10": {func(n *fakeNode) { n.setup.Active.Type = "bridge" }, 151 + 30},
-		"every 10 s after an error":                     {func(n *fakeNode) { n.connectErr = errTest }, 61},
-		"not at all with nothing to do":                 {func(n *fakeNode) { n.Mode = Report }, 1},
+		"every 2 s for five minutes, and then every 10":        {func(n *fakeNode) { n.setup.Active.Type = "bridge" }, 151 + 30},
+		"not at all if Calico's plugin is in no configuration": {func(n *fakeNode) { n.setup = cni.Setup{Active: chain("aws-cni")} }, 1},
+		"not at all for a pod that the node lacks":             {func(n *fakeNode) { n.Expected = cilium }, 1},
+		"every 10 s after an error":                            {func(n *fakeNode) { n.connectErr = errTest }, 61},
+		"not at all with nothing to do":                        {func(n *fakeNode) { n.Mode = Report }, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			n, got := newFakeNode(t), 0

@@ -48,6 +48,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"'agent.remove={mount}'":         "remove",
 		"agent.interval=1d":              "interval",
 		"agent.cniRepair.network=cilium": "go together",
+		"agent.cniRepair.podSelector=a":  "needs agent.cniRepair.network or",
+		"'agent.cniRepair.plugins={/a}'": "plugins",
 		"'controller.drain.marks={x}'":   "marks",
 	} {
 		s.expect(template+"--set "+values, 1, want)
@@ -70,6 +72,11 @@ func TestOptionsRender(t *testing.T) {
 	s.run(template+"--set 'agent.remove={ipam,cgroup}'", `SWAB_REMOVE, value: "ipam,cgroup"`)
 	s.run("echo 'agent: {cniRepair: {mode: off}, minAge: 0, interval: 1000000}' | "+template+"--values -",
 		`SWAB_CNI_REPAIR, value: "off"`, `SWAB_MIN_AGE, value: "0"`, `SWAB_INTERVAL, value: "1000000"`)
+	s.run(template+"--set 'agent.cniRepair.plugins={mine,istio-cni},agent.cniRepair.podSelector=mine,agent.cniRepair.emptyDir=true'",
+		`SWAB_CNI_PLUGIN, value: "mine,istio-cni"`, `SWAB_CNI_POD_SELECTOR, value: "mine"`, `SWAB_CNI_REPAIR_EMPTYDIR, value: "true"`)
+	if out := s.run(template + "--set agent.cniRepair.plugins=null,agent.cniRepair.emptyDir=null"); strings.Contains(out, "SWAB_CNI_PLUGIN") || strings.Contains(out, "EMPTYDIR") {
+		t.Errorf("the values of a release that lacks these two set a variable:\n%s", out)
+	}
 }
 
 func TestRightsFollowTheFeatures(t *testing.T) {
