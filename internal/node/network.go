@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/swab-gc/swab/internal/node/cni"
 	"github.com/swab-gc/swab/internal/node/cri"
@@ -59,13 +60,23 @@ func readCNI(given cni.Dirs, loaded cri.Network, runtimeErr error) cni.Setup {
 		runtimeErr = fmt.Errorf("asking the runtime for its network: %w", runtimeErr)
 		configErr = errors.Join(configErr, runtimeErr)
 	}
-	var all cni.Config
-	for _, dir := range configDirs {
-		configs, err := cni.ReadConfigs(dir)
-		all.Plugins, configErr = append(all.Plugins, configs...), errors.Join(configErr, err)
-	}
-	ipam, cache := stateDirs(all)
 	var c cni.Setup
+	read := func(dirs ...string) (found []cni.Config) {
+		for _, dir := range dirs {
+			configs, err := cni.ReadConfigs(dir)
+			found, configErr = append(found, configs...), errors.Join(configErr, err)
+		}
+		return found
+	}
+	own := read(configDirs...)
+	c.Configs = slices.Concat(own, read(cni.MultusConfigDir))
+	all := slices.Clone(c.Configs)
+	c.ByHandler = map[string]cni.Config{}
+	for handler, dir := range loaded.HandlerDirs {
+		configs := read(dir)
+		c.ByHandler[handler], all = first(configs).WithDelegates(slices.Concat(configs, c.Configs)), append(all, configs...)
+	}
+	ipam, cache := stateDirs(cni.Config{Plugins: all})
 	c.IPAMDirs, c.IPAMErr = host.ChooseDirs(given.IPAM, ipam...)
 	c.CacheDirs, c.CacheErr = host.ChooseDirs(given.Cache, cache...)
 	if len(given.Cache) == 0 {
@@ -80,11 +91,19 @@ func readCNI(given cni.Dirs, loaded cri.Network, runtimeErr error) cni.Setup {
 	case loaded.Config != "":
 		// containerd can miss a change on disk, so its word counts.
 		c.Active, c.ActiveErr = cni.ParseConfig([]byte(loaded.Config))
-	case loaded.ConfigDir == "" && len(all.Plugins) > 0:
-		c.Active = all.Plugins[0]
+	case loaded.ConfigDir == "":
+		c.Active = first(own)
 	}
-	c.Active = c.Active.WithDelegates(all.Plugins)
+	c.Active = c.Active.WithDelegates(c.Configs)
 	return c
+}
+
+// first is the configuration that a runtime picks, or an empty one.
+func first(configs []cni.Config) cni.Config {
+	if len(configs) == 0 {
+		return cni.Config{}
+	}
+	return configs[0]
 }
 
 func stateDirs(configs cni.Config) (ipam, cache []string) {

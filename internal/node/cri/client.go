@@ -10,6 +10,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"net"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -344,6 +345,8 @@ type Network struct {
 	PluginDirs []string
 	// Config is the JSON of the network that pods are attached to, if one is loaded.
 	Config string
+	// HandlerDirs has the configuration directory of each runtime handler that does not use ConfigDir.
+	HandlerDirs map[string]string
 }
 
 // Network asks the runtime about its CNI set-up.
@@ -367,10 +370,32 @@ func (c *Client) Network(ctx context.Context) (Network, error) {
 	if err := json.Unmarshal([]byte(encoded), &loaded); err != nil {
 		return Network{}, err
 	}
+	found := Network{ConfigDir: loaded.PluginConfDir, PluginDirs: loaded.PluginDirs}
 	for _, network := range loaded.Networks {
 		if network.IFName != "lo" {
-			return Network{ConfigDir: loaded.PluginConfDir, PluginDirs: loaded.PluginDirs, Config: network.Config.Source}, nil
+			found.Config = network.Config.Source
+			break
 		}
 	}
-	return Network{ConfigDir: loaded.PluginConfDir, PluginDirs: loaded.PluginDirs}, nil
+	found.HandlerDirs, err = handlerDirs(reply.GetInfo()["config"], found.ConfigDir)
+	return found, err
+}
+
+// handlerDirs reads containerd's own configuration.
+func handlerDirs(encoded, defaultDir string) (map[string]string, error) {
+	var config struct {
+		Containerd struct {
+			Runtimes map[string]struct{ CNIConfDir string }
+		}
+	}
+	if err := json.Unmarshal([]byte(cmp.Or(encoded, "{}")), &config); err != nil {
+		return nil, fmt.Errorf("reading its runtime handlers: %w", err)
+	}
+	dirs := map[string]string{}
+	for name, handler := range config.Containerd.Runtimes {
+		if handler.CNIConfDir != "" && filepath.Clean(handler.CNIConfDir) != filepath.Clean(defaultDir) {
+			dirs[name] = handler.CNIConfDir
+		}
+	}
+	return dirs, nil
 }
