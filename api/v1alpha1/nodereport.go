@@ -62,7 +62,7 @@ type NodeReportStatus struct {
 	Omitted int `json:"omitted,omitempty"`
 	// Unseen has the sources that could not be read. Nothing that depends on them was judged.
 	Unseen []Unseen `json:"unseen,omitempty"`
-	// CNIRepairWaiting says what CNI repair is waiting for. It checks no pod until then.
+	// CNIRepairWaiting says what CNI repair is waiting for.
 	CNIRepairWaiting string `json:"cniRepairWaiting,omitempty"`
 	// Detected is what the last pass found out about the node, and where it looked.
 	Detected *Detected `json:"detected,omitempty"`

@@ -73,5 +73,7 @@ func (l *repairLog) record(ctx context.Context, status cnirepair.Status) {
 	}
 	l.last, l.findings = status, findings
 	l.metrics.repairEnded(status)
-	l.publisher.publish(ctx, repairPart, summarize(status.Report), status.Node)
+	s := summarize(status.Report)
+	s.waiting = status.Waiting
+	l.publisher.publish(ctx, repairPart, s, status.Node)
 }
