@@ -119,7 +119,6 @@ spec:
                 type: string
               cniRepairWaiting:
                 description: CNIRepairWaiting says what CNI repair is waiting for.
-                  It checks no pod until then.
                 type: string
               detected:
                 description: Detected is what the last pass found out about the node,

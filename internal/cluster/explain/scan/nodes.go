@@ -40,7 +40,7 @@ func (s *scanner) nodes(ctx context.Context) (fleet Fleet) {
 			s.add(cause)
 		}
 		if waiting := r.Status.CNIRepairWaiting; waiting != "" && !why.Stale(r, s.Now) {
-			s.add(why.NewCause("node", r.Name, report.Keep, CNIRepairWaiting, "CNI repair checks no pod there while it waits for "+waiting,
+			s.add(why.NewCause("node", r.Name, report.Keep, CNIRepairWaiting, "CNI repair there is waiting for "+waiting,
 				s.listPodsOn(r.Name, "If that lasts, check the CNI's pod on the node")))
 		}
 	}

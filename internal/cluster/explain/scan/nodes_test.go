@@ -109,7 +109,7 @@ Nodes: 1 paused (n1).
 0 findings in 1 object.`},
 		{name: "says what CNI repair waits for", objects: objects{reportOf("n1", "13", "cniRepairWaiting: the runtime to use Calico")}, want: `
 keep: node n1 [CNIRepairWaiting]
-  CNI repair checks no pod there while it waits for the runtime to use Calico
+  CNI repair there is waiting for the runtime to use Calico
   Next: If that lasts, check the CNI's pod on the node. Risk: none, it only reads.
     kubectl get pods --all-namespaces --field-selector=spec.nodeName=n1
 Nodes: 1 in the mode report.
