@@ -70,13 +70,14 @@ func readCNI(given cni.Dirs, loaded cri.Network, runtimeErr error) cni.Setup {
 	}
 	own := read(configDirs...)
 	c.Configs = slices.Concat(own, read(cni.MultusConfigDir))
-	all := slices.Clone(c.Configs)
+	all := cni.Config{Plugins: slices.Clone(c.Configs)}
 	c.ByHandler = map[string]cni.Config{}
 	for handler, dir := range loaded.HandlerDirs {
 		configs := read(dir)
-		c.ByHandler[handler], all = first(configs).WithDelegates(slices.Concat(configs, c.Configs)), append(all, configs...)
+		c.ByHandler[handler] = first(configs).WithDelegates(slices.Concat(configs, c.Configs))
+		all.Plugins = append(all.Plugins, configs...)
 	}
-	ipam, cache := stateDirs(cni.Config{Plugins: all})
+	ipam, cache := stateDirs(all)
 	c.IPAMDirs, c.IPAMErr = host.ChooseDirs(given.IPAM, ipam...)
 	c.CacheDirs, c.CacheErr = host.ChooseDirs(given.Cache, cache...)
 	if len(given.Cache) == 0 {

@@ -213,6 +213,9 @@ func (r *Repairer) act(ctx context.Context, n Node, node *corev1.Node, o observa
 			return Status{}, err
 		}
 	}
+	if o.allWell() && !h.started() {
+		return o.status(), nil
+	}
 	// It does not poll for what it waits for, since each reconcile that gets here lists the node's pods.
 	status := Status{Node: node, Waiting: o.waiting, Unused: o.unused, Halted: h.Halted, JustHalted: h.Halted != "" && stored.Halted == ""}
 	acting := (r.Mode == Evict || r.Mode == Delete) && r.MayAct(node)

@@ -196,6 +196,18 @@ func TestAPluginWithoutAPodMustWorkBeforeEachEviction(t *testing.T) {
 	})
 }
 
+func TestPollsForAPluginOnceARepairIsOver(t *testing.T) {
+	n := newFakeNode(t)
+	n.watched, n.setup.Configs = []corev1.Pod{calicoPod(), daemon("k8s-app", "istio-cni-node")}, []cni.Config{chain("istio-cni")}
+	n.wire(t, "new", cniReady, "calico")
+	if err := (history{CNIPod: "cni", Sandboxes: []string{"old"}}).store(n.HistoryFile); err != nil {
+		t.Fatal(err)
+	}
+	if status, err := n.reconcile(t.Context(), n.watched); err != nil || status.Waiting != "the runtime to use Istio" || status.requeueAfter != pollInterval {
+		t.Errorf("got %+v, %v", status, err)
+	}
+}
+
 func TestDoesNotAskTheAPIServerAboutAPodThatChoseItsNetwork(t *testing.T) {
 	n := newFakeNode(t)
 	n.watched = n.watched[:2]
