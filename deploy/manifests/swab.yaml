@@ -429,7 +429,6 @@ spec:
             - {name: SWAB_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: SWAB_MODE, value: "report"}
             - {name: SWAB_INTERVAL, value: "5m"}
-            - {name: SWAB_MIN_AGE, value: "10m"}
             - {name: SWAB_CNI_REPAIR, value: "report"}
             - {name: SWAB_METRICS_BIND_ADDRESS, value: "127.0.0.1:9742"}
             - {name: SWAB_HEALTH_PROBE_BIND_ADDRESS, value: "127.0.0.1:9743"}
@@ -446,7 +445,7 @@ spec:
             requests:
               cpu: 5m
               memory: 48Mi
-          securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+          securityContext: {"privileged":true,"readOnlyRootFilesystem":true,"runAsUser":0}
           terminationMessagePolicy: FallbackToLogsOnError
 
 ---
