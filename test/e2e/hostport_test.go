@@ -184,15 +184,16 @@ func testBlockedPort(t *testing.T, n *fixture.Node, network string, port int32) 
 	}
 	checkLivePort := watchPort(t, n, port+1, live)
 
-	held := findings{}
-	for _, address := range old.Status.PodIPs {
-		held[network+"/"+address.IP] = "keep HeldByHostPort"
-	}
 	entry := network + "-" + id + "-eth0"
-	for _, flags := range [][]string{{"--skip=cgroup"}, {"--only=ipam,cni-cache"}} {
-		r := n.Sweep(append(flags, anyAge)...)
+	held := findings{}
+	for flag, verdict := range map[string]string{"--skip=cgroup": "keep HeldByHostPort", "--only=ipam,cni-cache": "stuck HeldByHostPort"} {
+		for _, address := range old.Status.PodIPs {
+			held[network+"/"+address.IP] = verdict
+		}
+		r := n.Sweep(flag, anyAge)
 		expect(t, r, "ipam", held)
-		expect(t, r, "cni-cache", findings{entry: "keep HeldByHostPort"})
+		expect(t, r, "cni-cache", findings{entry: verdict})
+		expectText(t, r.Find("cni-cache", entry).Message, "--remove host-port,ipam,cni-cache")
 	}
 	// As in the agent's pod.
 	inPod := n.Exec("env", "SWAB_REMOVE=ipam", n.Binary, "node", "sweep", "--only=host-port", anyAge)

@@ -74,7 +74,7 @@ func (o observation) checksFor(p runningPod) []check {
 	}
 }
 
-func (c check) neededBy(p runningPod) bool { return c.needed == nil || c.needed(p) }
+func (c check) neededBy(p runningPod) bool { return c.needed == nil || c.needed(p, c.pod) }
 
 // attachmentOf asks the cache first, and Calico's annotations only where that cannot tell.
 func (c check) attachmentOf(p runningPod) attachment {
@@ -153,7 +153,8 @@ func (o observation) exemption(p runningPod, failed check) (report.Verdict, repo
 		return report.Keep, reasonOwnNetwork, o.ownNetwork(p)
 	case object.OptedOut(pod) || p.sandbox.OptedOut:
 		return report.Keep, reasonOptedOut, "the pod is marked " + object.KeepKey
-	case failed.owns(pod) || slices.ContainsFunc(o.checks, func(c check) bool { return c.repair && c.owns(pod) }):
+	case failed.owns(pod) || slices.ContainsFunc(o.checks, func(c check) bool { return c.repair && c.needed == nil && c.owns(pod) }):
+		// A mesh's own pod needs the real network like any other.
 		return report.Keep, reasonExempt, "it is a part of the CNI"
 	case string(pod.UID) == o.ownPodUID || pod.Labels["app.kubernetes.io/name"] == "swab":
 		return report.Keep, reasonExempt, "it is a part of swab"
@@ -189,6 +190,14 @@ func (o observation) findings() (findings []report.Finding) {
 // allWell overlooks pods that have a network of their own, which may be there for good.
 func (o observation) allWell() bool {
 	return !slices.ContainsFunc(o.findings(), func(f report.Finding) bool { return f.Reason != reasonOwnNetwork })
+}
+
+// mayRepair is false if all findings are only for the report, as they can be for as long as their pods live.
+func (o observation) mayRepair() bool {
+	return slices.ContainsFunc(o.pods, func(p runningPod) bool {
+		f, repair := o.judge(p)
+		return repair && f.Reason != reasonOwnNetwork
+	})
 }
 
 func (o observation) sandboxIDs() []string {

@@ -218,19 +218,20 @@ func TestWhichPodsNeedAMeshsPlugin(t *testing.T) {
 		attempt     uint32
 		want        bool
 	}{
-		"not a pod outside the mesh":            {attempt: 1},
-		"Istio's sidecar":                       {annotations: injected, main: istio, want: true},
-		"Istio's sidecar as an init container":  {annotations: injected, init: istio, want: true},
-		"a sidecar whose validator failed":      {annotations: injected, main: istio, statuses: ended(istioValidator, 126), want: true},
-		"not one whose validator succeeded":     {annotations: injected, main: istio, statuses: ended(istioValidator, 0)},
-		"not one that has istio-init":           {annotations: injected, main: istio, init: containers{{Name: istioInit}}},
-		"not a proxy that was not injected":     {main: istio},
-		"not a gateway":                         {annotations: injected, main: containers{{Name: istioProxy, Args: []string{"proxy", "router"}}}},
-		"an ambient pod in a later sandbox":     {annotations: ambient, attempt: 1, want: true},
-		"not an ambient pod enrolled as it ran": {annotations: ambient},
-		"Linkerd's sidecar":                     {main: linkerd, want: true},
-		"not one that has linkerd-init":         {main: linkerd, init: containers{{Name: linkerdInit}}},
-		"not one that Linkerd has validated":    {main: linkerd, statuses: ended(linkerdValidator, 0)},
+		"not a pod outside the mesh":              {attempt: 1},
+		"Istio's sidecar":                         {annotations: injected, main: istio, want: true},
+		"Istio's sidecar as an init container":    {annotations: injected, init: istio, want: true},
+		"a sidecar whose validator failed":        {annotations: injected, main: istio, statuses: ended(istioValidator, 126), want: true},
+		"not one whose validator succeeded":       {annotations: injected, main: istio, statuses: ended(istioValidator, 0)},
+		"not one that has istio-init":             {annotations: injected, main: istio, init: containers{{Name: istioInit}}},
+		"not a proxy that was not injected":       {main: istio},
+		"not a sidecar that needs no redirection": {annotations: injected, main: containers{{Name: istioProxy, Env: []corev1.EnvVar{istioNoRedirection}}}},
+		"not a gateway":                           {annotations: injected, main: containers{{Name: istioProxy, Args: []string{"proxy", "router"}}}},
+		"an ambient pod in a later sandbox":       {annotations: ambient, attempt: 1, want: true},
+		"not an ambient pod enrolled as it ran":   {annotations: ambient},
+		"Linkerd's sidecar":                       {main: linkerd, want: true},
+		"not one that has linkerd-init":           {main: linkerd, init: containers{{Name: linkerdInit}}},
+		"not one that Linkerd has validated":      {main: linkerd, statuses: ended(linkerdValidator, 0)},
 	} {
 		p := podIn("a", good)
 		p.pod.Annotations, p.pod.Spec.Containers, p.pod.Spec.InitContainers = test.annotations, test.main, test.init
@@ -316,6 +317,18 @@ func TestWhichSandboxIsJudged(t *testing.T) {
 	} {
 		if got := observed(runningPods(test.sandboxes, []corev1.Pod{test.pod})...).sandboxIDs(); strings.Join(got, ",") != test.want {
 			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestAnAmbientPodThatIsOlderThanIstioWasEnrolledAsItRan(t *testing.T) {
+	p := podIn("a", good)
+	p.pod.Annotations, p.sandbox.Attempt, p.sandbox.Created = map[string]string{istioAmbient: "enabled"}, 1, time.Unix(1000, 0)
+	for installed, want := range map[int64]bool{999: true, 1001: false} {
+		istio := daemon("k8s-app", "istio-cni-node")
+		istio.CreationTimestamp = metav1.Unix(installed, 0)
+		if got := needsIstio(p, new(TrimPod(&istio))); got != want {
+			t.Errorf("with Istio installed at %d: got %v", installed, got)
 		}
 	}
 }

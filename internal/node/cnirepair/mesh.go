@@ -19,6 +19,9 @@ const (
 	linkerdValidator = "linkerd-network-validator"
 )
 
+// istioNoRedirection is on a sidecar to which the application sends its traffic by itself.
+var istioNoRedirection = corev1.EnvVar{Name: "ISTIO_META_INTERCEPTION_MODE", Value: "NONE"}
+
 // meshVolumes are the emptyDirs that come with each proxy. They hold sockets and what the proxy fetches at its start.
 var meshVolumes = map[string][]string{
 	istioProxy:   {"istio-data", "workload-socket", "workload-certs", "credential-socket"},
@@ -26,13 +29,14 @@ var meshVolumes = map[string][]string{
 }
 
 // needsIstio reports whether the pod's traffic misses the mesh unless the plugin attached its sandbox.
-func needsIstio(p runningPod) bool {
+func needsIstio(p runningPod, cniPod *corev1.Pod) bool {
 	if p.pod.Annotations[istioAmbient] == "enabled" {
 		// Istio's node agent can enrol a running pod, and then annotates it. A later sandbox inherits only the annotation.
-		return p.sandbox.Attempt > 0
+		// If Istio came after that sandbox, it has enrolled the pod in it.
+		return p.sandbox.Attempt > 0 && (cniPod == nil || cniPod.CreationTimestamp.Time.Before(p.sandbox.Created))
 	}
 	proxy := container(p.pod, istioProxy)
-	if _, injected := p.pod.Annotations[istioSidecar]; !injected || proxy == nil {
+	if _, injected := p.pod.Annotations[istioSidecar]; !injected || proxy == nil || slices.Contains(proxy.Env, istioNoRedirection) {
 		return false
 	}
 	gateway := len(proxy.Args) > 1 && proxy.Args[0] == "proxy" && proxy.Args[1] != "sidecar"
@@ -40,7 +44,7 @@ func needsIstio(p runningPod) bool {
 	return !gateway && container(p.pod, istioInit) == nil && !succeeded(p.pod, istioValidator)
 }
 
-func needsLinkerd(p runningPod) bool {
+func needsLinkerd(p runningPod, _ *corev1.Pod) bool {
 	return container(p.pod, linkerdProxy) != nil && container(p.pod, linkerdInit) == nil && !succeeded(p.pod, linkerdValidator)
 }
 

@@ -47,7 +47,7 @@ var judgedAnnotations = []string{
 func TrimPod(pod *corev1.Pod) corev1.Pod {
 	kept := corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, DeletionTimestamp: pod.DeletionTimestamp,
+			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 			Labels: pod.Labels, Annotations: maps.Clone(pod.Annotations), OwnerReferences: pod.OwnerReferences,
 		},
 		Spec: corev1.PodSpec{
@@ -80,7 +80,7 @@ func trimContainers(containers []corev1.Container) (kept []corev1.Container) {
 	for _, container := range containers {
 		trimmed := corev1.Container{Name: container.Name}
 		for _, variable := range container.Env {
-			if variable.Name == calicoDatastore || variable.Name == calicoInterfaces {
+			if variable.Name == calicoDatastore || variable.Name == calicoInterfaces || variable == istioNoRedirection {
 				trimmed.Env = append(trimmed.Env, variable)
 			}
 		}

@@ -153,9 +153,9 @@ func (r *Repairer) reconcile(ctx context.Context, watched []corev1.Pod) (Status,
 	if err != nil {
 		return Status{}, err
 	}
-	// The watch is enough to see that all is well, which spares the API server. It is not enough to act on.
+	// The watch is enough to see that there is nothing to repair, which spares the API server. It is not enough to act on.
 	o, err := r.observe(ctx, n, sandboxes, watched)
-	if err != nil || len(o.checks) == 0 || o.allWell() && !stored.started() {
+	if err != nil || len(o.checks) == 0 || !o.mayRepair() && !stored.started() {
 		return o.status(), err
 	}
 	snapshot, err := n.Snapshot(ctx)

@@ -37,7 +37,7 @@ type requirement struct {
 	daemonSet, hostNetwork bool
 	podOptional            bool
 	// needed is nil if the plugin acts for every pod.
-	needed func(runningPod) bool
+	needed func(p runningPod, cniPod *corev1.Pod) bool
 
 	// named is set if a flag asks for it. The others were detected.
 	named bool

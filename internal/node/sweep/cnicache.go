@@ -102,7 +102,7 @@ func (e cacheEvidence) judge(o *owners) report.Finding {
 	}
 	f.Bytes = e.file.Bytes
 	if f = o.exempt(f, e.entry.PodUID(), e.file.Changed); f.Verdict == report.Garbage && e.hasHostPorts {
-		return heldByHostPort(f, "that sandbox still has a host port rule")
+		return o.heldByHostPort(f, "that sandbox still has a host port rule")
 	}
 	return f
 }

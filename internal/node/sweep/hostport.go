@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/swab-gc/swab/internal/node/cni"
 	"github.com/swab-gc/swab/internal/node/portmap"
 	"github.com/swab-gc/swab/internal/node/state"
@@ -202,7 +204,14 @@ func (h hostPort) judgeTargets(o *owners, f report.Finding) report.Finding {
 	return f
 }
 
+// hostPortRemovals bounds memory: each removal reads the whole nat table, which kube-proxy can make tens of MiB.
+var hostPortRemovals = semaphore.NewWeighted(2)
+
 func (h hostPort) remove(ctx context.Context, v *view) error {
+	if err := hostPortRemovals.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer hostPortRemovals.Release(1)
 	var deleteErr error
 	for _, m := range h.mappings {
 		deleteErr = errors.Join(deleteErr, v.pass.node.DeleteHostPorts(ctx, v.pass.options.Dirs.Plugins, m))

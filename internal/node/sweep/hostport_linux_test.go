@@ -57,12 +57,13 @@ func TestAnAddressAndItsCacheEntryGoOnlyAfterTheirRules(t *testing.T) {
 		setUp func(*fakeNode)
 		want  []string
 	}{
-		"in one sweep":                {func(*fakeNode) {}, removed},
-		"with a comment cut short":    {cutShort, removed},
-		"not by default":              {func(n *fakeNode) { n.mayRemove() }, append([]string{"host-port: garbage SandboxGone excluded"}, held...)},
-		"not if the kind is left out": {func(n *fakeNode) { cutShort(n); n.options.Kinds = []string{"ipam", "cni-cache"} }, held},
-		"not if DEL does nothing":     {func(n *fakeNode) { n.portmap.ineffective = true }, failed},
-		"not if DEL misses a file":    {func(n *fakeNode) { n.portmap.ineffective, n.portmap.deleteErr = true, fs.ErrNotExist }, failed},
+		"in one sweep":             {func(*fakeNode) {}, removed},
+		"with a comment cut short": {cutShort, removed},
+		"not by default":           {func(n *fakeNode) { n.mayRemove() }, append([]string{"host-port: garbage SandboxGone excluded"}, held...)},
+		"not if the kind is left out": {func(n *fakeNode) { cutShort(n); n.options.Kinds = []string{"ipam", "cni-cache"} },
+			[]string{"ipam: stuck HeldByHostPort", "cni-cache: stuck HeldByHostPort"}},
+		"not if DEL does nothing":  {func(n *fakeNode) { n.portmap.ineffective = true }, failed},
+		"not if DEL misses a file": {func(n *fakeNode) { n.portmap.ineffective, n.portmap.deleteErr = true, fs.ErrNotExist }, failed},
 		"not if the rules cannot be read": {func(n *fakeNode) { n.portmap.readErr = errTest },
 			[]string{"ipam: unknown Unreadable", "cni-cache: unknown Unreadable", "unseen: host-port"}},
 		"not if the sandbox has just appeared": {func(n *fakeNode) { n.onRecheck = func() { n.add(listed(ready)) } }, held},

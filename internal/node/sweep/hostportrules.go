@@ -19,8 +19,13 @@ import (
 const reasonHeldByHostPort report.Reason = "HeldByHostPort"
 
 // heldByHostPort keeps what rules still need. Were an address freed, the next pod to get it would get their traffic too.
-func heldByHostPort(f report.Finding, how string) report.Finding {
-	return finding(report.Keep, reasonHeldByHostPort, "%s, but %s; it goes with the rule, which takes --remove %s", f.Message, how, HostPortKind)
+func (o *owners) heldByHostPort(f report.Finding, how string) report.Finding {
+	verdict := report.Keep
+	// With no finding for the rule itself, the node would look clean while its addresses run out.
+	if o.skipsHostPorts {
+		verdict = report.Stuck
+	}
+	return finding(verdict, reasonHeldByHostPort, "%s, but %s; to remove both, sweep with --remove host-port,ipam,cni-cache", f.Message, how)
 }
 
 // hostPortRules is portmap's rules at one moment. Addresses and cache entries depend on it even when host-port is left out.

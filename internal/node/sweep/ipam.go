@@ -161,7 +161,7 @@ func (r reservation) judge(o *owners) report.Finding {
 		f = o.exempt(f, podUID, r.file.Changed)
 	}
 	if f.Verdict == report.Garbage && r.forwarded.To.IsValid() {
-		f = heldByHostPort(f, "a host port rule still forwards "+r.forwarded.String())
+		f = o.heldByHostPort(f, "a host port rule still forwards "+r.forwarded.String())
 	}
 	f.Pod, f.Owner = o.podName(podUID), id
 	return f

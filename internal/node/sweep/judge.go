@@ -25,6 +25,8 @@ type owners struct {
 	minAge time.Duration
 
 	nodeOptedOut bool
+	// skipsHostPorts is set if the pass leaves out the kind host-port.
+	skipsHostPorts bool
 	// The maps of pods are keyed by the UID that the node uses.
 	pods        map[string]*corev1.Pod
 	podOptedOut map[string]bool

@@ -45,6 +45,7 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 		return nil, err
 	}
 	v := &view{owners: newOwners(snapshot, asked, p.options.minAge(p.node.Kubelet)), pass: p, node: snapshot.Node}
+	v.skipsHostPorts = !slices.Contains(p.options.Kinds, HostPortKind)
 	v.cost.Store(int64(time.Since(asked)))
 	v.cgroups = lazily(v, p.walkCgroups)
 	v.networkMembers = lazily(v, p.kernel.networkMembers)
