@@ -15,6 +15,8 @@ imagePullPolicy: {{ .Values.imagePullPolicy }}
 {{/* One variable, from its name and value. Empty ones are left out, and the kubelet must expand nothing. */}}
 {{- define "swab.variable" }}
 {{- $value := last . }}
+{{- /* After "helm upgrade --reuse-values", a value that is newer than the installed release is nil. */}}
+{{- if kindIs "invalid" $value }}{{ $value = "" }}{{ end }}
 {{- if kindIs "slice" $value }}{{ $value = join "," $value }}{{ end }}
 {{- if kindIs "float64" $value }}{{ $value = int64 $value }}{{ end }}
 {{- with toString $value }}

@@ -46,8 +46,7 @@ spec:
             {{- include "swab.variable" (list "CNI_REPAIR" (include "swab.cniRepair" .)) }}
             {{- include "swab.variable" (list "CNI_NETWORK" $agent.cniRepair.network) }}
             {{- include "swab.variable" (list "CNI_POD_SELECTOR" $agent.cniRepair.podSelector) }}
-            {{- /* An upgrade with --reuse-values has neither of these two. */}}
-            {{- include "swab.variable" (list "CNI_PLUGIN" ($agent.cniRepair.plugins | default "")) }}
+            {{- include "swab.variable" (list "CNI_PLUGIN" $agent.cniRepair.plugins) }}
             {{- include "swab.variable" (list "CNI_REPAIR_EMPTYDIR" ($agent.cniRepair.emptyDir | default "")) }}
             {{- if $exposed }}
             - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}

@@ -68,6 +68,9 @@ func TestOptionsRender(t *testing.T) {
 	if strings.Contains(out, "runAsUser: 65532") || strings.Contains(out, "rollingUpdate") {
 		t.Errorf("OpenShift would refuse the fixed user, or the API server the strategy:\n%s", out)
 	}
+	// An upgrade with --reuse-values lacks the values that are newer than the installed release.
+	s.run(template+"--set agent.remove=null,agent.securityContext=null,agent.cniRepair.plugins=null,agent.cniRepair.emptyDir=null | "+
+		"awk '/SWAB_REMOVE|SWAB_CNI_PLUGIN|<nil>/ { exit 1 } /\"privileged\":true/'", `"privileged":true`)
 	s.run(template+"--set agent.securityContext.seLinuxOptions.type=super_t", `"privileged":true`, `"seLinuxOptions":{"type":"super_t"}`)
 	s.run(template+"--set 'agent.remove={ipam,cgroup}'", `SWAB_REMOVE, value: "ipam,cgroup"`)
 	s.run("echo 'agent: {cniRepair: {mode: off}, minAge: 0, interval: 1000000}' | "+template+"--values -",
