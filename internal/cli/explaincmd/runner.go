@@ -113,7 +113,7 @@ func (r *runner) complete(command *cobra.Command, args []string, typed string) (
 	}
 	// Some shells expand what they are offered.
 	return slices.DeleteFunc(words, func(word string) bool {
-		return !strings.HasPrefix(word, typed) || !view.Plain(word)
+		return !strings.HasPrefix(word, typed) || !report.PlainWord(word)
 	}), cobra.ShellCompDirectiveNoFileComp
 }
 

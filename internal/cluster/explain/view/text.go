@@ -3,7 +3,6 @@ package view
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -130,7 +129,7 @@ func (s Shell) Command(program, namespace string, args ...string) string {
 	}
 	words = append(words, s.Flags...)
 	for i, word := range words {
-		words[i] = quote(word)
+		words[i] = report.ShellWord(word)
 	}
 	return strings.Join(words, " ")
 }
@@ -138,27 +137,4 @@ func (s Shell) Command(program, namespace string, args ...string) string {
 // Kubectl is a kubectl command on one object.
 func (s Shell) Kubectl(verb string, o *owners.Object, args ...string) string {
 	return s.Command("kubectl", o.Namespace, append([]string{verb, Name(o)}, args...)...)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:,@+-][\w./:,@+=-]*$`)
-
-// Plain reports whether a shell takes the word as it is.
-func Plain(word string) bool { return plainWord.MatchString(word) }
-
-func quote(word string) string {
-	switch {
-	case Plain(word):
-		return word
-	case report.Printable(word) == word:
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	var escaped strings.Builder
-	for _, b := range []byte(word) {
-		if b < ' ' || b > '~' || b == '\'' || b == '\\' || b == '!' {
-			fmt.Fprintf(&escaped, `\%03o`, b)
-		} else {
-			escaped.WriteByte(b)
-		}
-	}
-	return "$'" + escaped.String() + "'"
 }
