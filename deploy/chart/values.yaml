@@ -18,7 +18,7 @@ agent:
   enabled: true
   # "report" changes nothing, and "remove" removes garbage. The node label swab.dev/mode overrides this.
   mode: report
-  # The kinds of leak to check (only) or to leave out (skip): sandbox, cgroup, host-port, ipam, cni-cache, netns, pod-dir, pod-log.
+  # The kinds of leak to check (only) or to leave out (skip): sandbox, cgroup, host-port, ipam, cni-cache, netns, pod-dir, pod-log, shim, mount.
   only: []
   skip: []
   # The kinds that the mode "remove" removes, or [all]. The others are still reported. If this is empty, it removes the

@@ -111,6 +111,7 @@ func (n *Node) Sweep(ctx context.Context, options sweep.Options) report.Report {
 	return sweep.Run(ctx, sweep.Node{
 		Reader: n, Name: n.Name, Kubelet: n.Kubelet, Runtime: n.Runtime, RuntimeName: n.Runtime.Name, RuntimeSocket: n.Runtime.Socket,
 		RuntimeVersion: n.Runtime.Version, RuntimeRoot: n.RuntimeRoot, DeleteHostPorts: n.deleteHostPorts,
+		RuntimePID: n.Runtime.PID, Containerd: n.Runtime,
 	}, options)
 }
 

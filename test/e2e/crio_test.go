@@ -128,6 +128,8 @@ func expectCRIOShapes(t *testing.T, n *fixture.Node, sandbox, podCgroup string, 
 	return pin
 }
 
+const pinRemoved = "garbage SandboxGone removed"
+
 var bareUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 // CRI-O has no pause process, keeps an empty cgroup for each sandbox, and pins the node's own network for a host-network pod.
@@ -181,7 +183,10 @@ func TestCRIOShapes(t *testing.T) {
 	plan.check(t, n)
 
 	// The stand-in leaves the pins of the sandboxes that it removes. That of the node's own network has processes.
-	expect(t, n.Sweep(anyAge, "--only=netns"), "netns", findings{pins[orphan]: "garbage SandboxGone removed"})
+	expect(t, n.Sweep(anyAge, "--only=netns", "--remove=netns"), "netns", findings{
+		pins[orphan]: pinRemoved, "ipc/" + pins[orphan]: pinRemoved, "uts/" + pins[orphan]: pinRemoved,
+		"ipc/" + pins[orphanOnHost]: pinRemoved, "uts/" + pins[orphanOnHost]: pinRemoved,
+	})
 	n.Sh(`ip netns exec "$1" true`, pins[orphanOnHost])
 	expect(t, n.Sweep(anyAge, "--only=cni-cache"), "cni-cache", findings{path.Base(crioCacheEntry(orphan)): "garbage SandboxGone removed"})
 }
@@ -206,10 +211,10 @@ func TestARealCRIO(t *testing.T) {
 	n.EndWorkload(pod["orphan"])
 	n.ForceDelete(pod["orphan"])
 	leaked := wireAsCRIO(n, fixture.NewID(), false)
-	r := n.Sweep(anyAge, "--only=sandbox,cgroup,netns")
+	r := n.Sweep(anyAge, "--only=sandbox,cgroup,netns", "--remove=all")
 	expect(t, r, "sandbox", findings{orphan: "garbage PodGone removed"})
 	expect(t, r, "cgroup", findings{"pod" + fixture.UID(pod["orphan"]): "garbage PodGone removed"})
-	expect(t, r, "netns", findings{leaked: "garbage SandboxGone removed"})
+	expect(t, r, "netns", findings{leaked: pinRemoved, "ipc/" + leaked: pinRemoved, "uts/" + leaked: pinRemoved})
 	expectExit(t, r, 0)
 	n.Sh(`cd /run/netns; test ! -e "$1"; test -e "$2"; test -e "$3"`, pins["orphan"], pins["live"], pins["on-host"])
 	n.Must(n.StartKubelet(t.Context()))

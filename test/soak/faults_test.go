@@ -48,6 +48,7 @@ func (s *soak) nodeFaults() []fault {
 			n := s.nodes[r.IntN(len(s.nodes))]
 			err := inject(n, r)
 			n.plantLeaks(r)
+			n.plantShimsAndMounts()
 			return err
 		}}
 	}

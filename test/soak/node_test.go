@@ -30,6 +30,7 @@ type node struct {
 	mustStay []string
 	// podsWithData are the UIDs of dead pods whose directories hold data.
 	podsWithData []string
+	untilReboot  untilReboot
 }
 
 func (s *soak) prepare(on *fixture.Node) *node {
@@ -47,6 +48,6 @@ func (s *soak) prepare(on *fixture.Node) *node {
 	n.referee = &check.Node{
 		Record: s.record, Name: n.Name, Runtime: runtimeapi.NewRuntimeServiceClient(conn), Pods: n.Pods(), Path: n.Path,
 	}
-	n.agent = s.supervise("agent-"+n.Name, n.Command, n.Binary, "agent", "--mode=remove", "--interval=2s", "--startup-delay=0", "--min-age="+minAge.String())
+	n.agent = s.supervise("agent-"+n.Name, n.Command, n.Binary, "agent", "--mode=remove", "--remove=all", "--interval=2s", "--startup-delay=0", "--min-age="+minAge.String())
 	return n
 }

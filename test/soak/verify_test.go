@@ -27,6 +27,7 @@ func (s *soak) verify() {
 	for _, n := range s.nodes {
 		n.Await("the planted leaks on "+n.Name+" to go", n.plantedLeft)
 		n.Await("the leaks that the faults made on "+n.Name+" to go", func() error { return n.unplantedLeft(s.t.Context()) })
+		n.Await("only the shims and mounts that must stay on "+n.Name+" to be reported", n.shimsAndMountsLeft)
 		for _, path := range n.mustStay {
 			if !n.Exists(path) || n.Read(path) != string(check.Content(path)) {
 				s.record.Violation("%s: %s has changed", n.Name, path)

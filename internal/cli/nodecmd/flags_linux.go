@@ -38,7 +38,7 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	set.StringSliceVar(&f.only, "only", nil, "look only at these `kinds`: "+strings.Join(sweep.Kinds(), ", "))
 	set.StringSliceVar(&f.skip, "skip", nil, "do not look at these `kinds`")
 	set.StringSliceVar(&f.remove, "remove", nil, "remove only these `kinds`, or all, and report the rest (default: those in --only, or else "+strings.Join(sweep.DefaultRemovals(), ", ")+")")
-	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most that a sweep removes of each of sandbox, host-port, ipam and pod-dir; 0 is no cap")
+	set.IntVar(&f.sweep.MaxRemovals, "max-removals", 256, "the most that a sweep removes of each of sandbox, host-port, ipam, pod-dir and shim; 0 is no cap")
 	cmdutil.AddDurationFlag(set, &f.timeout, "timeout", 5*time.Minute, "the limit for the whole pass; one thing gets a third of it, and one call at most 30s")
 	for _, dir := range f.dirFlags() {
 		set.StringSliceVar(dir.target, dir.name, nil, "the `paths` of "+dir.holds+" (default: detected)")

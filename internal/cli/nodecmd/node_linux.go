@@ -26,6 +26,7 @@ func Node() *cobra.Command {
 	command := cmdutil.Group("node", "Find and remove leaks on the node that this runs on", `  swab node scan
   swab node sweep --only ipam`)
 	command.AddCommand(
+		diskCommand(),
 		passCommand(nil, &cobra.Command{
 			Use: "scan", Short: "List what has leaked on this node",
 			Long: "List what has leaked on this node, and change nothing. Run it as root on the node.\n" + nodeExitCodes,

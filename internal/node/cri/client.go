@@ -335,6 +335,9 @@ func statusFrom(reply *runtimeapi.PodSandboxStatusResponse) (state.SandboxStatus
 		if namespace.Type == "network" && namespace.Path != "" {
 			status.NetworkPin = namespace.Path
 		}
+		if (namespace.Type == "ipc" || namespace.Type == "uts") && namespace.Path != "" {
+			status.OtherPin = namespace.Path
+		}
 	}
 	return status, nil
 }

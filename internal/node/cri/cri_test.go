@@ -56,9 +56,9 @@ func TestStatusReadsEachRuntimesShape(t *testing.T) {
 		info string
 		want state.SandboxStatus
 	}{
-		"containerd 1": {`{"pid": 7, "runtimeSpec": ` + spec + `}`, state.SandboxStatus{Ready: true, PID: 7, NetworkPin: "/n"}},
+		"containerd 1": {`{"pid": 7, "runtimeSpec": ` + spec + `}`, state.SandboxStatus{Ready: true, PID: 7, NetworkPin: "/n", OtherPin: "/i"}},
 		"containerd 2": {`{"pid": 7, "runtimeSpec": null, "sandboxMetadata": {"Metadata": {"NetNSPath": "/n"}}}`, state.SandboxStatus{Ready: true, PID: 7, NetworkPin: "/n"}},
-		"CRI-O":        {`{"runtimeSpec": ` + spec + `}`, state.SandboxStatus{Ready: true, NetworkPin: "/n"}},
+		"CRI-O":        {`{"runtimeSpec": ` + spec + `}`, state.SandboxStatus{Ready: true, NetworkPin: "/n", OtherPin: "/i"}},
 		"cri-dockerd":  {"", state.SandboxStatus{Ready: true}},
 	} {
 		client := connect(t, fakecri.State{

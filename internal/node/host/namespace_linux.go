@@ -46,9 +46,12 @@ func NetworkNamespaceOf(pid int) (Namespace, error) {
 }
 
 // NetworkMembers lists the other processes that have a thread in each network namespace.
-func NetworkMembers() (map[Namespace][]int, error) {
+func NetworkMembers() (map[Namespace][]int, error) { return NamespaceMembers("net") }
+
+// NamespaceMembers is NetworkMembers for any type of namespace.
+func NamespaceMembers(nsType string) (map[Namespace][]int, error) {
 	members := map[Namespace][]int{}
-	return members, eachThreadNamespace("net", func(pid int, namespace Namespace, _ string) {
+	return members, eachThreadNamespace(nsType, func(pid int, namespace Namespace, _ string) {
 		if known := members[namespace]; len(known) == 0 || known[len(known)-1] != pid {
 			members[namespace] = append(known, pid)
 		}

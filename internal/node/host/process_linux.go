@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,8 +12,6 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
-
-var podCgroupPart = regexp.MustCompile(`pod[0-9a-f]{8}`)
 
 // Daemons finds the machine's own processes with one of these names. Any pod can name a process as it likes,
 // and a nested cluster has daemons of its own, so only root's processes outside every pod count.
@@ -52,7 +49,7 @@ func readDaemon(process procfs.Proc, name string) (*Daemon, error) {
 		return nil, nil
 	}
 	cgroups, err := os.ReadFile(procPath(process.PID, "cgroup"))
-	if err != nil || inPod(string(cgroups)) {
+	if err != nil || InPod(string(cgroups)) {
 		return nil, err
 	}
 	args, err := process.CmdLine()
@@ -61,12 +58,6 @@ func readDaemon(process procfs.Proc, name string) (*Daemon, error) {
 	}
 	workingDir, err := process.Cwd()
 	return &Daemon{PID: process.PID, Name: name, Args: args[1:], WorkingDir: workingDir}, err
-}
-
-// inPod reads the content of /proc/PID/cgroup. Seen from another pod's cgroup namespace a path starts
-// with ".." and may not show "kubepods", but it still has the "pod<uid>" part.
-func inPod(cgroups string) bool {
-	return strings.Contains(cgroups, "kubepods") || podCgroupPart.MatchString(cgroups)
 }
 
 // InOurPIDNamespace reports whether a process shares this one's view of the process table.

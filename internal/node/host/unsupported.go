@@ -50,3 +50,16 @@ func RemovePin(context.Context, string, Namespace) error       { return errors.E
 func ResetHops() error                                         { return errors.ErrUnsupported }
 func RootOf(int) (*Root, error)                                { return nil, errors.ErrUnsupported }
 func Subdirs(string) ([]string, error)                         { return nil, errors.ErrUnsupported }
+
+func (Tree) DiskSpace(context.Context) (int64, error)      { return 0, errors.ErrUnsupported }
+func FilesystemAt(string) (Filesystem, error)              { return Filesystem{}, errors.ErrUnsupported }
+func CountMounts() (MountCounts, error)                    { return MountCounts{}, errors.ErrUnsupported }
+func NamespaceMembers(string) (map[Namespace][]int, error) { return nil, errors.ErrUnsupported }
+
+func (Processes) Children() (map[int][]int, error)   { return nil, errors.ErrUnsupported }
+func (Processes) End(context.Context, Process) error { return errors.ErrUnsupported }
+func (Processes) Named(string) ([]Process, error)    { return nil, errors.ErrUnsupported }
+func (Processes) Running(Process) (bool, error)      { return false, errors.ErrUnsupported }
+func (Processes) Serves(Process, string, int, string) (bool, error) {
+	return false, errors.ErrUnsupported
+}

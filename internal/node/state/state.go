@@ -81,6 +81,8 @@ type SandboxStatus struct {
 	PID int
 	// NetworkPin is the file that holds its network namespace, or empty if the runtime does not say.
 	NetworkPin string
+	// OtherPin is the file that holds its IPC or its UTS namespace, or empty if the runtime does not say.
+	OtherPin string
 	// NetworkClosed is set if the runtime says that it has let go of that namespace.
 	NetworkClosed bool
 }

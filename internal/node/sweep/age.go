@@ -45,6 +45,11 @@ func (o *owners) checkAge(f report.Finding, what string, changed time.Time) repo
 	return f
 }
 
+// young reports whether checkAge would keep something of this age.
+func (o *owners) young(changed time.Time) bool {
+	return o.checkAge(report.Finding{}, "", changed).Verdict == report.Keep
+}
+
 func ignoredDate(what string, changed time.Time) string {
 	return fmt.Sprintf("; %s is dated %s, which is too far in the future to count", what, changed.UTC().Format(time.DateOnly))
 }

@@ -24,6 +24,8 @@ var kinds = []kind{
 	netnsKind,
 	podDirKind,
 	podLogKind,
+	shimKind,
+	mountKind,
 }
 
 // kind is one kind of leak.

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ var netnsKind = kind{name: "netns", needsAllSandboxes: true, releasesOthers: tru
 func listPins(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := p.node.RuntimeRoot.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(p.node.RuntimeSocket), "io.containerd.grpc.v1.cri/netns"))
 	p.lookedIn("netns", dirs...)
-	return listEntries(dirs, err, func(dir *string, name string) candidate {
+	pins, err := listEntries(dirs, err, func(dir *string, name string) candidate {
 		uuid, containerdScheme := strings.CutPrefix(name, "cni-")
 		if !apiUID.MatchString(uuid) {
 			return nil
@@ -32,11 +33,15 @@ func listPins(_ context.Context, p *pass) ([]candidate, error) {
 		ours := containerdScheme && p.node.RuntimeName == "containerd" || !containerdScheme && p.node.RuntimeName == "cri-o"
 		return pin{entryName: entryName{dir, name}, ownScheme: ours}
 	})
+	others, othersErr := listCRIOPins(p, dirs)
+	return append(pins, others...), errors.Join(err, othersErr)
 }
 
-// pin is a file that keeps a network namespace alive.
+// pin is a file that keeps a namespace alive.
 type pin struct {
 	entryName
+	// nsType is "ipc" or "uts". It is empty for a network.
+	nsType    string
 	ownScheme bool
 
 	gone bool
@@ -58,7 +63,7 @@ func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 	if err = p.findNamespace(v); err != nil {
 		return nil, err
 	}
-	members, err := v.networkMembers()
+	members, err := v.membersOf(p.nsType)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +72,9 @@ func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 		return p, nil
 	}
 	refs, refsErr := v.pinRefs()
+	if p.nsType != "" {
+		refsErr = cmp.Or(refsErr, refs.othersErr)
+	}
 	if p.referenced, p.refsErr = refs.names[p.base] || refs.namespaces[p.namespace], refsErr; p.referenced {
 		return p, nil
 	}
@@ -76,6 +84,13 @@ func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 	}
 	p.processes = sorted(slices.Concat(members[p.namespace], open.ByName[p.base], open.ByNetwork[p.namespace]))
 	return p, nil
+}
+
+func (v *view) membersOf(nsType string) (map[host.Namespace][]int, error) {
+	if nsType == "" {
+		return v.networkMembers()
+	}
+	return v.members.get(nsType, func() (map[host.Namespace][]int, error) { return v.pass.kernel.namespaceMembers(nsType) })
 }
 
 // findNamespace also looks in other mount namespaces, where the unlink would detach whatever is mounted.
@@ -125,6 +140,8 @@ func (v *view) inKnownContainer(pid int) bool {
 type pinRefs struct {
 	names      map[string]bool
 	namespaces map[host.Namespace]bool
+	// othersErr says why the IPC and UTS pins are not all known, although those of the networks may be.
+	othersErr error
 }
 
 // readPinRefs gives the references that it could learn, even with an error about the others.
@@ -143,6 +160,11 @@ func (v *view) readPinRefs(ctx context.Context) (pinRefs, error) {
 		mutex.Lock()
 		defer mutex.Unlock()
 		refs.names[filepath.Base(status.NetworkPin)], refs.namespaces[namespace] = true, namespace != 0
+		// CRI-O gives all of a sandbox's pins one name, so any of them tells it.
+		refs.names[filepath.Base(status.OtherPin)] = true
+		if err == nil && status.NetworkPin == "" && status.OtherPin == "" {
+			refs.othersErr = fmt.Errorf("sandbox %s: its status names no pin", shortID(id))
+		}
 		if ignore(err, state.ErrNoSandbox) != nil {
 			refsErr = fmt.Errorf("sandbox %s: %w", shortID(id), err)
 		}

@@ -79,6 +79,10 @@ type Node struct {
 		ContainersOf(context.Context, []state.Sandbox) ([]state.Container, error)
 		RemoveSandbox(ctx context.Context, id string) error
 	}
+	// RuntimePID is the process behind the socket, or 0 if it is out of sight.
+	RuntimePID int
+	// Containerd is asked only if that is the runtime.
+	Containerd state.Containerd
 }
 
 // kernel is the functions of packages host and portmap that need root or reach beyond a given directory. Tests replace them.
@@ -97,6 +101,9 @@ type kernel struct {
 	removeCgroups      func(ctx context.Context, dirs []string) error
 	removePin          func(ctx context.Context, path string, namespace host.Namespace) error
 	removeTree         func(context.Context, host.Tree) error
+	processes          processTable
+	namespaceMembers   func(nsType string) (map[host.Namespace][]int, error)
+	countMounts        func() (host.MountCounts, error)
 }
 
 type mountTable interface {
@@ -123,6 +130,7 @@ func Run(ctx context.Context, n Node, options Options) report.Report {
 		mounts: func() (mountTable, error) { return host.ReadMounts() }, openFiles: host.ReadOpenFiles,
 		lock: host.Lock, removeCgroups: systemd.RemoveCgroups, removeTree: new(host.Remover).Remove,
 		hostPorts: portmap.Read, clearUDPFlows: portmap.ClearUDPFlows,
+		processes: host.Processes{}, namespaceMembers: host.NamespaceMembers, countMounts: host.CountMounts,
 		// A pin is a mount, which need not show in the kubelet's mount namespace.
 		namespaceAt: func(path string) (namespace host.Namespace, err error) {
 			err = n.RuntimeRoot.Do(func() (err error) {

@@ -47,6 +47,12 @@ type fakeNode struct {
 	cgroupsOfProcesses string
 	portmap            fakePortmap
 	flannelDirs        []string
+
+	runtimeName   string
+	kubeletRuns   bool
+	shims         fakeShims
+	mountCounts   map[string]int
+	onCountMounts func()
 }
 
 func newFakeNode(dir string, must func(error)) *fakeNode {
@@ -54,6 +60,7 @@ func newFakeNode(dir string, must func(error)) *fakeNode {
 		dir: dir, must: must, snapshot: state.Snapshot{Node: &corev1.Node{}}, statuses: map[string]state.SandboxStatus{},
 		pins: map[string]host.Namespace{}, mounts: map[string]*host.Mount{}, members: map[host.Namespace][]int{}, addresses: map[netip.Addr]string{},
 	}
+	n.runtimeName, n.shims.stateDir, n.mountCounts = "containerd", dir+"/state", map[string]int{}
 	n.options = Options{Kinds: Kinds(), Policy: RemoveAll{}, CallLimit: time.Minute, ItemLimit: time.Minute, Dirs: Dirs{
 		NetworkPins: []string{dir + "/netns"}, PodLogs: []string{dir + "/logs"}, ContainerLogs: []string{dir + "/links"}, StaticPods: []string{dir + "/manifests"},
 	}}
@@ -99,7 +106,8 @@ func (n *fakeNode) RemoveSandbox(_ context.Context, id string) error {
 func (n *fakeNode) Using(_, name string) (*host.Mount, error) { return n.mounts[name], nil }
 
 func (n *fakeNode) node() Node {
-	return Node{Reader: n, Runtime: n, DeleteHostPorts: n.deleteHostPorts, RuntimeName: "containerd", Kubelet: state.Kubelet{Root: n.dir}}
+	return Node{Reader: n, Runtime: n, DeleteHostPorts: n.deleteHostPorts, RuntimeName: n.runtimeName, RuntimeSocket: n.dir + "/runtime.sock", RuntimePID: 1, Containerd: &n.shims,
+		Kubelet: state.Kubelet{Root: n.dir, Running: n.kubeletRuns}}
 }
 
 func (n *fakeNode) hierarchies() []string { return []string{n.dir + "/cpu", n.dir + "/pids"} }
@@ -120,6 +128,9 @@ func (n *fakeNode) kernel() kernel {
 		hostPorts:          n.hostPorts,
 		clearUDPFlows:      n.clearUDPFlows,
 		removePin:          func(_ context.Context, path string, _ host.Namespace) error { return os.Remove(path) },
+		processes:          &n.shims,
+		countMounts:        n.countMounts,
+		namespaceMembers:   func(string) (map[host.Namespace][]int, error) { return n.members, n.kernelErr },
 		removeCgroups: func(_ context.Context, dirs []string) (err error) {
 			for _, dir := range dirs {
 				err = errors.Join(err, os.RemoveAll(dir))

@@ -36,6 +36,10 @@ type view struct {
 	addressHolders func() (map[string]bool, error)
 	// workloads remembers workloadProcesses by pod.
 	workloads memo[string, []int]
+	// members remembers those of IPC and UTS namespaces, by type.
+	members   memo[string, map[host.Namespace][]int]
+	published memo[bool, publishedVolumes]
+	shims     shimView
 }
 
 func (p *pass) readView(ctx context.Context) (*view, error) {

@@ -196,6 +196,9 @@ func (n *Node) needs(c *runtimeapi.Container) map[need]bool {
 	if strings.Contains(owner.name, Scratch) && c.GetMetadata().GetName() != "init" {
 		note("its data", bytes.Equal(read(dir+"/volumes/kubernetes.io~empty-dir/"+Scratch+"/data"), Content(owner.uid)))
 	}
+	for _, path := range shimFiles(sandbox) {
+		exists(path)
+	}
 	// A sandbox on the node's own network has no file.
 	if address, pin, wired := strings.Cut(strings.TrimSpace(string(read(filepath.Join(wiredDir, sandbox)))), " "); wired {
 		note("its reservation of "+address, bytes.HasPrefix(read("/var/lib/cni/networks/lab/"+address), []byte(sandbox)))

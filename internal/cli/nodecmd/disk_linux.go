@@ -1,0 +1,68 @@
+package nodecmd
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/swab-gc/swab/internal/cli/cmdutil"
+	"github.com/swab-gc/swab/internal/node"
+	"github.com/swab-gc/swab/internal/node/disk"
+	"github.com/swab-gc/swab/internal/report"
+)
+
+func diskCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "disk", Short: "Say what fills this node's disk", Args: cobra.NoArgs,
+		Long: `Say what fills this node's disk, with the largest first: images, each pod's writable layers, logs and emptyDirs,
+expired containerd leases, and what a sweep would free. It changes nothing. Run it as root on the node.
+
+Exit codes: 0 everything was measured; 1 something could not be seen; 2 wrong usage.`,
+		Example: `  swab node disk
+  swab node disk -o json`,
+	}
+	var flags passFlags
+	var format report.Format
+	// It takes those flags of a scan that say where the node's files are, and what is garbage among them.
+	scan, shared := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.register(scan)
+	for _, name := range []string{"runtime-endpoint", "kubelet-root", "node-name", "kubeconfig", "min-age", "timeout", "pod-log-dir", "static-pod-path"} {
+		shared.AddFlag(scan.Lookup(name))
+	}
+	command.Flags().AddFlagSet(shared)
+	cmdutil.AddOutputFlag(command, &format)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if _, err := cmdutil.SetFromEnvironment(shared, os.Getenv); err != nil {
+			return err
+		}
+		if err := flags.complete(); err != nil {
+			return err
+		}
+		usage, out := measureDisk(command.Context(), flags), command.OutOrStdout()
+		return cmdutil.End(command, usage.Write(out, format, isTerminal(out)), usage.Unseen, usage.ExitCode())
+	}
+	return command
+}
+
+func measureDisk(ctx context.Context, flags passFlags) disk.Usage {
+	ctx, cancel := context.WithTimeoutCause(ctx, flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
+	defer cancel()
+	limitHeap()
+	flags.node.KubeletFallback = true
+	n, err := node.Open(ctx, flags.node)
+	if err != nil {
+		return disk.NothingSeen(err)
+	}
+	defer n.Close()
+	return n.Disk(ctx, flags.sweep)
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
