@@ -28,9 +28,9 @@ type Runtime interface {
 
 // Node is the node to measure.
 type Node struct {
-	Name, RuntimeName string
-	Kubelet           state.Kubelet
-	Runtime           Runtime
+	Name, RuntimeName, RuntimeSocket string
+	Kubelet                          state.Kubelet
+	Runtime                          Runtime
 	// RuntimeRoot is the runtime's mount namespace, if that is not ours.
 	RuntimeRoot *host.Root
 	Sandboxes   func(context.Context) ([]state.Sandbox, error)
@@ -49,7 +49,7 @@ const walkers = 4
 
 // Measure gives all that it could learn, and says what it could not.
 func Measure(ctx context.Context, n Node, options Options) Usage {
-	f := figures{node: n.Name, containerd: n.RuntimeName == "containerd"}
+	f := figures{node: n.Name, socket: n.RuntimeSocket, containerd: n.RuntimeName == "containerd"}
 	var imagesErr, storesErr, leasesErr, sandboxesErr, dirsErr error
 	var reading sync.WaitGroup
 	logDirs, logDirsErr := host.ChooseDirs(options.PodLogs, n.Kubelet.PodLogs)

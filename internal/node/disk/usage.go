@@ -79,12 +79,12 @@ type Pod struct {
 
 // figures is what was read from the node.
 type figures struct {
-	node        string
-	containerd  bool
-	filesystems []Filesystem
-	images      []state.Image
-	stores      []state.ImageStore
-	layers      []state.WritableLayer
+	node, socket string
+	containerd   bool
+	filesystems  []Filesystem
+	images       []state.Image
+	stores       []state.ImageStore
+	layers       []state.WritableLayer
 	// layersErr is set if the writable layers are not known.
 	layersErr error
 	leases    []state.Lease
@@ -100,7 +100,8 @@ func summarize(f figures) Usage {
 	items := slices.Concat([]Item{}, f.imageItems(), f.podItems())
 	for _, lease := range f.leases {
 		items = append(items, Item{Kind: ExpiredLease, Name: lease.ID, Bytes: lease.Bytes, Note: fmt.Sprintf(
-			"it expired at %s; to remove it, run: ctr -n k8s.io leases rm --sync -- %s", lease.Expired.UTC().Format(time.RFC3339), report.ShellWord(lease.ID))})
+			"it expired at %s; to remove it, run: ctr -a %s -n k8s.io leases rm --sync -- %s",
+			lease.Expired.UTC().Format(time.RFC3339), report.ShellWord(f.socket), report.ShellWord(lease.ID))})
 	}
 	slices.SortFunc(items, func(a, b Item) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name))
@@ -205,7 +206,7 @@ func (f figures) sweepable() []Total {
 	}
 	totals, garbage := []Total{}, map[string]bool{}
 	for finding := range f.scan.All() {
-		if finding.Verdict != report.Garbage {
+		if finding.Verdict != report.Garbage || finding.Result == report.Paused {
 			continue
 		}
 		if finding.Kind == "sandbox" {

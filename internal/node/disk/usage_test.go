@@ -24,7 +24,7 @@ func scanOf(findings ...report.Finding) report.Report {
 
 func busyNode() figures {
 	return figures{
-		node: "node1", containerd: true,
+		node: "node1", socket: "/run/k3s.sock", containerd: true,
 		filesystems: []Filesystem{{Paths: []string{"/var/lib/kubelet", "/var/log/pods"}, Bytes: 1000 * mib, UsedBytes: 600 * mib, AvailableBytes: 200 * mib, Inodes: 100, UsedInodes: 7}},
 		images:      []state.Image{{ID: "sha256:" + strings.Repeat("a", 64), Bytes: 30 * mib}, {Name: "web:1", Bytes: 40 * mib, Containers: 1}, {Name: "pause:1", Bytes: mib, Pinned: true}},
 		stores:      []state.ImageStore{{Dir: "/var/lib/containerd/overlayfs", Bytes: 125 * mib}},
@@ -79,7 +79,7 @@ SIZE       KIND            POD         NAME                 NOTE
 30.0 MiB   image           -           sha256:aaaaaaaaaaaa  no container uses it
 20.0 MiB   writable-layer  shop/web    main/c1
 10.0 MiB   logs            shop/old    /var/log/pods
-8.0 MiB    expired-lease   -           a pull               it expired at 1970-01-01T00:00:00Z; to remove it, run: ctr -n k8s.io leases rm --sync -- 'a pull'
+8.0 MiB    expired-lease   -           a pull               it expired at 1970-01-01T00:00:00Z; to remove it, run: ctr -a /run/k3s.sock -n k8s.io leases rm --sync -- 'a pull'
 5.0 MiB    writable-layer  shop/batch  job/c2
 2.0 MiB    empty-dir       shop/old    tmp
 1.0 MiB    image           -           pause:1              it is pinned

@@ -159,7 +159,8 @@ func serves(pid int, path string, daemon int, socket string) (bool, error) {
 }
 
 // End kills a process that has no child, and waits until it has exited. It returns fs.ErrNotExist if it already had.
-func (ps Processes) End(ctx context.Context, p Process) error {
+// beforeSignal runs once every check has passed.
+func (ps Processes) End(ctx context.Context, p Process, beforeSignal func() error) error {
 	pidfd, err := unix.PidfdOpen(p.PID, 0)
 	switch {
 	case errors.Is(err, unix.ESRCH):
@@ -185,6 +186,9 @@ func (ps Processes) End(ctx context.Context, p Process) error {
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if err := beforeSignal(); err != nil {
+		return err
 	}
 	// Not SIGTERM, which conmon passes on to whatever now has its container's process id.
 	if err := unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0); errors.Is(err, unix.ESRCH) {

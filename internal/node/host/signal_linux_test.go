@@ -41,15 +41,22 @@ func stillRuns(t *testing.T, p Process) bool {
 	return running
 }
 
+func notReached(t *testing.T) func() error {
+	return func() error {
+		t.Error("the step before the signal ran for a process that was not to be ended")
+		return nil
+	}
+}
+
 func TestEndsTheProcessThatWasFound(t *testing.T) {
 	p := startNamed(t, "")
 	if age := time.Since(p.Started); age < 0 || age > time.Minute || !slices.Equal(p.Args[len(p.Args)-2:], []string{"-id", t.Name()}) || !stillRuns(t, p) {
 		t.Fatalf("found %+v", p)
 	}
-	if err := (Processes{}).End(t.Context(), p); err != nil || stillRuns(t, p) {
+	if err := (Processes{}).End(t.Context(), p, func() error { return nil }); err != nil || stillRuns(t, p) {
 		t.Fatalf("it still runs: %v", err)
 	}
-	if err := (Processes{}).End(t.Context(), p); !errors.Is(err, fs.ErrNotExist) {
+	if err := (Processes{}).End(t.Context(), p, notReached(t)); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("ending a zombie gives %v", err)
 	}
 }
@@ -58,14 +65,14 @@ func TestDoesNotEndAProcessThatOnlyHasTheID(t *testing.T) {
 	p := startNamed(t, "")
 	earlier := p
 	earlier.Start--
-	if err := (Processes{}).End(t.Context(), earlier); !errors.Is(err, fs.ErrNotExist) || !stillRuns(t, p) {
+	if err := (Processes{}).End(t.Context(), earlier, notReached(t)); !errors.Is(err, fs.ErrNotExist) || !stillRuns(t, p) {
 		t.Errorf("got %v, and it runs: %v", err, stillRuns(t, p))
 	}
 }
 
 func TestDoesNotEndAProcessThatHasAChild(t *testing.T) {
 	p := startNamed(t, "cat <&3 >/dev/null &")
-	if err := (Processes{}).End(t.Context(), p); err == nil || errors.Is(err, fs.ErrNotExist) || !stillRuns(t, p) {
+	if err := (Processes{}).End(t.Context(), p, notReached(t)); err == nil || errors.Is(err, fs.ErrNotExist) || !stillRuns(t, p) {
 		t.Errorf("got %v, and it runs: %v", err, stillRuns(t, p))
 	}
 }

@@ -13,6 +13,9 @@ import (
 // DiskSpace is the space that a tree takes, as "du -x" counts it. It follows no link and enters no mount.
 func (t Tree) DiskSpace(ctx context.Context) (int64, error) {
 	dir, err := t.openDir()
+	if errors.Is(err, fs.ErrNotExist) { // Its pod has just been deleted.
+		return 0, nil
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -56,10 +56,10 @@ func FilesystemAt(string) (Filesystem, error)              { return Filesystem{}
 func CountMounts() (MountCounts, error)                    { return MountCounts{}, errors.ErrUnsupported }
 func NamespaceMembers(string) (map[Namespace][]int, error) { return nil, errors.ErrUnsupported }
 
-func (Processes) Children() (map[int][]int, error)   { return nil, errors.ErrUnsupported }
-func (Processes) End(context.Context, Process) error { return errors.ErrUnsupported }
-func (Processes) Named(string) ([]Process, error)    { return nil, errors.ErrUnsupported }
-func (Processes) Running(Process) (bool, error)      { return false, errors.ErrUnsupported }
+func (Processes) Children() (map[int][]int, error)                 { return nil, errors.ErrUnsupported }
+func (Processes) End(context.Context, Process, func() error) error { return errors.ErrUnsupported }
+func (Processes) Named(string) ([]Process, error)                  { return nil, errors.ErrUnsupported }
+func (Processes) Running(Process) (bool, error)                    { return false, errors.ErrUnsupported }
 func (Processes) Serves(Process, string, int, string) (bool, error) {
 	return false, errors.ErrUnsupported
 }

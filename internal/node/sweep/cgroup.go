@@ -151,6 +151,8 @@ func (c containerCgroup) judge(o *owners) report.Finding {
 type cgroupTree struct {
 	pods       map[string]*podCgroups
 	containers map[string]*containerCgroups
+	// kata has, by sandbox, the cgroups in which Kata runs a virtual machine. They are never swept by themselves.
+	kata map[string][]string
 	// foreign holds the paths, within a hierarchy, of other kubelets' trees.
 	foreign map[string]bool
 	// roots is this kubelet's "kubepods" in each hierarchy.
@@ -202,7 +204,7 @@ func (p *pass) walkCgroups() (*cgroupTree, error) {
 // walkCgroups reads names only. It never enters a container's cgroup: what is in there is the container's.
 func walkCgroups(hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
 	walk := cgroupWalk{
-		cgroupTree: &cgroupTree{pods: map[string]*podCgroups{}, containers: map[string]*containerCgroups{}, foreign: map[string]bool{}},
+		cgroupTree: &cgroupTree{pods: map[string]*podCgroups{}, containers: map[string]*containerCgroups{}, kata: map[string][]string{}, foreign: map[string]bool{}},
 		cgroupRoot: cgroupRoot,
 	}
 	for _, dir := range hierarchies {
@@ -225,6 +227,7 @@ type cgroupWalk struct {
 // outside walks the part of a hierarchy that is not the kubelet's. parents is the path from its top to dir.
 func (w cgroupWalk) outside(dir string, parents []string) error {
 	return eachCgroup(dir, func(path, base string, name cgroupName) error {
+		w.noteKata(path)
 		// Runtimes put what belongs to no pod at the top, in system.slice or below their own service.
 		nearRuntime := len(parents) == 0 || len(parents) <= 2 && parents[0] == "system.slice"
 		switch name.role {
@@ -268,12 +271,19 @@ func (w cgroupWalk) addPod(dir, uid string) error {
 	pod := w.pod(uid)
 	pod.dirs = append(pod.dirs, dir)
 	return eachCgroup(dir, func(path, _ string, name cgroupName) error {
-		if name.role == roleContainer {
+		if w.noteKata(path); name.role == roleContainer {
 			name.podUID = uid
 			w.addContainer(path, name, false)
 		}
 		return nil
 	})
+}
+
+func (w cgroupWalk) noteKata(dir string) {
+	cut := max(0, len(dir)-runtimeIDLength)
+	if strings.HasSuffix(dir[:cut], "/kata_") || strings.HasSuffix(dir[:cut], "/kata_overhead/") {
+		w.kata[dir[cut:]] = append(w.kata[dir[cut:]], dir)
+	}
 }
 
 func (w cgroupWalk) addContainer(dir string, name cgroupName, displaced bool) {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -174,7 +175,10 @@ func (p *pass) readPublished(kubeletRoot string) (publishedVolumes, error) {
 }
 
 func (p publishedVolumes) addPod(uid, dir string) error {
-	names, _ := host.ReadNames(dir)
+	names, err := host.ReadNames(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		return err
+	}
 	for _, name := range names {
 		volume, _, err := readCSIVolume(dir + "/" + name)
 		if err != nil {
@@ -213,7 +217,7 @@ func (m mountPoint) judge(o *owners) report.Finding {
 	case len(waiting) > 0:
 		return finding(report.Keep, reasonMayBeStaging, "%s, but it may be for a pod that is waiting for its volumes: %s", unused, report.Some(waiting))
 	}
-	return o.exempt(finding(report.Stuck, reasonStagedUnused, "%s; %s; to unmount it, run: umount -c %s", unused, m.describeTotal(), report.ShellWord(m.path)), "", m.staged)
+	return o.exempt(finding(report.Stuck, reasonStagedUnused, "%s; %s; cordon the node, check that a new scan still says this, and then run: umount -c %s", unused, m.describeTotal(), report.ShellWord(m.path)), "", m.staged)
 }
 
 func (m mountPoint) judgeStacked(o *owners) report.Finding {
@@ -223,7 +227,7 @@ func (m mountPoint) judgeStacked(o *owners) report.Finding {
 	}
 	// One umount can take several copies with it, the last one too, so no pod may be using the path.
 	f := o.exempt(finding(report.Stuck, reasonStacked,
-		`%s is mounted %d times here; %s; stop whatever keeps mounting it, drain the node, and then run: p=%s; while [ "$(findmnt -CnM "$p" | wc -l)" -gt 1 ] && umount -c "$p"; do :; done`,
+		`%s is mounted %d times here; %s; stop whatever keeps mounting it, and drain and reboot the node; or stop all that uses the path, DaemonSets too, and then run: p=%s; while [ "$(findmnt -CnM "$p" | wc -l)" -gt 1 ] && umount -c "$p"; do :; done; findmnt -CM "$p"`,
 		what, m.count, m.describeTotal(), report.ShellWord(m.path)), m.podUID, time.Time{})
 	if m.podUID != "" {
 		f.Pod = o.podName(m.podUID)

@@ -109,9 +109,9 @@ func TestAMountsMessageHasItsVolumeTheCountAndTheSteps(t *testing.T) {
 		got = append(got, f.Pod+": "+strings.ReplaceAll(f.Message, n.dir, ""))
 	}
 	want := []string{
-		`default/web: volume it's is mounted 31 times here; the node has 70 of the 100 mounts that fs.mount-max allows; stop whatever keeps mounting it, drain the node, and then run: ` +
-			`p='/pods/` + testUID + `/volumes/kubernetes.io~nfs/it'\''s'; while [ "$(findmnt -CnM "$p" | wc -l)" -gt 1 ] && umount -c "$p"; do :; done`,
-		": volume h of d is staged here, and no pod uses it; the node has 70 of the 100 mounts that fs.mount-max allows; to unmount it, run: umount -c /" + stagingPath + "/globalmount",
+		`default/web: volume it's is mounted 31 times here; the node has 70 of the 100 mounts that fs.mount-max allows; stop whatever keeps mounting it, and drain and reboot the node; or stop all that uses the path, DaemonSets too, and then run: ` +
+			`p='/pods/` + testUID + `/volumes/kubernetes.io~nfs/it'\''s'; while [ "$(findmnt -CnM "$p" | wc -l)" -gt 1 ] && umount -c "$p"; do :; done; findmnt -CM "$p"`,
+		": volume h of d is staged here, and no pod uses it; the node has 70 of the 100 mounts that fs.mount-max allows; cordon the node, check that a new scan still says this, and then run: umount -c /" + stagingPath + "/globalmount",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -25,11 +25,12 @@ type processTable interface {
 	Running(host.Process) (bool, error)
 	Children() (map[int][]int, error)
 	Serves(p host.Process, path string, daemon int, socket string) (bool, error)
-	End(context.Context, host.Process) error
+	End(ctx context.Context, p host.Process, beforeSignal func() error) error
 }
 
 func listShims(ctx context.Context, p *pass) ([]candidate, error) {
 	if p.node.RuntimeName != "containerd" && p.node.RuntimeName != "cri-o" {
+		p.lookedIn("shim")
 		return nil, nil
 	}
 	if p.node.RuntimePID == 0 {
@@ -139,7 +140,8 @@ func (s shim) observe(ctx context.Context, v *view) (_ evidence, err error) {
 		return nil, err
 	}
 	if s.containers = []string{s.id}; !s.conmon {
-		if err := s.askContainerd(ctx, v, tree); err != nil || s.hasTask {
+		// A task with no pod was made by hand, with ctr or nerdctl.
+		if err := s.askContainerd(ctx, v, tree); err != nil || s.hasTask && s.pod.uid == "" {
 			return s, err
 		}
 	}
@@ -211,20 +213,23 @@ func (p *pass) podNameInLogs(uid string) string {
 
 func (t *cgroupTree) dirsOf(containerIDs []string) (dirs []string) {
 	for _, id := range containerIDs {
-		dirs = append(dirs, t.containerDirs(id)...)
+		dirs = slices.Concat(dirs, t.containerDirs(id), t.kata[id])
 	}
 	return dirs
 }
 
 func (s shim) judge(o *owners) report.Finding {
 	switch {
-	case s.known(o) || s.hasTask:
+	case s.known(o) || s.hasTask && len(s.processes) == 0:
 		return healthy
 	case !s.ours:
 		return uncounted
 	}
 	f := finding(report.Garbage, reasonSandboxGone, "process %d is the shim of a sandbox that containerd does not know", s.PID)
-	if s.conmon {
+	switch {
+	case s.hasTask:
+		f.Message = fmt.Sprintf("process %d is the shim of a sandbox that containerd has a task for, but does not list over CRI", s.PID)
+	case s.conmon:
 		f = finding(report.Garbage, reasonContainerGone, "process %d is the conmon of a container that CRI-O does not know", s.PID)
 	}
 	// A sandbox that is starting has processes before the runtime lists it, so the exemptions come first.
@@ -247,13 +252,14 @@ func (p podRef) describe() string {
 }
 
 func (s shim) remove(ctx context.Context, v *view) error {
-	// After a crash only the bundle leads to the socket. So if there is no bundle, the socket has to go first.
-	if !s.files.hasBundle(s.id) {
-		if err := s.files.removeSockets(ctx, v, s.address, s.id); err != nil {
-			return err
+	err := v.pass.kernel.processes.End(ctx, s.Process, func() error {
+		// After a crash only the bundle leads to the socket. So if there is no bundle, the socket has to go first.
+		if s.files.hasBundle(s.id) {
+			return nil
 		}
-	}
-	if err := v.pass.kernel.processes.End(ctx, s.Process); err != nil {
+		return s.files.removeSockets(ctx, v, s.address, s.id)
+	})
+	if err != nil {
 		return err
 	}
 	return ignore(s.files.removeSockets(ctx, v, s.address, s.id), fs.ErrNotExist)

@@ -52,13 +52,14 @@ func (f *fakeShims) Children() (map[int][]int, error) { return f.children, nil }
 
 func (f *fakeShims) Serves(host.Process, string, int, string) (bool, error) { return !f.foreign, nil }
 
-func (f *fakeShims) End(_ context.Context, p host.Process) error {
+func (f *fakeShims) End(_ context.Context, p host.Process, beforeSignal func() error) error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if f.endErr == nil {
-		f.processes = slices.DeleteFunc(f.processes, func(other host.Process) bool { return other.PID == p.PID })
+	if f.endErr != nil {
+		return f.endErr
 	}
-	return f.endErr
+	f.processes = slices.DeleteFunc(f.processes, func(other host.Process) bool { return other.PID == p.PID })
+	return beforeSignal()
 }
 
 func (f *fakeShims) ShimSetup(context.Context) (state.ShimSetup, error) {
@@ -149,19 +150,26 @@ func TestASweepDoesNotTouchAShim(t *testing.T) {
 		change func(*fakeNode)
 		want   []string
 	}{
-		"whose sandbox CRI knows":           {func(n *fakeNode) { n.add(listed()) }, nil},
-		"whose container CRI knows":         {func(n *fakeNode) { n.add(container(newerID, true)) }, nil},
-		"whose sandbox has a task":          {func(n *fakeNode) { n.shims.tasks = []string{testID} }, nil},
-		"whose container has a task":        {func(n *fakeNode) { n.bundle(newerID); n.shims.tasks = []string{newerID} }, nil},
-		"of another runtime":                {func(n *fakeNode) { n.shims.foreign = true }, nil},
-		"of cri-dockerd":                    {func(n *fakeNode) { n.runtimeName = "docker" }, nil},
-		"in a container":                    {func(n *fakeNode) { n.cgroupsOfProcesses = "0::/" + podCgroupPath + "/" + testID }, nil},
-		"without the task list":             {func(n *fakeNode) { n.shims.tasksErr = errTest }, []string{"shim: unknown Unreadable"}},
-		"without the cgroups":               {func(n *fakeNode) { n.kernelErr = errTest }, []string{"shim: unknown Unreadable"}},
-		"without all sandboxes":             {func(n *fakeNode) { n.snapshot.Runtime.Partial = errTest }, []string{"unseen: runtime"}},
-		"with a child":                      {func(n *fakeNode) { n.shims.children = map[int][]int{shimPID: {7}} }, stuck},
-		"whose sandbox runs":                {func(n *fakeNode) { n.cgroup(podCgroupPath+"/"+testID, "7") }, stuck},
-		"whose container runs":              {func(n *fakeNode) { n.cgroup(podCgroupPath+"/"+newerID, "7") }, stuck},
+		"whose sandbox CRI knows":        {func(n *fakeNode) { n.add(listed()) }, nil},
+		"whose container CRI knows":      {func(n *fakeNode) { n.add(container(newerID, true)) }, nil},
+		"whose sandbox has a task":       {func(n *fakeNode) { n.shims.tasks = []string{testID} }, nil},
+		"whose container has a task":     {func(n *fakeNode) { n.bundle(newerID); n.shims.tasks = []string{newerID} }, nil},
+		"of another runtime":             {func(n *fakeNode) { n.shims.foreign = true }, nil},
+		"of cri-dockerd":                 {func(n *fakeNode) { n.runtimeName = "docker" }, nil},
+		"in a container":                 {func(n *fakeNode) { n.cgroupsOfProcesses = "0::/" + podCgroupPath + "/" + testID }, nil},
+		"without the task list":          {func(n *fakeNode) { n.shims.tasksErr = errTest }, []string{"shim: unknown Unreadable"}},
+		"without the cgroups":            {func(n *fakeNode) { n.kernelErr = errTest }, []string{"shim: unknown Unreadable"}},
+		"without all sandboxes":          {func(n *fakeNode) { n.snapshot.Runtime.Partial = errTest }, []string{"unseen: runtime"}},
+		"with a child":                   {func(n *fakeNode) { n.shims.children = map[int][]int{shimPID: {7}} }, stuck},
+		"whose sandbox runs":             {func(n *fakeNode) { n.cgroup(podCgroupPath+"/"+testID, "7") }, stuck},
+		"whose container runs":           {func(n *fakeNode) { n.cgroup(podCgroupPath+"/"+newerID, "7") }, stuck},
+		"whose Kata VM runs in its pod":  {func(n *fakeNode) { n.cgroup(podCgroupPath+"/kata_"+testID, "7") }, stuck},
+		"whose Kata VM runs beside it":   {func(n *fakeNode) { n.cgroup("kata_overhead/"+testID, "7") }, stuck},
+		"whose task runs unknown to CRI": {func(n *fakeNode) { n.shims.tasks, n.shims.children = []string{testID}, map[int][]int{shimPID: {7}} }, stuck},
+		"with no bundle, that cannot be ended": {func(n *fakeNode) {
+			n.must(os.RemoveAll(n.dir + "/" + bundlesPath))
+			n.shims.endErr = errTest
+		}, []string{"shim: garbage SandboxGone failed"}},
 		"that the API server calls running": {func(n *fakeNode) { n.add(apiPod(reportsRunning)) }, []string{"shim: keep StillReported"}},
 		"of a pod that opted out":           {func(n *fakeNode) { n.add(apiPod(marked)) }, []string{"shim: keep OptedOut"}},
 		"that is starting a sandbox": {func(n *fakeNode) {
