@@ -18,10 +18,11 @@ const onlyShims = "--only=shim"
 
 // pretend starts a childless shell that has the name and the arguments of a shim. The wrapper ends by executing its arguments.
 func pretend(n *fixture.Node, name string, args []string, wrapper ...string) (pid string) {
-	fifo := "/tmp/" + fixture.NewID()[:12]
-	n.Sh(`mkfifo -m 666 "$1"`, fifo)
-	n.Spawn(slices.Concat(wrapper, []string{"sh", "-c", `printf ` + name + ` >/proc/self/comm; read -r _ <>"$0"`, fifo}, args)...)
-	return strings.TrimSpace(n.Sh(`until for p in /proc/[0-9]*; do [ "$(cat $p/comm 2>/dev/null)" = "$2" ] && grep -qsF "$1" $p/cmdline && echo "${p##*/}"; done | grep .; do sleep 0.01; done`, fifo, name))
+	script := "/tmp/" + fixture.NewID()[:12]
+	n.Write(script, `printf `+name+` >/proc/self/comm; read -r _ <>"$0.fifo"`)
+	n.Sh(`mkfifo -m 666 "$1.fifo"`, script)
+	n.Spawn(slices.Concat(wrapper, []string{"sh", script}, args)...)
+	return strings.TrimSpace(n.Sh(`until for p in /proc/[0-9]*; do [ "$(cat $p/comm 2>/dev/null)" = "$2" ] && grep -qsF "$1" $p/cmdline && echo "${p##*/}"; done | grep .; do sleep 0.01; done`, script, name))
 }
 
 func pretendShim(n *fixture.Node, wrapper ...string) (id, pid string) {
