@@ -49,6 +49,7 @@ func (s *soak) nodeFaults() []fault {
 			err := inject(n, r)
 			n.plantLeaks(r)
 			n.plantShimsAndMounts()
+			n.plantHostPort(r)
 			return err
 		}}
 	}

@@ -40,13 +40,14 @@ func (s *soak) prepare(on *fixture.Node) *node {
 	n.Write("/opt/cni/bin/bridge", slowBridge)
 	// In a small range, an address that was freed by mistake is soon handed out again.
 	n.Sh(`sed -i 's|/24|/26|' "$1"`, fixture.CNIConfig)
+	n.addPortmap()
 	n.plantWhatMustStay()
 	n.Must(n.StartKubelet(s.t.Context()))
 
 	conn := n.DialRuntime()
 	s.t.Cleanup(func() { _ = conn.Close() })
 	n.referee = &check.Node{
-		Record: s.record, Name: n.Name, Runtime: runtimeapi.NewRuntimeServiceClient(conn), Pods: n.Pods(), Path: n.Path,
+		Record: s.record, Name: n.Name, Runtime: runtimeapi.NewRuntimeServiceClient(conn), Pods: n.Pods(), Path: n.Path, NATRules: n.hostPortRules,
 	}
 	n.agent = s.supervise("agent-"+n.Name, n.Command, n.Binary, "agent", "--mode=remove", "--remove=all", "--interval=2s", "--startup-delay=0", "--min-age="+minAge.String())
 	return n

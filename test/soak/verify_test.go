@@ -28,6 +28,7 @@ func (s *soak) verify() {
 		n.Await("the planted leaks on "+n.Name+" to go", n.plantedLeft)
 		n.Await("the leaks that the faults made on "+n.Name+" to go", func() error { return n.unplantedLeft(s.t.Context()) })
 		n.Await("only the shims and mounts that must stay on "+n.Name+" to be reported", n.shimsAndMountsLeft)
+		n.Await("the leaked host port rules on "+n.Name+" to go", n.hostPortsLeft)
 		for _, path := range n.mustStay {
 			if !n.Exists(path) || n.Read(path) != string(check.Content(path)) {
 				s.record.Violation("%s: %s has changed", n.Name, path)

@@ -70,6 +70,7 @@ func (s *soak) startLongRunning() {
 	w.Replicas(expendable, 2, steady, withScratch)
 	w.Replicas("crashing", 1, runs("sleep 2; exit 1"))
 	w.Daemons("host-network", steady, onHostNetwork)
+	w.Daemons(check.HostPort, steady, withHostPort)
 	s.startStatefulSet()
 	for _, n := range s.nodes {
 		n.StartStatic(n.Pod(check.Permanent, func(pod *corev1.Pod) { pod.Spec.Containers[0].Name = check.Steady }))

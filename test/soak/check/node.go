@@ -33,6 +33,8 @@ type Node struct {
 	Pods    corev1client.PodInterface
 	// Path says where this process finds a file of the node.
 	Path func(string) string
+	// NATRules is what the node's iptables prints.
+	NATRules func(context.Context) (string, error)
 
 	// Power and Kubelet are odd while a fault has that off.
 	Power, Kubelet atomic.Int64
@@ -72,6 +74,7 @@ func (n *Node) look(ctx context.Context) (now sample, ok bool) {
 	for _, c := range before {
 		n.Record.Live(began, c.GetId(), c.GetPodSandboxId(), c.GetPodSandboxId()[:shortID], podOf(c).uid)
 		maps.Copy(now.met, n.needs(c))
+		maps.Copy(now.met, n.hostPortNeeds(ctx, c))
 	}
 	// A container that ended meanwhile may have lost its things for that reason.
 	after, err := n.running(ctx)
