@@ -24,6 +24,7 @@ linters:
             - github.com/swab-gc/swab/internal/kube
             - github.com/swab-gc/swab/internal/report
             - github.com/swab-gc/swab/internal/daemon
+            - github.com/swab-gc/swab/internal/version
             - github.com/swab-gc/swab/api
           deny:
             - {pkg: github.com/swab-gc/swab/, desc: "node, drain and cluster do not import each other"}

@@ -60,7 +60,8 @@ soak: tools
 	$(DELEGATED) go test -tags=soak -count=1 -timeout=0 -v -run=TestSoak ./test/soak -duration='$(DURATION)' -seed='$(SEED)'
 
 # golangci-lint's cache holds absolute paths, so a shared one replays another checkout's findings against missing files.
-lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
+# This one is by the checkout's path, so a new clone in the same place saves minutes.
+lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/swab-lint$(CURDIR)
 lint:
 	go vet -tags=vm,soak,bench ./...
 	GOOS=darwin go vet ./...

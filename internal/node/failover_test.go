@@ -50,7 +50,7 @@ func TestFailover(t *testing.T) {
 		response, err := client.Do(request)
 		got := fmt.Sprint(err)
 		if err == nil {
-			defer response.Body.Close()
+			defer func() { _ = response.Body.Close() }()
 			content, _ := io.ReadAll(response.Body)
 			got = string(content)
 		}

@@ -100,11 +100,7 @@ func TestAgent(t *testing.T) {
 	t.Log("With the pause ended as swab scan suggests, the node's label has turned removal on. Each removal is logged, and a pass makes one Event.")
 	garbageBytes := agent.Metric(`swab_node_garbage_bytes{kind="pod-dir"}`)
 	n.Must(n.Lab.Command(t.Context(), "sh", "-c", resume).Run())
-	for _, line := range agent.AwaitLog("removed", 62) {
-		if line.Kind == "" || line.Name == "" || line.Reason == "" || !strings.Contains(line.Evidence, "know") {
-			t.Errorf("got %+v", line)
-		}
-	}
+	logsTheEvidence(t, agent.AwaitLog("removed", 62))
 	awaitReport(t, n, func(s v1alpha1.NodeReportStatus) bool { return s.Mode == "remove" && s.Garbage == 0 && s.Removed == 0 })
 	agent.AwaitMetric(`swab_node_removals_total{kind="cni-cache"}`, 60)
 	agent.AwaitMetric(`swab_node_removed_bytes_total{kind="pod-dir"}`, garbageBytes)
@@ -136,6 +132,15 @@ func TestAgent(t *testing.T) {
 	}
 	suggestsHowToRemoveAnExcludedKind(t, n, dir, unconfirmed)
 	checkLivePods()
+}
+
+func logsTheEvidence(t *testing.T, lines []fixture.LogLine) {
+	t.Helper()
+	for _, line := range lines {
+		if line.Kind == "" || line.Name == "" || line.Reason == "" || !strings.Contains(line.Evidence, "know") {
+			t.Errorf("got %+v", line)
+		}
+	}
 }
 
 func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck, gone string) {

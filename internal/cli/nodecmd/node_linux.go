@@ -81,6 +81,10 @@ func runPass(command *cobra.Command, flags passFlags, variables []string) report
 	ctx, cancel := context.WithTimeoutCause(command.Context(), flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
 	defer cancel()
 	limitHeap()
+	// A pass over a healthy node ends before its heap matters, and limitHeap still bounds any other.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
 	n, err := node.Open(ctx, flags.node)
 	// Only now, because Open may start the program over.
 	if len(variables) > 0 {

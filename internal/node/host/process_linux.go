@@ -21,8 +21,10 @@ func Daemons(names ...string) ([]Daemon, error) {
 		return nil, err
 	}
 	var daemons []Daemon
+	buffer := make([]byte, 64)
 	for _, process := range processes {
-		name, err := process.Comm()
+		comm, err := readProc(process.PID, "comm", buffer)
+		name := strings.TrimSpace(string(comm))
 		if err != nil || !slices.Contains(names, name) {
 			continue
 		}

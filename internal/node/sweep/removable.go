@@ -8,7 +8,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// AllKinds, given to --remove, stands for every kind that can be removed.
+// AllKinds stands in --remove for every kind that can be removed.
 const AllKinds = "all"
 
 // Removable says which garbage a sweep may remove. The zero value leaves out all that is opt-in.
