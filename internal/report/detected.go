@@ -37,7 +37,7 @@ func (d Detected) Table() string {
 			lines = append(lines[:len(lines):len(lines)], "("+c.Note+")")
 		}
 		if len(lines) == 0 {
-			rows = append(rows, row[:2])
+			lines = []string{"-"}
 		}
 		for _, line := range lines {
 			rows, row = append(rows, []string{row[0], row[1], line}), []string{"", ""}

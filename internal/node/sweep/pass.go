@@ -358,7 +358,7 @@ type results struct {
 }
 
 // packedFinding is a report.Finding without its name. Floods of leaks differ in little else, so the rest is stored once.
-// Whole findings would add 34 MiB to the CacheFlood benchmark of 300,000 files, which peaks at 116 MiB of the 128 allowed.
+// Whole findings would add 34 MiB to the CacheFlood benchmark of 300,000 files, which is close to its limit of 128 MiB.
 type packedFinding struct {
 	shared unique.Handle[report.Finding]
 	bytes  int64
