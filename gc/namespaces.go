@@ -15,6 +15,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/eviction"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -64,7 +65,7 @@ func (c *Collector) finishNamespace(ctx context.Context, namespace *owners.Objec
 	getCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	live, err := c.api.CoreV1().Namespaces().Get(getCtx, namespace.Name, metav1.GetOptions{})
-	if kube.Absent(err, namespace.Name) || err == nil && !owners.AwaitsEmptying(live, namespace) {
+	if object.Absent(err, namespace.Name) || err == nil && !owners.AwaitsEmptying(live, namespace) {
 		return nil
 	}
 	if err != nil {
@@ -118,7 +119,7 @@ func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
 		return err
 	}
 	lease, err := c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(readCtx, pod.Spec.NodeName, metav1.GetOptions{})
-	if kube.Absent(err, pod.Spec.NodeName) {
+	if object.Absent(err, pod.Spec.NodeName) {
 		lease = nil
 	} else if err != nil {
 		return fmt.Errorf("read the Lease of node %s: %w", pod.Spec.NodeName, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -89,7 +90,7 @@ func (c *Collector) write(ctx context.Context, o *owners.Object, verb string, re
 			result = resultDone
 		case ctx.Err() != nil:
 			return err
-		case kube.Absent(err, o.Name):
+		case object.Absent(err, o.Name):
 			result, err = resultGone, nil
 			// If its watch is broken, nothing else would stop its owner from waiting for it.
 			c.mu.Lock()

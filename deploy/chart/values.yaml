@@ -87,6 +87,12 @@ controller:
     # "annotated" removes only pods with swab.dev/deletion-priority. "all" removes what swab drain would.
     scope: annotated
     maxConcurrent: 1
+    # The list that a rules file has under "rules", for pods that you cannot annotate.
+    rules: []
+    # Leaves or waits for the pods that are marked so for Karpenter, the cluster autoscaler or Cluster API.
+    honorMarks: true
+    # Lets a drain remove a pod that is marked safe-to-evict: "true" although it has no controller or has an emptyDir.
+    honorSafeToEvict: false
   # Only logs what would be done. The controller is then granted read access only.
   dryRun: false
   replicas: 1

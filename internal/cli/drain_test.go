@@ -21,8 +21,18 @@ func TestDrainCommandsRejectBadUsageBeforeConnecting(t *testing.T) {
 		"drain a --volume-timeout=0":            "--wait-for-volumes=false",
 		"drain a --timeout=1m --force-after=2m": "would never apply",
 		"drained a --only-annotated --ignore-annotations": "would select no pod",
-		"drained a b":            "accepts 1 arg",
-		"drained a --retries=-1": "cannot be negative",
+		"drained": "names of nodes or --selector",
+		"drain a --total-timeout=1m --force-after=2m":        "would never apply",
+		"drain a --rolling":                                  "go together",
+		"drain a --exec=true":                                "go together",
+		"drain a --rolling --exec=true --concurrency=2":      "one node at a time",
+		"drain a --exclude-from-load-balancers 30s":          "write --exclude-from-load-balancers=30s",
+		"drain a --reason=" + strings.Repeat("x", 257):       "limit of 256",
+		"drain a --rules=":                                   "--rules:",
+		"drained a --rules=.":                                "is a directory",
+		"controller --drain-on=cordon --rules=drain_test.go": "--rules: drain_test.go: ",
+		"undrain a --dry-run=yes":                            "client, server or none",
+		"drained a --retries=-1":                             "cannot be negative",
 	} {
 		var out, errs strings.Builder
 		if code := Run(t.Context(), append(strings.Fields(line), missing), Streams{&out, &errs}); code != 2 || out.Len() > 0 || !strings.Contains(errs.String(), want) {

@@ -4,10 +4,8 @@ package drain
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,11 +15,13 @@ import (
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/backoff"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
 const (
-	budgetsSource = "disruption budgets"
+	budgetsSource    = "disruption budgets"
+	namespacesSource = "namespaces for the rules"
 	// verifyInterval is the pace of a check that waits for a node to become drained.
 	verifyInterval = time.Second
 	// shortestRetry keeps an interval of zero from hammering a server that is in trouble.
@@ -35,11 +35,16 @@ type Drainer struct {
 	plan.Options
 	// ChunkSize is the page size of lists. With 0 they are not paged.
 	ChunkSize int64
+	// Reason is recorded on the nodes that Run drains.
+	Reason string
+	// Probe may be nil.
+	Probe *Probe
 	Hooks
+
+	skipWrites bool
 }
 
-// Hooks let the caller follow a drain. Each may be nil. They are called on the goroutine
-// that called into this package, and must return quickly.
+// Hooks let the caller follow a drain. Each may be nil. They are called one at a time, and must return quickly.
 type Hooks struct {
 	// OnPlan is called by Run before it changes anything.
 	OnPlan func(plan.Result)
@@ -52,7 +57,10 @@ type Hooks struct {
 // in gives a copy for one drain, forecast or check, which passes each warning on once.
 func (d Drainer) in(mode plan.Mode) Drainer {
 	said, say := map[plan.Warning]bool{}, d.OnWarning
+	var mu sync.Mutex
 	d.Mode, d.OnWarning = mode, func(w plan.Warning) {
+		mu.Lock()
+		defer mu.Unlock()
 		if say != nil && !said[w] {
 			said[w] = true
 			say(w)
@@ -75,66 +83,100 @@ func (d Drainer) step(state plan.State, snapshot plan.Snapshot, now time.Time) (
 	return state, out
 }
 
-// Plan says what a drain of the nodes would do and what would block it. It changes nothing.
+// Plan says what a drain of the nodes would do, what would block it and what it would cost. It changes nothing.
 // With askServer, the server also judges the cordons and each pod's removal, as dry runs.
 func (d Drainer) Plan(ctx context.Context, askServer bool, nodes ...string) plan.Result {
 	d = d.in(plan.Forecast)
-	var unseen []report.Unseen
-	snapshot := plan.Snapshot{Nodes: map[string]plan.NodeSnapshot{}}
-	for _, name := range nodes {
-		seen, err := d.readNodeAndPods(ctx, name)
-		if snapshot.Nodes[name] = seen; err != nil {
-			if unseen = append(unseen, plan.UnseenNode(name, err)); !apierrors.IsNotFound(err) {
-				break
-			}
-		}
-	}
+	snapshot, unseen := d.readSnapshot(ctx, nodes)
 	if len(unseen) > 0 {
 		return plan.Result{Nodes: nodes, Planned: true, Unseen: unseen}
 	}
 	var err error
-	snapshot.Budgets, err = d.budgets().All(ctx)
-	state, out := d.step(plan.NewState(d.Options, nodes...), snapshot, time.Now())
-	if err != nil {
-		out.Result.Unseen = []report.Unseen{report.UnseenFrom(budgetsSource, err)}
-	} else if askServer {
-		snapshot.Replies = d.performAll(ctx, out.Requests)
-		_, out = d.step(state, snapshot, time.Now())
+	if snapshot.Budgets, err = d.budgets().All(ctx); err != nil {
+		unseen, askServer = []report.Unseen{report.UnseenFrom(budgetsSource, err)}, false
 	}
+	state, out := d.step(plan.NewState(d.Options, nodes...), snapshot, time.Now())
+	snapshot.Replies = d.performAll(ctx, slices.DeleteFunc(out.Requests, func(r plan.Request) bool { return r.Verb.Writes() && !askServer }))
+	if _, out = d.step(state, snapshot, time.Now()); ctx.Err() != nil {
+		unseen = append(unseen, report.UnseenFrom("cluster", context.Cause(ctx)))
+	}
+	out.Result.Unseen = append(out.Result.Unseen, unseen...)
 	return out.Result
+}
+
+// readSnapshot names every node that is missing, but only the first that fails in another way: the others will have the same cause.
+func (d Drainer) readSnapshot(ctx context.Context, nodes []string) (snapshot plan.Snapshot, unseen []report.Unseen) {
+	seen, failed := make([]plan.NodeSnapshot, len(nodes)), false
+	inParallel(len(nodes), func(i int) {
+		read, err := d.readNodeAndPods(ctx, nodes[i])
+		if seen[i], seen[i].Err = read, err; d.IgnoreNotFound && object.Absent(err, nodes[i]) {
+			seen[i] = plan.NodeSnapshot{}
+		}
+	})
+	snapshot.Nodes = map[string]plan.NodeSnapshot{}
+	for i, name := range nodes {
+		if snapshot.Nodes[name] = seen[i]; seen[i].Err != nil && !failed {
+			unseen, failed = append(unseen, plan.UnseenNode(name, seen[i].Err)), !apierrors.IsNotFound(seen[i].Err)
+		}
+	}
+	if len(unseen) > 0 {
+		return snapshot, unseen
+	}
+	var err error
+	if snapshot.Namespaces, err = d.readNamespaces(ctx); err != nil {
+		unseen = append(unseen, report.UnseenFrom("cluster", err))
+	}
+	return snapshot, unseen
+}
+
+// check plans a drain, and gives the forecast. If the drain must not start, it gives the drain's result instead.
+func (d Drainer) check(ctx context.Context, nodes []string) (_ plan.Result, ok bool) {
+	forecast := d.Plan(ctx, false, nodes...)
+	// Without the budgets a drain is slower and says less, but the server still enforces them.
+	if slices.ContainsFunc(forecast.Unseen, func(u report.Unseen) bool { return u.Source != budgetsSource }) {
+		return plan.Result{Nodes: nodes, Unseen: forecast.Unseen}, false
+	}
+	if refusal, refused := forecast.Refusal(); refused {
+		return refusal, false
+	}
+	if d.OnPlan != nil {
+		d.OnPlan(forecast)
+	}
+	return forecast, true
+}
+
+// withCause says why a drain failed, if that is because ctx has ended.
+func withCause(ctx context.Context, result plan.Result) plan.Result {
+	if !result.Drained() {
+		result.Stopped = cmp.Or(result.Stopped, context.Cause(ctx))
+	}
+	return result
 }
 
 // Run is a person's drain. It plans, cordons and holds all the nodes, and drains them in order.
 // It returns when they are drained, when nothing more can be done, or when ctx ends.
 func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 	d = d.in(plan.Attended)
-	forecast := d.Plan(ctx, false, nodes...)
-	// Without the budgets a drain is slower and says less, but the server still enforces them.
-	if slices.ContainsFunc(forecast.Unseen, func(u report.Unseen) bool { return u.Source != budgetsSource }) {
-		return plan.Result{Nodes: nodes, Unseen: forecast.Unseen}
+	forecast, ok := d.check(ctx, nodes)
+	if !ok || len(nodes) == 0 {
+		forecast.Planned = false
+		return withCause(ctx, forecast)
 	}
-	if refused := plan.Where(forecast.Items, func(item plan.Item) bool { return item.Action == plan.Refuse }); len(refused) > 0 {
-		return plan.Result{Nodes: nodes, Items: refused, Stopped: plan.ErrRefused}
-	}
-	if d.OnPlan != nil {
-		d.OnPlan(forecast)
-	}
+	d.Workloads = forecast.Workloads
+	result := d.drain(ctx, nodes)
+	result.Warnings, result.Workloads = forecast.Warnings, forecast.Workloads
+	return withCause(ctx, result)
+}
 
+func (d Drainer) drain(ctx context.Context, nodes []string) plan.Result {
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	id := rand.Text()[:8]
-	background.Go(func() { d.keepHolds(ctx, id, nodes) })
-	for i, name := range nodes {
-		// In one write, so that a controller never sees the cordon without the hold.
-		if err := d.changeNode(ctx, name, func(node *corev1.Node) { plan.Cordon(node); plan.Hold(node, id, time.Now()) }); err != nil {
-			unseen := plan.UnseenNode(name, fmt.Errorf("cordoning: %w", err))
-			if i > 0 {
-				unseen.Remedy = "run the drain again, or give it up with: swab undrain " + strings.Join(nodes[:i], " ")
-			}
-			return plan.Result{Nodes: nodes, Unseen: []report.Unseen{unseen}}
-		}
+	holds := d.newHolds()
+	background.Go(func() { holds.keep(ctx) })
+	if failure := d.cordon(ctx, holds, nodes); len(failure.Unseen) > 0 {
+		return failure
 	}
 
 	changed := backoff.NewWakeup()
@@ -145,6 +187,7 @@ func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 		if out.Done {
 			return out.Result
 		}
+		holds.follow(out.Progress)
 		var timer <-chan time.Time
 		if !out.Wake.IsZero() {
 			timer = time.After(time.Until(out.Wake))
@@ -157,64 +200,25 @@ func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 	}
 }
 
-// VerifyOptions say how hard Verify tries.
-type VerifyOptions struct {
-	// Retries is how often a check that failed for a passing reason is repeated, RetryInterval apart.
-	Retries       int
-	RetryInterval time.Duration
-	// Timeout bounds a check with its retries. With 0 only each request is bounded.
-	Timeout time.Duration
-	// Wait is how long to go on checking a node that is not drained.
-	Wait time.Duration
-}
-
-// Verify says whether a node is drained, and what is left if not. It changes nothing.
-func (d Drainer) Verify(ctx context.Context, node string, options VerifyOptions) plan.Result {
-	d = d.in(plan.Verify)
-	for deadline := time.Now().Add(options.Wait); ; {
-		items, err := d.verifyWithRetries(ctx, node, options)
-		result := plan.Result{Nodes: []string{node}, Items: items}
-		if err != nil {
-			result.Unseen = []report.Unseen{plan.UnseenNode(node, err)}
-		}
-		left := time.Until(deadline)
-		if result.Drained() || plan.Permanent(err) || left <= 0 || !backoff.Sleep(ctx, min(left, verifyInterval)) {
-			return result
+// cordon sets each node's cordon and hold in one write, so that a controller never sees the one without the other.
+// The first node goes first, because the others' holds rest on its own.
+func (d Drainer) cordon(ctx context.Context, holds *holds, nodes []string) plan.Result {
+	result, user := plan.Result{Nodes: nodes}, d.user(ctx)
+	begin := func(names []string, hold func(*corev1.Node)) {
+		for i, err := range d.changeNodes(ctx, names, func(node *corev1.Node) { plan.Begin(node, user, d.Reason, time.Now()); hold(node) }) {
+			switch {
+			case err == nil:
+				result.Abandoned = append(result.Abandoned, names[i])
+			case len(result.Unseen) == 0 && (!d.IgnoreNotFound || !object.Absent(err, names[i])):
+				result.Unseen = []report.Unseen{plan.UnseenNode(names[i], fmt.Errorf("cordoning: %w", err))}
+			}
 		}
 	}
-}
-
-func (d Drainer) verifyWithRetries(ctx context.Context, node string, options VerifyOptions) ([]plan.Item, error) {
-	if options.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, options.Timeout, fmt.Errorf("no answer within %s", options.Timeout))
-		defer cancel()
+	for ; len(nodes) > 0 && len(result.Abandoned)+len(result.Unseen) == 0; nodes = nodes[1:] {
+		begin(nodes[:1], holds.holdFirst)
 	}
-	var last error
-	for attempt := 1; ; attempt++ {
-		items, err := d.verifyOnce(ctx, node)
-		if err == nil || plan.Permanent(err) {
-			return items, err
-		}
-		// That time ran out says less than what went wrong before.
-		if ctx.Err() == nil {
-			last = err
-		}
-		if attempt > options.Retries || !backoff.Sleep(ctx, max(options.RetryInterval, shortestRetry)) {
-			return items, fmt.Errorf("gave up after %s: %w", report.Count(attempt, "attempt"), cmp.Or(last, err))
-		}
+	if len(result.Unseen) == 0 {
+		begin(nodes, func(node *corev1.Node) { plan.Queue(node, holds.id) })
 	}
-}
-
-func (d Drainer) verifyOnce(ctx context.Context, name string) ([]plan.Item, error) {
-	seen, err := d.readNodeAndPods(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	state, snapshot, now := plan.NewState(d.Options, name), plan.Snapshot{Nodes: map[string]plan.NodeSnapshot{name: seen}}, time.Now()
-	for out := (plan.Output{}); ; snapshot.Replies = d.performAll(ctx, out.Requests) {
-		if state, out = d.step(state, snapshot, now); out.Done {
-			return out.Result.Items, out.Err
-		}
-	}
+	return result
 }

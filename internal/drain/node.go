@@ -13,39 +13,50 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube"
-	"github.com/swab-gc/swab/internal/kube/backoff"
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
-)
-
-const (
-	renewInterval = 15 * time.Second
-	// releaseTimeout bounds giving up the holds, which is still done once the caller's context has ended.
-	releaseTimeout = 10 * time.Second
 )
 
 // onConflict outlasts the controllers that all answer a cordon with a write of their own.
 var onConflict = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
 
-// Undrain removes our taint from each node, and its cordon if a drain set it.
+// Undrain removes our taint from each node, and its cordon and its label for load balancers if a drain set them.
 func (d Drainer) Undrain(ctx context.Context, nodes ...string) plan.Result {
-	result := plan.Result{Nodes: nodes}
-	for _, name := range nodes {
-		var undone []plan.Item
-		event := plan.Event{Type: corev1.EventTypeNormal, Reason: "Undrained", Message: "Removed what a drain had set"}
-		if err := d.changeNode(ctx, name, func(node *corev1.Node) { event.Node, undone = node, plan.Undrain(node) }); err != nil {
-			result.Unseen = append(result.Unseen, plan.UnseenNode(name, err))
-			continue
-		}
-		if result.Items = append(result.Items, undone...); undone[0].Left() {
-			d.record(ctx, event)
+	result, undone, errs := plan.Result{Nodes: nodes}, make([][]plan.Item, len(nodes)), make([]error, len(nodes))
+	inParallel(len(nodes), func(i int) { undone[i], errs[i] = d.undrain(ctx, nodes[i], func(*corev1.Node) {}) })
+	for i, name := range nodes {
+		switch {
+		case errs[i] == nil:
+			result.Items = append(result.Items, undone[i]...)
+		case d.IgnoreNotFound && object.Absent(errs[i], name):
+			result.Items = append(result.Items, plan.GoneItem(name))
+		default:
+			result.Unseen = append(result.Unseen, plan.UnseenNode(name, errs[i]))
 		}
 	}
 	return result
+}
+
+// undrain makes one more change in the same write.
+func (d Drainer) undrain(ctx context.Context, name string, more func(*corev1.Node)) (undone []plan.Item, err error) {
+	event := plan.Event{Type: corev1.EventTypeNormal, Reason: "Undrained", Message: "Removed what a drain had set"}
+	err = d.changeNode(ctx, name, func(node *corev1.Node) {
+		event.Node, undone = node, plan.Undrain(node)
+		more(node)
+	})
+	if err == nil && undone[0].Left() && d.Mode != plan.Forecast {
+		d.record(ctx, event)
+	}
+	return undone, err
+}
+
+// DryRun gives a drainer whose Undrain and RemoveAllTaints change nothing. With askServer it sends its writes as dry runs, and otherwise not at all.
+func (d Drainer) DryRun(askServer bool) Drainer {
+	d.Mode, d.skipWrites = plan.Forecast, !askServer
+	return d
 }
 
 // RemoveAllTaints takes a drain's taint off every node that has it, and leaves all cordons.
@@ -79,26 +90,20 @@ func (d Drainer) RemoveTaint(ctx context.Context, name string, onlyIf func(*core
 	return removed, nil
 }
 
-func (d Drainer) taint(ctx context.Context, name string, stopped []*corev1.Pod) error {
+// changeIfAllowed changes a node only while it is still this drain's.
+func (d Drainer) changeIfAllowed(ctx context.Context, name string, change func(*corev1.Node)) error {
 	return d.changeNode(ctx, name, func(node *corev1.Node) {
 		if d.Allows(node, time.Now()) {
-			plan.Taint(node, stopped...)
+			change(node)
 		}
 	})
 }
 
-// keepHolds renews the holds until ctx ends, and then gives them up. Errors are let pass, since a hold lapses by itself.
-func (d Drainer) keepHolds(ctx context.Context, id string, nodes []string) {
-	changeAll := func(ctx context.Context, change func(*corev1.Node)) {
-		// One by one, the holds of a large drain would lapse before they were renewed.
-		workqueue.ParallelizeUntil(ctx, plan.MaxRemovals, len(nodes), func(i int) { _ = d.changeNode(ctx, nodes[i], change) })
-	}
-	for backoff.Sleep(ctx, renewInterval) {
-		changeAll(ctx, func(node *corev1.Node) { plan.Hold(node, id, time.Now()) })
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
-	defer cancel()
-	changeAll(ctx, func(node *corev1.Node) { plan.Release(node, id) })
+// changeNodes gives an error, or nil, for each.
+func (d Drainer) changeNodes(ctx context.Context, names []string, change func(*corev1.Node)) []error {
+	errs := make([]error, len(names))
+	inParallel(len(names), func(i int) { errs[i] = d.changeNode(ctx, names[i], change) })
+	return errs
 }
 
 // changeNode patches a node, provided that it is still as change saw it. In a forecast that is a dry run.
@@ -111,7 +116,7 @@ func (d Drainer) changeNode(ctx context.Context, name string, change func(*corev
 			return err
 		}
 		after := before.DeepCopy()
-		if change(after); equality.Semantic.DeepEqual(before, after) {
+		if change(after); d.skipWrites || equality.Semantic.DeepEqual(before, after) {
 			return nil
 		}
 		patch, err := patchBetween(*before, after)

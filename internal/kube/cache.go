@@ -33,6 +33,8 @@ type Cache[V any] struct {
 	Changed func()
 	// Poll, if set before Run, lets the cache do without a watch: it then lists this often, and whenever a watch ends, and only a failed list is an error.
 	Poll time.Duration
+	// Keep, if set before Run, chooses the values to hold. Other objects take no memory, and their changes go unannounced.
+	Keep func(V) bool
 
 	what  string
 	watch func(context.Context)
@@ -106,6 +108,8 @@ func (c *Cache[V]) All() []V {
 	return slices.AppendSeq(make([]V, 0, len(c.values)), maps.Values(c.values))
 }
 
+func (c *Cache[V]) keeps(value V) bool { return c.Keep == nil || c.Keep(value) }
+
 func (c *Cache[V]) update(change func() (changed bool)) {
 	c.mu.Lock()
 	changed := change()
@@ -122,7 +126,11 @@ type cacheHandler[T Object, V any] struct {
 
 func (h cacheHandler[T, V]) Replace(list func(visit func(T)) error) error {
 	values := map[cache.ObjectName]V{}
-	if err := list(func(object T) { values[cache.MetaObjectToName(object)] = h.transform(object) }); err != nil {
+	if err := list(func(object T) {
+		if value := h.transform(object); h.keeps(value) {
+			values[cache.MetaObjectToName(object)] = value
+		}
+	}); err != nil {
 		return err
 	}
 	h.update(func() bool {
@@ -136,6 +144,10 @@ func (h cacheHandler[T, V]) Replace(list func(visit func(T)) error) error {
 
 func (h cacheHandler[T, V]) Update(object T) {
 	name, value := cache.MetaObjectToName(object), h.transform(object)
+	if !h.keeps(value) {
+		h.Delete(object)
+		return
+	}
 	h.update(func() bool {
 		old, found := h.values[name]
 		h.values[name] = value
@@ -145,8 +157,10 @@ func (h cacheHandler[T, V]) Update(object T) {
 
 func (h cacheHandler[T, V]) Delete(object T) {
 	h.update(func() bool {
-		delete(h.values, cache.MetaObjectToName(object))
-		return true
+		name := cache.MetaObjectToName(object)
+		_, found := h.values[name]
+		delete(h.values, name)
+		return found
 	})
 }
 

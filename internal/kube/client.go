@@ -7,6 +7,8 @@ import (
 	"math"
 
 	"k8s.io/client-go/discovery"
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
+	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	batchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -20,6 +22,8 @@ import (
 // Client is the part of kubernetes.Interface that swab uses, so a test may pass one of those.
 // client-go's whole clientset would add a fifth to the binary, which the agent maps on every node.
 type Client interface {
+	AppsV1() appsv1.AppsV1Interface
+	AuthenticationV1() authenticationv1.AuthenticationV1Interface
 	BatchV1() batchv1.BatchV1Interface
 	CoordinationV1() coordinationv1.CoordinationV1Interface
 	CoreV1() corev1.CoreV1Interface
@@ -35,13 +39,19 @@ type Clientset struct {
 }
 
 type groups struct {
-	batch        batchv1.BatchV1Interface
-	coordination coordinationv1.CoordinationV1Interface
-	core         corev1.CoreV1Interface
-	policy       policyv1.PolicyV1Interface
-	storage      storagev1.StorageV1Interface
+	apps           appsv1.AppsV1Interface
+	authentication authenticationv1.AuthenticationV1Interface
+	batch          batchv1.BatchV1Interface
+	coordination   coordinationv1.CoordinationV1Interface
+	core           corev1.CoreV1Interface
+	policy         policyv1.PolicyV1Interface
+	storage        storagev1.StorageV1Interface
 }
 
+func (g *groups) AppsV1() appsv1.AppsV1Interface { return g.apps }
+func (g *groups) AuthenticationV1() authenticationv1.AuthenticationV1Interface {
+	return g.authentication
+}
 func (g *groups) BatchV1() batchv1.BatchV1Interface                      { return g.batch }
 func (g *groups) CoordinationV1() coordinationv1.CoordinationV1Interface { return g.coordination }
 func (g *groups) CoreV1() corev1.CoreV1Interface                         { return g.core }
@@ -59,7 +69,7 @@ func New(config *rest.Config, limiter flowcontrol.RateLimiter) (*Clientset, erro
 	}
 	var g groups
 	c := Clientset{Client: &g}
-	var errs [7]error
+	var errs [9]error
 	c.Metadata, errs[0] = metadata.NewForConfigAndClient(config, http)
 	c.Discovery, errs[1] = discovery.NewDiscoveryClientForConfigAndClient(config, http)
 	g.batch, errs[2] = batchv1.NewForConfigAndClient(config, http)
@@ -67,6 +77,8 @@ func New(config *rest.Config, limiter flowcontrol.RateLimiter) (*Clientset, erro
 	g.core, errs[4] = corev1.NewForConfigAndClient(config, http)
 	g.policy, errs[5] = policyv1.NewForConfigAndClient(config, http)
 	g.storage, errs[6] = storagev1.NewForConfigAndClient(config, http)
+	g.apps, errs[7] = appsv1.NewForConfigAndClient(config, http)
+	g.authentication, errs[8] = authenticationv1.NewForConfigAndClient(config, http)
 	return &c, errors.Join(errs[:]...)
 }
 

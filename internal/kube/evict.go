@@ -62,7 +62,12 @@ func (e Evictor) Evict(ctx context.Context, pod eviction.Pod, options EvictOptio
 			return eviction.Result{Outcome: eviction.Replaced}
 		}
 	}
-	return send(ctx, about(e.core.Post(), pod).SubResource("eviction"), pod, &policyv1.Eviction{
+	request := about(e.core.Post(), pod).SubResource("eviction")
+	// Admission learns of a dry run from the URL alone, and a webhook would otherwise act for real.
+	if options.DryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	return send(ctx, request, pod, &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()},
 		DeleteOptions: options.forDeleting(pod),

@@ -3,10 +3,8 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -82,15 +80,4 @@ func (s Source[T]) All(ctx context.Context) ([]T, error) {
 		return nil, err
 	}
 	return objects, nil
-}
-
-// Absent reports whether a live read's error proves that there is no object of this name.
-// A 404 from a proxy, or for the route, proves nothing.
-func Absent(err error, name string) bool {
-	reply, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
-		return false
-	}
-	details := reply.Status().Details
-	return details != nil && details.Name == name
 }

@@ -39,6 +39,7 @@ type header struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Node       string `json:"node,omitempty"`
+	Outcome    string `json:"outcome,omitempty"`
 }
 
 // around gives the text that goes before the lists, and after them.
@@ -99,7 +100,7 @@ var (
 )
 
 func (r Report) writeDocument(w io.Writer, format Format, findings List, more ...List) error {
-	head, end, err := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node}.around(format)
+	head, end, err := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node, Outcome: r.Outcome}.around(format)
 	// The buffer keeps the first write error, so the lists need not check each write.
 	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprintf(out, "%s", head)

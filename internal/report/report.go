@@ -87,6 +87,8 @@ const (
 // Report is the outcome of one run.
 type Report struct {
 	Node string
+	// Outcome says how a drain ended.
+	Outcome string
 	// Detected is set by a pass that has found its node.
 	Detected *Detected
 	// Findings is a sequence, so that its producer can store very many of them compactly. It may be nil.

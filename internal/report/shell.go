@@ -11,6 +11,15 @@ var plainWord = regexp.MustCompile(`^[\w./:,@+-][\w./:,@+=-]*$`)
 // PlainWord reports whether a shell takes the word as it is.
 func PlainWord(word string) bool { return plainWord.MatchString(word) }
 
+// ShellLine makes a command that a person can copy.
+func ShellLine(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = ShellWord(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
 // ShellWord quotes text from outside, so that it stays one word in a command that a person copies.
 func ShellWord(word string) string {
 	switch {

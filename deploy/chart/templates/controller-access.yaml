@@ -18,6 +18,9 @@
 {{- end }}
 {{- if $controller.drain.marks }}
 {{- $rules = include "swab.rulesFor" (list . "drain-on") | fromYamlArray | concat $rules }}
+{{- if $controller.drain.rules }}
+{{- $rules = include "swab.rulesFor" (list . "rules") | fromYamlArray | concat $rules }}
+{{- end }}
 {{- end }}
 {{- if $controller.podGC.enabled }}
 {{- $needed := include "swab.rulesFor" (list . "enable-pod-gc") | fromYamlArray }}

@@ -1,5 +1,22 @@
 {{- $controller := .Values.controller }}
 {{- if include "swab.hasController" . }}
+{{- $rules := "" }}
+{{- $annotations := deepCopy (default dict $controller.podAnnotations) }}
+{{- if and $controller.drain.marks $controller.drain.rules }}
+{{- $rules = toYaml (dict "rules" $controller.drain.rules) }}
+{{- /* The controller reads its rules once, so a change has to restart it. */}}
+{{- $_ := set $annotations "swab.dev/rules-checksum" (sha256sum $rules) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: swab-drain-rules
+  namespace: {{ include "swab.namespace" . }}
+  labels: {{ include "swab.labels" "controller" }}
+data:
+  rules.yaml: |
+    {{- $rules | nindent 4 }}
+---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,7 +30,7 @@ spec:
   template:
     metadata:
       labels: {{ include "swab.labels" "controller" }}
-      {{- with $controller.podAnnotations }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -42,6 +59,9 @@ spec:
             {{- include "swab.variable" (list "DRAIN_ON" .marks) }}
             {{- include "swab.variable" (list "DRAIN_SCOPE" .scope) }}
             {{- include "swab.variable" (list "MAX_CONCURRENT_DRAINS" .maxConcurrent) }}
+            {{- include "swab.variable" (list "HONOR_MARKS" .honorMarks) }}
+            {{- include "swab.variable" (list "HONOR_SAFE_TO_EVICT" .honorSafeToEvict) }}
+            {{- include "swab.variable" (list "RULES" (and $rules "/etc/swab/rules.yaml")) }}
             {{- end }}{{ end }}
             {{- range $controller.env }}
             - {{ toJson . }}
@@ -56,4 +76,8 @@ spec:
           resources: {{- toYaml $controller.resources | nindent 12 }}
           {{- include "swab.restricted" . | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- if $rules }}
+          volumeMounts: [{name: rules, mountPath: /etc/swab, readOnly: true}]
+      volumes: [{name: rules, configMap: {name: swab-drain-rules}}]
+          {{- end }}
 {{- end }}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -17,7 +18,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// AddConnectionFlags gives a command kubectl's connection flags. Only one that works within a namespace gets -n.
+// AddConnectionFlags gives a command kubectl's connection flags. With namespaced they include -n.
 func AddConnectionFlags(command *cobra.Command, namespaced bool) *genericclioptions.ConfigFlags {
 	flags := genericclioptions.NewConfigFlags(true)
 	if !namespaced {
@@ -33,6 +34,33 @@ func AddConnectionFlags(command *cobra.Command, namespaced bool) *genericcliopti
 		cobra.CheckErr(command.RegisterFlagCompletionFunc("namespace", CompleteNames(flags, "namespaces")))
 	}
 	return flags
+}
+
+// ClusterFlags gives the connection flags that the user passed, so that a command which swab suggests goes to the same cluster.
+func ClusterFlags(command *cobra.Command) []string {
+	return PassedFlags(command, func(name string) bool {
+		return slices.Contains([]string{"kubeconfig", "context", "cluster", "server", "user", "as", "as-uid", "as-group"}, name)
+	})
+}
+
+// PassedFlags gives those of the flags on the command line that are wanted, but never a secret.
+func PassedFlags(command *cobra.Command, wanted func(name string) bool) (words []string) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			switch {
+			case !wanted(flag.Name) || flag.Name == "token" || flag.Name == "password":
+			case flag.NoOptDefVal != "" && value == flag.NoOptDefVal:
+				words = append(words, "--"+flag.Name)
+			default:
+				words = append(words, "--"+flag.Name+"="+value)
+			}
+		}
+	})
+	return words
 }
 
 // CompletionTimeout keeps a dead cluster from freezing the shell.

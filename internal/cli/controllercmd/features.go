@@ -18,6 +18,7 @@ import (
 	"github.com/swab-gc/swab/internal/drain"
 	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
 	"github.com/swab-gc/swab/internal/drain/plan"
+	"github.com/swab-gc/swab/internal/drain/rulesfile"
 )
 
 type ownerFlags struct {
@@ -103,9 +104,9 @@ func (f *podGCFlags) complete(options *controller.Options) (err error) {
 }
 
 type drainOnFlags struct {
-	triggers []string
-	scope    string
-	options  draincontroller.Options
+	triggers     []string
+	scope, rules string
+	options      draincontroller.Options
 }
 
 func (f *drainOnFlags) register(flags *pflag.FlagSet) string {
@@ -116,6 +117,9 @@ func (f *drainOnFlags) register(flags *pflag.FlagSet) string {
 	// These keep the names that they have in swab drain, whose messages suggest them.
 	flags.BoolVar(&f.options.Drain.Force, "force", false, "let a drain remove pods that no controller will replace")
 	flags.BoolVar(&f.options.Drain.DeleteEmptyDirData, "delete-emptydir-data", false, "let a drain remove pods that have emptyDir volumes")
+	flags.StringVar(&f.rules, "rules", "", "a YAML file that gives priorities and actions to pods that you cannot annotate")
+	flags.BoolVar(&f.options.Drain.HonorMarks, "honor-marks", true, "leave or wait for the pods that are marked so for Karpenter, the cluster autoscaler or Cluster API")
+	flags.BoolVar(&f.options.Drain.HonorSafeToEvict, "honor-safe-to-evict", false, `let a drain remove a pod that is marked safe-to-evict: "true" although it has no controller or has an emptyDir`)
 	return switchName
 }
 
@@ -134,6 +138,12 @@ func (f *drainOnFlags) complete(options *controller.Options) error {
 			return fmt.Errorf("--drain-on: %w", err)
 		}
 		f.options.Drain.Triggers = append(f.options.Drain.Triggers, trigger)
+	}
+	if f.rules != "" {
+		var err error
+		if f.options.Drain.Rules, err = rulesfile.Read(f.rules); err != nil {
+			return fmt.Errorf("--rules: %w", err)
+		}
 	}
 	if f.enabled() {
 		f.options.Drain.OnlyAnnotated, f.options.Drain.Self = f.scope == "annotated", drain.OwnPod()

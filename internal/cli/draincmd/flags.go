@@ -1,6 +1,7 @@
 package draincmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,7 @@ import (
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/drain"
 	"github.com/swab-gc/swab/internal/drain/plan"
+	"github.com/swab-gc/swab/internal/drain/rulesfile"
 	"github.com/swab-gc/swab/internal/drain/staticpod"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
@@ -27,20 +29,23 @@ type drainFlags struct {
 	connection *genericclioptions.ConfigFlags
 	format     report.Format
 	drainer    drain.Drainer
+	// saysOutcome is set by drain, whose document has more in it.
+	saysOutcome bool
+	// connected, if set, is called before the first request.
+	connected func()
 
-	nodeSelector, podSelector, staticPodPath string
-	ignoreDaemonSets, waitForVolumes         bool
+	nodeSelector, podSelector, staticPodPath, rules string
+	dryRun                                          dryRun
+	ignoreDaemonSets, waitForVolumes                bool
 }
 
 func (f *drainFlags) register(command *cobra.Command) {
-	f.connection = cmdutil.AddConnectionFlags(command, false)
+	f.connection = cmdutil.AddConnectionFlags(command, true)
+	command.Flags().Lookup("namespace").Usage = "has no effect, as in kubectl drain: a node's pods are in every namespace"
 	cmdutil.AddOutputFlag(command, &f.format)
 	command.ValidArgsFunction = cmdutil.CompleteNames(f.connection, "nodes")
 	command.Flags().Int64Var(&f.drainer.ChunkSize, "chunk-size", 500, "read long lists in pages of this size; 0 reads them whole")
-}
-
-// registerNodes lets a command take several nodes, by name or by label.
-func (f *drainFlags) registerNodes(command *cobra.Command) {
+	command.Flags().BoolVar(&f.drainer.IgnoreNotFound, "ignore-not-found", false, "pass over a node that does not exist, and a --selector that matches none")
 	command.Flags().StringVarP(&f.nodeSelector, "selector", "l", "", "take the nodes that this label selector matches")
 	command.Args = func(_ *cobra.Command, args []string) error {
 		if (len(args) == 0) == (strings.TrimSpace(f.nodeSelector) == "") {
@@ -53,10 +58,26 @@ func (f *drainFlags) registerNodes(command *cobra.Command) {
 	}
 }
 
+type dryRun string
+
+const (
+	dryRunNone   dryRun = "none"
+	dryRunClient dryRun = "client"
+	dryRunServer dryRun = "server"
+)
+
+func (f *drainFlags) registerDryRun(command *cobra.Command, usage string) {
+	f.dryRun = dryRunNone
+	command.Flags().VarPF(cmdutil.Choice(&f.dryRun, "string", dryRunClient, dryRunServer, dryRunNone), "dry-run", "",
+		usage+": client, or server to have admission and permissions checked too").NoOptDefVal = string(dryRunClient)
+}
+
 // registerSelection gives drain and drained the same idea of what has to go.
 func (f *drainFlags) registerSelection(command *cobra.Command) {
 	flags, o := command.Flags(), &f.drainer
 	flags.StringVar(&f.podSelector, "pod-selector", "", "take only the pods that this label selector matches")
+	flags.StringVar(&f.rules, "rules", "", "a YAML file that gives priorities and actions to pods that you cannot annotate")
+	flags.BoolVar(&o.HonorMarks, "honor-marks", false, "respect the marks that pods have for Karpenter, the cluster autoscaler and Cluster API")
 	flags.BoolVar(&o.OnlyAnnotated, "only-annotated", false, "leave pods without a deletion priority to someone else")
 	flags.BoolVar(&o.IgnoreAnnotations, "ignore-annotations", false, "treat every pod as unannotated")
 	flags.BoolVar(&f.ignoreDaemonSets, "ignore-daemonsets", true, "let unannotated DaemonSet pods stay; if false, they are a reason to refuse")
@@ -69,12 +90,18 @@ func (f *drainFlags) registerSelection(command *cobra.Command) {
 
 func (f *drainFlags) completeSelection(command *cobra.Command) (err error) {
 	o := &f.drainer
-	if o.OnlyAnnotated && o.IgnoreAnnotations {
+	if o.OnlyAnnotated && o.IgnoreAnnotations && f.rules == "" {
 		return errors.New("--only-annotated with --ignore-annotations would select no pod")
 	}
 	if o.PodSelector, err = labels.Parse(f.podSelector); err != nil {
 		return fmt.Errorf("--pod-selector: %w", err)
 	}
+	if command.Flags().Changed("rules") {
+		if o.Rules, err = rulesfile.Read(f.rules); err != nil {
+			return fmt.Errorf("--rules: %w", err)
+		}
+	}
+	o.HonorSafeToEvict = o.HonorMarks
 	o.RefuseDaemonSets, o.SkipVolumes, o.Self = !f.ignoreDaemonSets, !f.waitForVolumes, drain.OwnPod()
 	o.OnWarning = func(w plan.Warning) { cmdutil.Warn(command, w.Message) }
 	// Away from a node there are no manifests, and nothing is wrong with that.
@@ -115,7 +142,8 @@ func (f *drainFlags) connect(command *cobra.Command, args []string) ([]string, e
 		return nil, errors.New("--chunk-size cannot be negative")
 	}
 	unseen := func(source string, err error) ([]string, error) {
-		return nil, f.finish(command, plan.Result{Nodes: nodes, Unseen: []report.Unseen{report.UnseenFrom(source, err)}}, "")
+		result := plan.Result{Nodes: nodes, Unseen: []report.Unseen{report.UnseenFrom(source, err)}, Stopped: context.Cause(command.Context())}
+		return nil, f.finish(command, result, "")
 	}
 	config, err := f.connection.ToRESTConfig()
 	if err != nil {
@@ -127,7 +155,9 @@ func (f *drainFlags) connect(command *cobra.Command, args []string) ([]string, e
 	if err != nil {
 		return unseen("kubeconfig", err)
 	}
-	f.drainer.Client = client
+	if f.drainer.Client = client; f.connected != nil {
+		f.connected()
+	}
 	if f.nodeSelector != "" && len(nodes) == 0 {
 		if nodes, err = f.drainer.Select(command.Context(), f.nodeSelector); err != nil {
 			return unseen("nodes", err)

@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/charmbracelet/lipgloss"
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -20,6 +17,7 @@ import (
 
 // drainDisplay shows a drain's progress: live on a terminal, and as a line for each change anywhere else.
 type drainDisplay struct {
+	// out may be written from several goroutines.
 	out     io.Writer
 	live    *liveDrain
 	started time.Time
@@ -34,7 +32,7 @@ type saidOf struct {
 }
 
 func newDrainDisplay(out io.Writer) *drainDisplay {
-	d := &drainDisplay{out: out, started: time.Now(), waves: map[string]string{}, said: map[saidOf]string{}}
+	d := &drainDisplay{out: &forgivingWriter{to: out}, started: time.Now(), waves: map[string]string{}, said: map[saidOf]string{}}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		d.live = newLiveDrain(file)
 	}
@@ -79,11 +77,39 @@ func (d *drainDisplay) plan(forecast plan.Result) {
 			d.say("will return: " + item.Name + ": " + item.Detail())
 		}
 	}
+	for _, warning := range forecast.Warnings {
+		d.say("warning: " + warning.Message)
+	}
+}
+
+func (d *drainDisplay) stamp(node string) string {
+	return fmt.Sprintf("%6.1fs %s: ", time.Since(d.started).Seconds(), node)
+}
+
+func (d *drainDisplay) serverChanged(silent error) {
+	if silent == nil {
+		d.say("swab: the API server answers again")
+	} else {
+		d.say("swab: warning: " + silent.Error() + "; swab keeps trying")
+	}
+}
+
+// forgivingWriter never fails, so that a closed stderr ends neither the drain nor the command that it runs.
+type forgivingWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (w *forgivingWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, _ = w.to.Write(p)
+	return len(p), nil
 }
 
 // lines keeps to the order of events: what has left, then the next wave, then what that waits for.
 func (d *drainDisplay) lines(p plan.Progress) {
-	stamp := fmt.Sprintf("%6.1fs %s: ", time.Since(d.started).Seconds(), p.Node)
+	stamp := d.stamp(p.Node)
 	tell := func(item plan.Item, text string) {
 		if of := (saidOf{p.Node, item.Name, item.UID}); d.said[of] != text {
 			d.said[of] = text
@@ -113,135 +139,4 @@ func (d *drainDisplay) lines(p plan.Progress) {
 // underWay reports whether there is something to say about what an item waits for.
 func underWay(item plan.Item) bool {
 	return item.Pending() && item.Reason != plan.NotItsTurn && item.Message != ""
-}
-
-const (
-	frameInterval = 100 * time.Millisecond
-	barWidth      = 20
-	podsPerWave   = 8
-)
-
-// liveDrain redraws the last lines of a terminal. A node that has ended scrolls away above them.
-type liveDrain struct {
-	terminal           *os.File
-	plain              lipgloss.Style
-	done, waits, stuck lipgloss.Style
-
-	mu     sync.Mutex
-	nodes  []plan.Progress
-	height int
-	// next is set while a frame is due.
-	next *time.Timer
-}
-
-func newLiveDrain(terminal *os.File) *liveDrain {
-	// The renderer leaves colours out under NO_COLOR.
-	plain := lipgloss.NewRenderer(terminal).NewStyle()
-	return &liveDrain{
-		terminal: terminal, plain: plain,
-		done: plain.Foreground(lipgloss.Color("2")), waits: plain.Foreground(lipgloss.Color("3")), stuck: plain.Foreground(lipgloss.Color("1")),
-	}
-}
-
-func (l *liveDrain) update(p plan.Progress) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.nodes, func(other plan.Progress) bool { return other.Node == p.Node })
-	if i < 0 {
-		i, l.nodes = len(l.nodes), append(l.nodes, p)
-	}
-	l.nodes[i] = p
-	if p.Ended {
-		l.nodes = slices.Delete(l.nodes, i, i+1)
-		l.draw(l.rows(p)...)
-	} else if l.next == nil {
-		l.next = time.AfterFunc(frameInterval, func() { l.say() })
-	}
-}
-
-// say prints lines that stay, if any, and draws the frame anew.
-func (l *liveDrain) say(lines ...string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.draw(lines...)
-}
-
-func (l *liveDrain) close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.nodes = nil
-	l.draw()
-}
-
-func (l *liveDrain) draw(lasting ...string) {
-	if l.next != nil {
-		l.next.Stop()
-		l.next = nil
-	}
-	width, height, err := term.GetSize(int(l.terminal.Fd()))
-	if err != nil || width < 2 || height < 3 {
-		width, height = 80, 24
-	}
-	var frame []string
-	for _, p := range l.nodes {
-		frame = append(frame, l.rows(p)...)
-	}
-	// A line that wraps or scrolls off could not be erased again.
-	if len(frame) >= height {
-		frame = append(frame[:height-2], "…")
-	}
-	for i, row := range frame {
-		frame[i] = l.plain.MaxWidth(width - 1).Render(row)
-	}
-	var out strings.Builder
-	if l.height > 0 {
-		fmt.Fprintf(&out, "\r\x1b[%dA\x1b[J", l.height) // Up, and erase from there on.
-	}
-	for _, line := range slices.Concat(lasting, frame) {
-		out.WriteString(line + "\n")
-	}
-	l.height = len(frame)
-	_, _ = io.WriteString(l.terminal, out.String())
-}
-
-func (l *liveDrain) rows(p plan.Progress) []string {
-	rows := []string{l.plain.Bold(true).Render(report.Printable(p.Node))}
-	// The empty name gathers the volumes.
-	for _, wave := range append(waveNames(p.Items), "") {
-		items := plan.Where(p.Items, func(item plan.Item) bool { return item.Wave == wave })
-		if wave != "" {
-			rows = append(rows, l.bar(wave, len(plan.Where(items, plan.Item.Left)), len(items), wave == p.Wave))
-		}
-		if !p.Ended {
-			rows = append(rows, l.waiting(plan.Where(items, underWay))...)
-		}
-	}
-	return rows
-}
-
-func (l *liveDrain) bar(wave string, gone, all int, current bool) string {
-	style := l.plain
-	if gone == all {
-		style = l.done
-	} else if current {
-		style = l.waits
-	}
-	filled := barWidth * gone / all
-	return fmt.Sprintf("  wave %-11s %s %d/%d", wave, style.Render(strings.Repeat("█", filled)+strings.Repeat("░", barWidth-filled)), gone, all)
-}
-
-// waiting puts what needs a person first, so that the cap never hides it.
-func (l *liveDrain) waiting(items []plan.Item) (rows []string) {
-	items = append(plan.Where(items, plan.Item.Stuck), plan.Where(items, func(item plan.Item) bool { return !item.Stuck() })...)
-	for i, item := range items {
-		if i == podsPerWave {
-			return append(rows, fmt.Sprintf("    and %d more", len(items)-i))
-		}
-		style := l.plain
-		if item.Stuck() {
-			style = l.stuck
-		}
-		rows = append(rows, "    "+style.Render(report.Printable(item.Name+": "+item.Detail())))
-	}
-	return rows
 }

@@ -2,10 +2,12 @@ package draincmd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,12 +17,21 @@ import (
 )
 
 // finish prints a result, as a document or as the given text, and ends the command.
-func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text string) (err error) {
-	if f.format == report.Table {
+func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text string, steps ...nextStep) (err error) {
+	switch document := result.Report(); {
+	case f.format == report.Table:
 		_, err = io.WriteString(command.OutOrStdout(), text)
-	} else {
-		err = report.WriteDetailed(command.OutOrStdout(), f.format, result.Report(), result.Items)
+	case f.saysOutcome:
+		document.Outcome = result.Ending()
+		err = report.WriteDetailed(command.OutOrStdout(), f.format, document, result.Items, report.ListOf("warnings", result.Warnings), report.ListOf("nextSteps", steps))
+	default:
+		err = report.WriteDetailed(command.OutOrStdout(), f.format, document, result.Items)
 	}
+	// A reader that has left, such as head, did not want the report. The exit code is still that of the drain.
+	if errors.Is(err, syscall.EPIPE) {
+		err = nil
+	}
+	printSteps(command.ErrOrStderr(), steps)
 	return cmdutil.End(command, err, result.Unseen, result.ExitCode())
 }
 
@@ -29,15 +40,48 @@ func itemTable(items []plan.Item) string {
 	if len(items) == 0 {
 		return ""
 	}
-	rows := [][]string{{"NODE", "WAVE", "NAME", "ACTION", "REASON", "MESSAGE"}}
+	rows := [][]string{{"NODE", "WAVE", "NAME", "ACTION", "REASON", "RULE OR MARK", "MESSAGE"}}
 	for _, item := range items {
 		name := item.Name
 		if item.Kind != plan.KindPod {
 			name = item.Kind + "/" + name
 		}
-		rows = append(rows, []string{item.Node, cmp.Or(item.Wave, "-"), name, string(cmp.Or(item.Action, "-")), string(item.Reason), cmp.Or(item.Detail(), "-")})
+		rows = append(rows, []string{item.Node, cmp.Or(item.Wave, "-"), name, string(cmp.Or(item.Action, "-")), string(item.Reason), sourceText(item.Source), cmp.Or(item.Detail(), "-")})
+	}
+	if !slices.ContainsFunc(items, func(item plan.Item) bool { return item.Source != plan.Source{} }) {
+		column := slices.Index(rows[0], "RULE OR MARK")
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], column, column+1)
+		}
 	}
 	return report.Columns(rows) + "\n"
+}
+
+func sourceText(source plan.Source) string {
+	if source.Rule == 0 {
+		return cmp.Or(source.Mark, "-")
+	}
+	return strings.TrimSuffix(fmt.Sprintf("rule %d: %s; %s", source.Rule, source.RuleChose, source.Mark), "; ")
+}
+
+func warningLines(warnings []plan.Warning) (text string) {
+	for _, warning := range warnings {
+		text += report.Printable("warning: "+warning.Message) + "\n"
+	}
+	return text
+}
+
+// nodeState is what a summary says of a node that is missing, or that a rolling drain has finished. It is empty for any other.
+func nodeState(items []plan.Item) string {
+	for _, item := range items {
+		switch item.Reason {
+		case plan.NodeNotFound:
+			return "does not exist"
+		case plan.MaintenanceDone:
+			return item.Message
+		}
+	}
+	return ""
 }
 
 // waveNames gives the waves of one node's items, in order.
@@ -61,26 +105,41 @@ func planSummary(forecast plan.Result) string {
 	for _, item := range plan.Where(forecast.Items, plan.Item.Stuck) {
 		text += report.Printable("blocker: "+item.Name+": "+item.Detail()) + "\n"
 	}
-	return text + "This was a dry run: nothing has changed.\n"
+	return text + warningLines(forecast.Warnings) + "This was a dry run: nothing has changed.\n"
 }
 
 func planLine(forecast plan.Result, node string) string {
 	items := forecast.Of(node).Items
+	if state := nodeState(items); state != "" {
+		return report.Printable(node) + " " + state
+	}
 	return fmt.Sprintf("%s: %s to go in %s, %d to stay, %s", report.Printable(node), report.Count(len(plan.Where(items, plan.Item.Pending)), "pod"),
 		report.Count(len(waveNames(items)), "wave"), len(plan.Where(items, plan.Item.Stays)), report.Count(len(plan.Where(items, plan.Item.Stuck)), "blocker"))
 }
 
-// drainSummary lists what is left, and what stays although it was meant to go.
+// drainSummary says nothing of a drain that failed before it had seen a pod.
 func drainSummary(result plan.Result) string {
 	if len(result.Items) == 0 && len(result.Unseen) > 0 {
 		return ""
 	}
+	return nodesSummary(result)
+}
+
+// nodesSummary lists what is left, and what stays although it was meant to go. Then it gives each node's outcome.
+func nodesSummary(result plan.Result) string {
+	refused := errors.Is(result.Stopped, plan.ErrRefused)
 	text := itemTable(plan.Where(result.Items, func(item plan.Item) bool {
+		if refused {
+			return item.Action == plan.Refuse
+		}
 		return item.Pending() || item.Reason == plan.Returned || item.Reason == plan.WaitSkipped || item.Reason == plan.BudgetBypassed
 	}))
+	if refused {
+		text += warningLines(result.Warnings)
+	}
 	for _, node := range result.Nodes {
 		of := result.Of(node)
-		text += report.Printable(node) + " " + string(of.Outcome()) + countPods(of.Items) + "\n"
+		text += report.Printable(node) + " " + cmp.Or(nodeState(of.Items), string(of.Outcome())) + countPods(of.Items) + "\n"
 	}
 	return text
 }
@@ -105,6 +164,9 @@ func countPods(items []plan.Item) string {
 func undrainSummary(result plan.Result) (text string) {
 	for _, item := range result.Items {
 		text += report.Printable(item.Node+": "+item.Message) + "\n"
+	}
+	if result.Planned {
+		text += "This was a dry run: nothing has changed.\n"
 	}
 	return text
 }

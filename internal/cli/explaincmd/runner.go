@@ -36,16 +36,7 @@ func (r *runner) connect() error {
 	if err != nil {
 		return &report.UnseenError{Source: "kubeconfig", Err: err}
 	}
-	var shell view.Shell
-	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user", "as", "as-uid"} {
-		if flag := r.command.Flags().Lookup(name); flag.Changed {
-			shell.Flags = append(shell.Flags, "--"+name+"="+flag.Value.String())
-		}
-	}
-	for _, group := range *r.connection.ImpersonateGroup {
-		shell.Flags = append(shell.Flags, "--as-group="+group)
-	}
-	r.View, err = apiclient.Connect(r.command.Context(), config, shell)
+	r.View, err = apiclient.Connect(r.command.Context(), config, view.Shell{Flags: cmdutil.ClusterFlags(r.command)})
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/eviction"
+	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -64,7 +65,7 @@ func (c *Collector) collect(ctx context.Context, cached *caches, g garbage) repo
 func (c *Collector) remove(ctx context.Context, cached *caches, g garbage) (report.Result, error) {
 	live, err := c.client.CoreV1().Pods(g.namespace).Get(ctx, g.name, metav1.GetOptions{})
 	switch {
-	case kube.Absent(err, g.name) || err == nil && live.UID != g.uid:
+	case object.Absent(err, g.name) || err == nil && live.UID != g.uid:
 		return report.Gone, nil
 	case err != nil:
 		return report.Failed, fmt.Errorf("reading it: %w", err)
@@ -81,7 +82,7 @@ func (c *Collector) remove(ctx context.Context, cached *caches, g garbage) (repo
 
 	if !s.finished() {
 		switch err := c.markFailed(ctx, live, g.reason); {
-		case kube.Absent(err, g.name):
+		case object.Absent(err, g.name):
 			return report.Gone, nil
 		case apierrors.IsConflict(err):
 			return spared, nil
@@ -105,7 +106,7 @@ func (c *Collector) liveState(ctx context.Context, cached *caches, p *pod, reaso
 	s := podState{pod: p}
 	if p.node != "" {
 		switch n, err := c.client.CoreV1().Nodes().Get(ctx, p.node, metav1.GetOptions{}); {
-		case kube.Absent(err, p.node):
+		case object.Absent(err, p.node):
 			s.onNode.gone = cached.missingNodes.expired(p.node, time.Now())
 		case err != nil:
 			return s, fmt.Errorf("reading its node: %w", err)
@@ -118,7 +119,7 @@ func (c *Collector) liveState(ctx context.Context, cached *caches, p *pod, reaso
 		switch j, err := c.client.BatchV1().Jobs(p.namespace).Get(ctx, p.jobName, metav1.GetOptions{}); {
 		case err == nil:
 			s.jobActive = summarizeJob(j).stillNeeds(p)
-		case !kube.Absent(err, p.jobName):
+		case !object.Absent(err, p.jobName):
 			return s, fmt.Errorf("reading its Job: %w", err)
 		}
 	}

@@ -65,6 +65,10 @@ type loop struct {
 	drains      int
 	// nodes has those for which there is a task.
 	nodes map[string]*node
+
+	// runs is written by the watch on Nodes.
+	runsMu sync.Mutex
+	runs   plan.Runs
 }
 
 // cachedNode is empty for a node that is not cordoned, not triggered and not tainted by a drain, as most are.
@@ -79,7 +83,7 @@ type cachedNode struct {
 // Run works until ctx ends, and leaves the nodes as they are for the next leader. It can be called again after that.
 func (c *Controller) Run(ctx context.Context) {
 	l := &loop{
-		Controller: c, permits: semaphore{size: c.MaxDrains}, nodes: map[string]*node{},
+		Controller: c, permits: semaphore{size: c.MaxDrains}, nodes: map[string]*node{}, runs: plan.Runs{},
 		queue: workqueue.NewTypedDelayingQueue[string](), retries: workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, 2*time.Minute),
 	}
 	l.cache = kube.NewCache("nodes", kube.SourceOf[*corev1.Node](c.drainer.Client.CoreV1().Nodes()), l.trim)
@@ -117,7 +121,17 @@ func (c *Controller) Ready() error {
 
 func (l *loop) wakeAll() { l.queue.Add(allNodes) }
 
+// heldUntil says until when a swab drain holds the node, be it at work there or has it queued.
+func (l *loop) heldUntil(n *corev1.Node) time.Time {
+	l.runsMu.Lock()
+	defer l.runsMu.Unlock()
+	return l.runs.HeldUntil(n)
+}
+
 func (l *loop) trim(n *corev1.Node) cachedNode {
+	l.runsMu.Lock()
+	l.runs.Note(n, time.Now())
+	l.runsMu.Unlock()
 	triggered := plan.Triggered(n, l.Drain.Triggers)
 	if !triggered && !n.Spec.Unschedulable && !object.HasDrainTaint(n) {
 		return cachedNode{}

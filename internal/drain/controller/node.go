@@ -82,7 +82,7 @@ func (n *node) reconcile(ctx context.Context) (wake time.Time) {
 		if n.enter(held) {
 			n.log.Info("leaving the node to swab drain")
 		}
-		return plan.HeldUntil(n.latest)
+		return n.heldUntil(n.latest)
 	case n.done:
 	case time.Now().Before(n.retryAt):
 		return n.retryAt
@@ -104,6 +104,9 @@ func (n *node) nextGoal() goal {
 		before = plan.NoTask
 	}
 	next := goal{task: plan.NextTask(cached.Node, n.Drain.Triggers, before, time.Now()), uid: cached.UID}
+	if next.task == plan.DrainTask && time.Now().Before(n.heldUntil(cached.Node)) {
+		next.task = plan.YieldTask
+	}
 	switch next.task {
 	case plan.DrainTask:
 		// The trigger may have gone and come back unseen before a new list, so even a drain that has ended starts over then.
@@ -159,7 +162,7 @@ func (n *node) untaint(ctx context.Context) {
 			n.log.Info("removed the taint", "taint", object.DrainTaintKey)
 			n.event(ctx, about, corev1.EventTypeNormal, "DrainTaintRemoved", "Removed the taint "+object.DrainTaintKey+", since the node is no longer marked for a drain")
 		}
-		if kube.Absent(err, n.name) {
+		if object.Absent(err, n.name) {
 			return nil
 		}
 		return err

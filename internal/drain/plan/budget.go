@@ -61,12 +61,16 @@ type budgetUse struct {
 }
 
 // obstacle is what keeps a pod from being evicted now. Its reason is empty if nothing does.
-func obstacle(pod *corev1.Pod, over []*budget, t budgetUse) status {
+func obstacle(p podPlan, over []*budget, t budgetUse) status {
 	switch len(over) {
 	case 0:
 		return status{}
 	case 1:
-		return over[0].obstacle(pod, t)
+		why := over[0].obstacle(p.pod, t)
+		if why.stuck && over[0].allowsNothing() && ownerOf(p.pod).isOperator() {
+			return over[0].keptByOperator(p)
+		}
+		return why
 	}
 	names := make([]string, len(over))
 	for i, b := range over {
@@ -100,6 +104,27 @@ func (b *budget) obstacle(pod *corev1.Pod, t budgetUse) status {
 	return b.waiting()
 }
 
+// allowsNothing reports whether the budget is set to allow no disruption even when all its pods are healthy.
+func (b *budget) allowsNothing() bool {
+	if most := b.Spec.MaxUnavailable; most != nil {
+		return most.String() == "0" || most.String() == "0%"
+	}
+	return b.Status.ExpectedPods <= b.Status.DesiredHealthy
+}
+
+// keptByOperator never suggests relaxing the budget: it may be all that protects the last copy of some data.
+func (b *budget) keptByOperator(p podPlan) status {
+	if p.leftToOperator {
+		return waitsForOperator(p.pod, "budget "+nameOf(b))
+	}
+	return status{BudgetNeverAllows, fmt.Sprintf("budget %s allows nothing until the operator of %s lifts it, and that may wait for a later pod; "+
+		"without a deletion priority this pod would not hold those up", nameOf(b), ownerOf(p.pod)), true}
+}
+
+func waitsForOperator(pod *corev1.Pod, budget string) status {
+	return status{reason: WaitsForOperator, message: fmt.Sprintf("waits for the operator of %s to move it or to lift %s", ownerOf(pod), budget)}
+}
+
 func (b *budget) waiting() status {
 	return status{reason: BudgetWait, message: fmt.Sprintf("waits its turn under budget %s, which requires %d healthy", nameOf(b), b.Status.DesiredHealthy)}
 }
@@ -121,7 +146,7 @@ func (all budgets) relievedBy(b *budget, s podPlan) bool {
 	if !s.toRemove() || object.PodReady(s.pod) || object.Finished(s.pod) || terminating(s.pod) || controllerUID(s.pod) == "" || ofDaemonSet(s.pod) {
 		return false
 	}
-	return slices.Contains(all.selecting(s.pod), b) && (s.action == Delete || obstacle(s.pod, all.over(s.pod), budgetUse{}).reason == "")
+	return slices.Contains(all.selecting(s.pod), b) && (s.action == Delete || obstacle(s, all.over(s.pod), budgetUse{}).reason == "")
 }
 
 func (b *budget) early() status {
@@ -133,7 +158,7 @@ func Blockers(all []*policyv1.PodDisruptionBudget) func(*corev1.Pod) (budgets []
 	index := indexBudgets(all)
 	return func(pod *corev1.Pod) (names []string, reason report.Reason, message string) {
 		over := index.over(pod)
-		s := obstacle(pod, over, budgetUse{})
+		s := obstacle(podPlan{pod: pod, leftToOperator: leftToOperator(pod, readAnnotations(pod))}, over, budgetUse{})
 		if !s.stuck || ofDaemonSet(pod) {
 			return nil, "", ""
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -29,14 +30,23 @@ type podPlan struct {
 	action Action
 	wave   wave
 	status
-	warnings []string
+	// mayBeRemoved is true of a pod that goes now or after a wait, and of one that a flag would let go.
+	mayBeRemoved bool
+	// leftToOperator is true of an operator's pod that has no priority.
+	leftToOperator bool
+	source         Source
+	markIgnored    bool
+	warnings       []string
 }
 
 // toRemove reports whether the drain itself removes the pod.
 func (s podPlan) toRemove() bool { return s.action == Evict || s.action == Delete }
 
+// held reports whether a rule or a mark keeps the pod on the node for now.
+func (s podPlan) held() bool { return s.reason == WaitsToFinish || s.reason == DoNotDisrupt }
+
 func (s podPlan) item() Item {
-	item := Item{Node: s.pod.Spec.NodeName, UID: s.pod.UID, Action: s.action, Finding: report.Finding{
+	item := Item{Node: s.pod.Spec.NodeName, UID: s.pod.UID, Action: s.action, Source: s.source, Finding: report.Finding{
 		Kind: KindPod, Name: nameOf(s.pod), Pod: nameOf(s.pod), Verdict: report.Garbage, Reason: s.reason, Message: s.message,
 	}}
 	if s.action == Stay {
@@ -60,8 +70,7 @@ func itemsOf(plans []podPlan) []Item {
 
 func (s podPlan) warn(out *Output) {
 	for _, message := range s.warnings {
-		pod := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.pod.Namespace, Name: s.pod.Name, UID: s.pod.UID}
-		out.Warnings = append(out.Warnings, Warning{Reason: BadAnnotation, Pod: pod, Message: "pod " + nameOf(s.pod) + ": " + message})
+		out.Warnings = append(out.Warnings, warningOn(s.pod, BadAnnotation, "pod "+nameOf(s.pod)+": "+message))
 	}
 }
 
@@ -78,7 +87,10 @@ func comparePods(a, b podPlan) int {
 // classifier sorts one node's pods into waves, in the same way for every Mode.
 type classifier struct {
 	*Options
-	node *corev1.Node
+	node       *corev1.Node
+	namespaces map[string]labels.Set
+	// started is when the node's drain began.
+	started time.Time
 	*clock
 }
 
@@ -89,9 +101,9 @@ func (c classifier) all(pods []*corev1.Pod) []podPlan {
 		plans[i] = c.one(pod)
 	}
 	// Someone else's pods are only worth waiting for if something of ours comes after them.
-	if !slices.ContainsFunc(plans, func(s podPlan) bool { return s.toRemove() && s.wave.priority <= 0 }) {
+	if !slices.ContainsFunc(plans, func(s podPlan) bool { return (s.toRemove() || s.held()) && s.wave.priority <= 0 }) {
 		for i, s := range plans {
-			if s.action == Wait {
+			if s.reason == NotAnnotated {
 				plans[i].action = Stay
 			}
 		}
@@ -104,9 +116,9 @@ func (c classifier) one(pod *corev1.Pod) podPlan {
 	if why, exempt := c.exemption(pod); exempt {
 		return podPlan{pod: pod, action: Stay, status: why}
 	}
-	var w annotations
-	if !c.IgnoreAnnotations {
-		w = readAnnotations(pod)
+	w := c.settingsOf(pod)
+	if w.skip.reason != "" {
+		return podPlan{pod: pod, action: Stay, status: w.skip, source: w.source}
 	}
 	s := c.place(pod, w)
 	if w.badPriority != "" {
@@ -149,46 +161,69 @@ func (c classifier) static(pod *corev1.Pod) bool {
 		slices.Contains(c.StaticPods, types.NamespacedName{Namespace: pod.Namespace, Name: name})
 }
 
-func (c classifier) place(pod *corev1.Pod, w annotations) podPlan {
-	s := podPlan{pod: pod, action: Stay}
+func (c classifier) place(pod *corev1.Pod, w settings) podPlan {
+	s := podPlan{pod: pod, action: Stay, leftToOperator: leftToOperator(pod, w), source: Source{Mark: w.source.Mark}}
 	switch {
-	case ofDaemonSet(pod) && !w.annotated && c.RefuseDaemonSets && !object.Finished(pod):
+	case ofDaemonSet(pod) && !w.prioritized && c.RefuseDaemonSets && !object.Finished(pod):
 		s.action, s.status = Refuse, status{DaemonSetPod, "a DaemonSet runs it; annotate it, or pass --ignore-daemonsets", true}
-	case ofDaemonSet(pod) && !w.annotated:
+	case ofDaemonSet(pod) && !w.prioritized:
 		s.status = status{reason: DaemonSetPod, message: "a DaemonSet runs it, and it has no deletion priority"}
 	case ofDaemonSet(pod) && replacesStopped(c.node, pod):
 		s.status = status{reason: Returned, message: "it was stopped once, and its DaemonSet has put it back in spite of the taint"}
-	case c.OnlyAnnotated && !w.annotated:
+	case c.OnlyAnnotated && !w.prioritized:
 		s.status = status{reason: NotAnnotated, message: "it has no deletion priority, and is left to someone else"}
 		if !object.Finished(pod) {
 			s.action, s.wave = Wait, wave{tier: others}
 		}
 	default:
-		s.action, s.wave, s.reason = Evict, wave{priority: w.priority}, InOrder
-		if !w.annotated && systemCritical(pod) {
+		s.wave, s.source, s.markIgnored = wave{priority: w.priority}, w.source, w.markIgnored
+		if !w.prioritized && systemCritical(pod) {
 			s.wave.tier = critical
 		}
-		if w.delete || c.DisableEviction {
-			s.action = Delete
-		}
-		if why := c.refusal(pod); why.stuck {
-			s.action, s.status = Refuse, why
-		}
+		c.chooseAction(&s, w)
 	}
 	return s
 }
 
-// refusal gives every reason at once, so that one run names all the flags that are needed.
-func (c classifier) refusal(pod *corev1.Pod) (why status) {
-	if object.Finished(pod) || terminating(pod) {
-		return why
+func leftToOperator(pod *corev1.Pod, w settings) bool {
+	return !w.prioritized && ownerOf(pod).isOperator() && !ofDaemonSet(pod)
+}
+
+// chooseAction says how a pod that has to leave does so. A refusal comes before a wait that would only end in it.
+func (c classifier) chooseAction(s *podPlan, w settings) {
+	s.action, s.reason, s.mayBeRemoved = Evict, InOrder, true
+	if w.delete || c.DisableEviction {
+		s.action = Delete
 	}
-	var messages []string
-	if !c.Force && controllerUID(pod) == "" {
+	if object.Finished(s.pod) || terminating(s.pod) {
+		return
+	}
+	holds := slices.DeleteFunc(w.holds, func(h hold) bool { return !h.until.IsZero() && c.reached(h.until) })
+	s.mayBeRemoved = !slices.ContainsFunc(holds, func(h hold) bool { return h.until.IsZero() })
+	if why := c.refusal(s.pod, w); why.stuck && s.mayBeRemoved {
+		s.action, s.status = Refuse, why
+	} else if len(holds) > 0 {
+		s.action, s.status = Wait, holds[0].status
+	}
+}
+
+// EmptyDirFlag is in the message of every pod that is refused for its emptyDirs, whatever its reason.
+const EmptyDirFlag = "--delete-emptydir-data"
+
+// refusal gives every reason at once, so that one run names all the flags that are needed.
+func (c classifier) refusal(pod *corev1.Pod, w settings) (why status) {
+	var messages, lost []string
+	if !c.Force && !w.allowBare && controllerUID(pod) == "" {
 		why.reason, messages = NoController, append(messages, "no controller will replace it (--force allows that)")
 	}
-	if !c.DeleteEmptyDirData && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
-		why.reason, messages = cmp.Or(why.reason, LocalData), append(messages, "its emptyDir data would be lost (--delete-emptydir-data allows that)")
+	for _, volume := range pod.Spec.Volumes {
+		if volume.EmptyDir != nil && !c.DeleteEmptyDirData && !w.allEmptyDirs && !slices.Contains(w.emptyDirs, volume.Name) {
+			lost = append(lost, volume.Name)
+		}
+	}
+	if len(lost) > 0 {
+		why.reason = cmp.Or(why.reason, LocalData)
+		messages = append(messages, "its emptyDir data in "+strings.Join(lost, " and ")+" would be lost ("+EmptyDirFlag+" allows that)")
 	}
 	why.message, why.stuck = strings.Join(messages, "; "), len(messages) > 0
 	return why
@@ -229,50 +264,4 @@ func (w wave) String() string {
 	default:
 		return strconv.FormatInt(w.priority, 10)
 	}
-}
-
-// The annotations with which a pod says when and how it goes.
-const (
-	PriorityKey        = "swab.dev/deletion-priority"
-	DisableEvictionKey = "swab.dev/disable-eviction"
-)
-
-// aliases are node-detacher's keys. Ours win where a pod has both.
-var aliases = map[string]string{
-	PriorityKey:        "node-detacher.variant.run/deletion-priority",
-	DisableEvictionKey: "node-detacher.variant.run/disable-eviction",
-}
-
-// annotations are what a pod's annotations ask for. A bad one counts as absent, and is described.
-type annotations struct {
-	annotated bool
-	priority  int64
-	delete    bool
-
-	badPriority, badDelete string
-}
-
-func readAnnotations(pod *corev1.Pod) (w annotations) {
-	if key, value, found := annotation(pod, PriorityKey); found {
-		if priority, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
-			w.annotated, w.priority = true, priority
-		} else {
-			w.badPriority = fmt.Sprintf("%s is %.40q, and must be a 64-bit integer", key, value)
-		}
-	}
-	if key, value, found := annotation(pod, DisableEvictionKey); found {
-		if w.delete = value == "true"; !w.delete && value != "false" {
-			w.badDelete = fmt.Sprintf(`%s is %.40q, and only "true" bypasses budgets`, key, value)
-		}
-	}
-	return w
-}
-
-func annotation(pod *corev1.Pod, key string) (foundKey, value string, found bool) {
-	for _, candidate := range []string{key, aliases[key]} {
-		if value, found := pod.Annotations[candidate]; found {
-			return candidate, value, true
-		}
-	}
-	return "", "", false
 }

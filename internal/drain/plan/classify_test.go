@@ -19,7 +19,7 @@ import (
 )
 
 func classify(options Options, pods ...*corev1.Pod) []podPlan {
-	return classifier{Options: &options, node: testNode("node1"), clock: &clock{now: start}}.all(pods)
+	return classifier{Options: &options, node: testNode("node1"), started: start, clock: &clock{now: start}}.all(pods)
 }
 
 func summary(plans []podPlan) (lines []string) {
@@ -108,10 +108,10 @@ func TestWhatAPlanSaysOfAPod(t *testing.T) {
 		"refuses a bare pod":              {pod: testPod("p", ""), action: Refuse, want: "p stuck NoController: no controller will replace it (--force allows that)"},
 		"evicts a bare pod with --force":  {options: Options{Force: true}, pod: testPod("p", ""), action: Evict, want: "p garbage InOrder"},
 		"evicts a bare pod that finished": {pod: testPod("p", "", emptyDir, phase(corev1.PodSucceeded)), action: Evict, want: "p garbage InOrder"},
-		"refuses to lose an emptyDir":     {pod: replica("p", emptyDir), action: Refuse, want: "p stuck LocalData: its emptyDir data would be lost (--delete-emptydir-data allows that)"},
+		"refuses to lose an emptyDir":     {pod: replica("p", emptyDir), action: Refuse, want: "p stuck LocalData: its emptyDir data in data would be lost (--delete-emptydir-data allows that)"},
 		"loses it when allowed to":        {options: Options{DeleteEmptyDirData: true}, pod: replica("p", emptyDir), action: Evict, want: "p garbage InOrder"},
 		"names every flag that is needed": {pod: testPod("p", "", emptyDir), action: Refuse,
-			want: "p stuck NoController: no controller will replace it (--force allows that); its emptyDir data would be lost (--delete-emptydir-data allows that)"},
+			want: "p stuck NoController: no controller will replace it (--force allows that); its emptyDir data in data would be lost (--delete-emptydir-data allows that)"},
 		"refuses a bad priority": {pod: replica("p", priority("high")), action: Refuse,
 			want: `p stuck BadAnnotation: swab.dev/deletion-priority is "high", and must be a 64-bit integer; correct it, or pass --ignore-annotations`},
 		"a daemon that tolerates the taint will return":  {pod: daemon("p", priority(1), toleratesAll), action: Evict, want: willReturn},

@@ -41,15 +41,20 @@ var (
 
 // nodeState is the drain of one node.
 type nodeState struct {
-	name    string
-	node    *corev1.Node
-	tainted bool
+	name string
+	node *corev1.Node
+	// tainted and excluded say that the node has our taint, and our label for load balancers.
+	tainted, excluded bool
 	// pods are in the order of the waves. seen is false until they have been read once.
 	pods []podState
 	seen bool
 
 	volumes       []Item
 	attachedSince map[string]time.Time
+	// waits is what else holds the node up: load balancers and replacements.
+	waits []Item
+	// excludedAt is when the label for load balancers was written, and excludedSince when the snapshot first showed it.
+	excludedAt, excludedSince time.Time
 
 	// awaiting is the request about the node itself that is in flight, if any. reply is its answer, during the step that gets it.
 	awaiting Verb
@@ -83,6 +88,11 @@ type podState struct {
 	// mayReturn is judged when the pod is asked to go, while it still runs.
 	mayReturn bool
 	goneAt    time.Time
+	// replaced says that the pod's controller has made up for it.
+	replaced bool
+	// refusedAt is when its removal was first refused. blocked says that the wait since then is worth an Event.
+	refusedAt time.Time
+	blocked   bool
 	// exception is set for a pod that goes before its wave, or against its budget.
 	exception status
 
@@ -103,8 +113,17 @@ func (p *podState) leaving() bool { return p.accepted || terminating(p.pod) }
 // pending reports whether the pod holds up the waves after its own.
 func (p *podState) pending() bool { return !p.gone() && p.action != Stay && p.reason != Unconfirmed }
 
-// worthWaitingFor is false if only another command line would help.
-func (p *podState) worthWaitingFor() bool { return p.action != Refuse && p.reason != RequestDenied }
+// holdsUpOnlyDaemons reports whether later waves may go past the pod. An operator may be waiting for one of their pods, and
+// nothing relies on a pod that has no namespace. But while it runs, it needs the node's storage and network daemons.
+func (p *podState) holdsUpOnlyDaemons() bool {
+	return p.reason == WaitsForOperator || p.reason == NamespaceGone
+}
+
+// givenUp reports whether the pod stays whatever this drain does. The controller outwaits what an admin can correct, since nobody would start it again.
+func (s *step) givenUp(p *podState) bool {
+	final := p.action == Refuse || p.toRemove() && !terminating(p.pod) && p.last.Final()
+	return final && (s.Mode == Attended || p.reason == NamespaceGone)
+}
 
 func (p *podState) ofDaemonSet() bool { return ofDaemonSet(p.pod) }
 
@@ -119,19 +138,30 @@ func (n *nodeState) podsWhere(wanted func(*podState) bool) (pods []*podState) {
 
 func (n *nodeState) hasPod(wanted func(*podState) bool) bool { return len(n.podsWhere(wanted)) > 0 }
 
-// currentWave gives the pending pods of the first wave that has any.
-func (n *nodeState) currentWave() []*podState {
-	pending := n.podsWhere((*podState).pending)
-	if later := slices.IndexFunc(pending, func(p *podState) bool { return p.wave != pending[0].wave }); later >= 0 {
-		return pending[:later]
+// currentWave gives the pods whose turn has come: the pending ones of the first wave that holds up the next, after those that it has gone past.
+func (n *nodeState) currentWave() (wave []*podState) {
+	var passed, holding *podState
+	for _, p := range n.podsWhere((*podState).pending) {
+		switch {
+		case holding != nil && p.wave != holding.wave:
+			return wave
+		case passed != nil && p.wave != passed.wave && p.ofDaemonSet() && !p.leaving():
+			continue
+		case p.holdsUpOnlyDaemons():
+			passed = cmp.Or(passed, p)
+		default:
+			holding = p
+		}
+		wave = append(wave, p)
 	}
-	return pending
+	return wave
 }
 
 func (s *step) drain() {
 	for _, reply := range s.Replies {
 		s.take(reply)
 	}
+	s.Stop = cmp.Or(s.Stop, s.stopped)
 	active := 0
 	s.out.Done = true
 	for i := range s.nodes {
@@ -139,11 +169,13 @@ func (s *step) drain() {
 		switch {
 		case n.ended:
 		case s.Stop != nil:
-			if err := cmp.Or(s.Nodes[n.name].Err, n.lastErr); err != nil {
-				n.unseen = append(n.unseen, UnseenNode(n.name, err))
+			s.stop(n, s.Stop)
+		case s.NodeTimeout > 0 && !n.started.IsZero() && s.reached(n.started.Add(s.NodeTimeout)):
+			// The next node must not lose pods while the replacements for this one's are missing.
+			if s.stop(n, TimeoutError{"--timeout", s.NodeTimeout}); s.WaitForReplacements {
+				s.Stop, s.wake = n.stopped, s.now
+				s.stopped = s.Stop
 			}
-			n.stopped = s.Stop
-			s.end(n, s.sync(n))
 		case active < s.Concurrency:
 			if s.advance(n); !n.ended {
 				active++
@@ -157,12 +189,28 @@ func (s *step) drain() {
 	}
 }
 
+// stop ends a node's drain before its work is done.
+func (s *step) stop(n *nodeState, cause error) {
+	if err := cmp.Or(s.Silent, s.Nodes[n.name].Err, n.lastErr); err != nil && (!n.started.IsZero() || n == &s.nodes[0]) {
+		n.unseen = append(n.unseen, UnseenNode(n.name, err))
+	}
+	n.stopped = cause
+	err := s.sync(n)
+	if err == nil {
+		s.explainBudgetWaits(n, n.currentWave())
+	}
+	s.end(n, err)
+}
+
 func (s *step) sumUp() {
 	result := &s.out.Result
 	for _, n := range s.nodes {
 		result.Items, result.Unseen = append(result.Items, n.progress.Items...), append(result.Unseen, n.unseen...)
 		if result.Stopped = cmp.Or(n.stopped, result.Stopped); n.tainted {
 			result.Tainted = append(result.Tainted, n.name)
+		}
+		if n.excluded {
+			result.Excluded = append(result.Excluded, n.name)
 		}
 	}
 }
@@ -177,13 +225,17 @@ func (s *step) take(reply Reply) {
 		s.pvcs[reply.PVC] = pvcRead{volume: reply.Volume, err: reply.Err, at: s.now}
 	case ListAttachments:
 		s.listed = reply.Attachments
+	case ReadController, ListPendingPods:
+		s.takePoll(reply)
 	case n.awaiting:
 		n.awaiting, n.reply = "", reply
 		switch reply.Verb {
 		case TaintNode:
 			n.taintedAt = s.now
+		case ExcludeNode:
+			n.excludedAt = s.now
 		case UntaintNode:
-			n.tainted = n.tainted && reply.Err != nil
+			n.tainted, n.excluded = n.tainted && reply.Err != nil, n.excluded && reply.Err != nil
 		case ReadNode:
 			if n.allowedAt = s.now; reply.Err != nil && s.Stop == nil && !apierrors.IsNotFound(reply.Err) {
 				s.out.Warnings = append(s.out.Warnings, Warning{Reason: RequestFailed, Message: "pausing the drain until the node can be read: " + reply.Err.Error()})
@@ -206,19 +258,41 @@ func (s *step) takeRemoval(n *nodeState, reply Reply) {
 	if p.inFlight = false; answer.Err != nil && s.Stop != nil {
 		return
 	}
-	p.last, p.accepted = answer, answer.Done()
+	if p.last, p.accepted = answer, answer.Done(); !p.accepted {
+		p.refusedAt = cmp.Or(p.refusedAt, s.now)
+	}
 	delay := p.delays.Step()
 	switch {
 	case !byBudget(answer):
 		delay = max(delay, answer.RetryAfter)
-	case s.budgetObstacle(p).reason != "":
+	case s.budgetObstacle(p.podPlan).reason != "":
 		delay = budgetRetry
 	}
 	p.retryAt = s.now.Add(delay)
 }
 
-func (s *step) budgetObstacle(p *podState) status {
-	return obstacle(p.pod, s.budgets.over(p.pod), budgetUse{})
+func (s *step) budgetObstacle(p podPlan) status {
+	return obstacle(p, s.budgets.over(p.pod), budgetUse{})
+}
+
+// refusalStatus puts the server's refusal into words, with what the budgets add to it.
+func (s *step) refusalStatus(p podPlan, answer eviction.Result) status {
+	why, over := s.budgetObstacle(p), s.budgets.over(p.pod)
+	switch {
+	case why.reason == WaitsForOperator && answer.ByWebhook():
+		why.message += ": " + answer.Err.Error()
+	case !byBudget(answer):
+		return rejection(answer)
+	case why.reason != "":
+	case len(over) == 1:
+		return over[0].waiting()
+	// To keep the order on a guess could deadlock.
+	case p.leftToOperator && s.BudgetsUnseen && answer.Outcome != eviction.MultipleBudgets:
+		return waitsForOperator(p.pod, "its budget")
+	default:
+		return rejection(answer)
+	}
+	return why
 }
 
 // advance moves one node on as far as it can go now.
@@ -237,24 +311,10 @@ func (s *step) advance(n *nodeState) {
 	}
 	n.stale = stale != nil
 
-	wave := n.currentWave()
-	detaching := s.detaching(n, wave)
-	var done, due bool
-	var err error
-	switch {
-	case n.reply.Verb == TaintNode && n.reply.Err != nil:
-		err = fmt.Errorf("tainting: %w", n.reply.Err)
-	case !s.reached(n.notBefore):
-	case stale != nil:
-		// No pod is asked to go, because an uncordon would be missed.
-		err = stale
-	case len(wave) == 0:
-		done, err = s.confirmEmpty(n, detaching)
-	case s.Mode == Attended && !slices.ContainsFunc(wave, (*podState).worthWaitingFor):
-		done = true
-	default:
-		due = s.removeDue(n, wave, detaching)
+	if s.NodeTimeout > 0 {
+		s.reached(n.started.Add(s.NodeTimeout))
 	}
+	done, due, err := s.work(n, stale)
 	if done || Permanent(err) || errors.Is(err, errUncordoned) || errors.Is(err, ErrHeld) {
 		s.end(n, err)
 		return
@@ -266,14 +326,57 @@ func (s *step) advance(n *nodeState) {
 	s.report(n, s.progressOf(n), due)
 }
 
+// work does the next thing for a node. due says that pods are to go now, and have to wait for something.
+func (s *step) work(n *nodeState, stale error) (done, due bool, err error) {
+	wave := n.currentWave()
+	detaching := s.detaching(n, wave)
+	s.explainBudgetWaits(n, wave)
+	switch n.waits = nil; {
+	case n.reply.Verb == TaintNode && n.reply.Err != nil:
+		err = fmt.Errorf("tainting: %w", n.reply.Err)
+	case n.reply.Verb == ExcludeNode && n.reply.Err != nil:
+		err = fmt.Errorf("excluding it from load balancers: %w", n.reply.Err)
+	case !s.reached(n.notBefore):
+	case stale != nil:
+		// No pod is asked to go, because an uncordon would be missed.
+		err = stale
+	case s.awaitLoadBalancers(n) || s.awaitReplacements(n, wave):
+	case len(wave) == 0:
+		done, err = s.confirmEmpty(n, detaching)
+	case !slices.ContainsFunc(wave, func(p *podState) bool { return !s.givenUp(p) }):
+		done = !s.awaitReplacements(n, nil)
+	default:
+		due = s.removeDue(n, wave, detaching)
+	}
+	return done, due, err
+}
+
+// awaitLoadBalancers sets the label when the node's turn comes, and reports whether the wait after that is still on.
+func (s *step) awaitLoadBalancers(n *nodeState) bool {
+	switch {
+	case s.LoadBalancerWait == nil:
+		return false
+	case !excluded(n.node):
+		if s.reached(n.excludedAt.Add(recheckDelay)) {
+			s.ask(n, Request{Verb: ExcludeNode})
+		}
+		return true
+	}
+	if n.excludedSince = cmp.Or(n.excludedSince, s.now); s.reached(n.excludedSince.Add(*s.LoadBalancerWait)) {
+		return false
+	}
+	n.waits = append(n.waits, nodeItem(n.name, report.Garbage, LoadBalancerWait, fmt.Sprintf("waits %s for load balancers to stop sending it traffic", *s.LoadBalancerWait)))
+	return true
+}
+
 // sync brings a node's state up to date with the snapshot. An error means that the node is no longer ours to drain.
 func (s *step) sync(n *nodeState) error {
 	seen := s.Nodes[n.name]
 	if seen.Node == nil || n.node != nil && seen.Node.UID != n.node.UID {
 		return errNodeGone
 	}
-	n.node, n.tainted = seen.Node, object.HasDrainTaint(seen.Node)
-	plans := s.classify(n.node, seen.Pods)
+	n.node, n.tainted, n.excluded = seen.Node, object.HasDrainTaint(seen.Node), ownsExclusion(seen.Node)
+	plans := s.classify(n, seen)
 	present := make(map[types.UID]bool, len(plans))
 	for _, planned := range plans {
 		present[planned.pod.UID] = true
@@ -292,7 +395,7 @@ func (s *step) sync(n *nodeState) error {
 			i = len(n.pods)
 			n.pods = append(n.pods, podState{late: n.seen, returned: n.seen && n.isReplacement(planned.pod), delays: backoff.New(firstRetry, lastRetry)})
 		}
-		n.pods[i].podPlan, n.pods[i].goneAt = planned, time.Time{}
+		n.pods[i].podPlan, n.pods[i].goneAt, n.pods[i].blocked = planned, time.Time{}, false
 		s.updateStatus(n, &n.pods[i])
 	}
 	n.seen = true
@@ -319,19 +422,16 @@ func (s *step) updateStatus(n *nodeState, p *podState) {
 	switch {
 	case p.action == Stay:
 	case p.returned && !terminating(p.pod):
-		p.status = status{Returned, "it came to the node in place of a pod that left, and is left alone", p.action != Wait}
+		p.status = status{Returned, "it came to the node in place of a pod that left, and is left alone", p.reason != NotAnnotated}
 		p.action = Stay
 	case terminating(p.pod):
 		p.status = s.terminationStatus(p.pod, n.node)
 	case p.accepted:
 		p.status = status{reason: Terminating, message: "is stopping"}
 	case p.toRemove() && p.last.Err != nil:
-		p.status = rejection(p.last)
-		if why := s.budgetObstacle(p); byBudget(p.last) && why.reason != "" {
-			p.status = why
-		} else if over := s.budgets.over(p.pod); byBudget(p.last) && len(over) == 1 {
-			p.status = over[0].waiting()
-		}
+		p.status = s.refusalStatus(p.podPlan, p.last)
+	case p.reason == NotAnnotated && s.budgetObstacle(p.podPlan).reason == WaitsForOperator:
+		p.status = s.budgetObstacle(p.podPlan)
 	}
 }
 
@@ -400,7 +500,7 @@ func (s *step) removeDue(n *nodeState, wave []*podState, detaching bool) (waitin
 
 func (s *step) isDue(n *nodeState, p *podState) bool {
 	switch {
-	case !p.toRemove() || p.inFlight || p.accepted:
+	case !p.toRemove() || p.inFlight || p.accepted || s.givenUp(p):
 		return false
 	case terminating(p.pod) && !s.shortensGrace(p.pod):
 		return false
@@ -416,7 +516,7 @@ func (s *step) shortensGrace(pod *corev1.Pod) bool {
 
 // budgetNowAllows reports whether a budget that refused has changed, and would now allow the eviction.
 func (s *step) budgetNowAllows(p *podState) bool {
-	return byBudget(p.last) && s.versions(p) != p.askedAt && s.budgetObstacle(p).reason == ""
+	return byBudget(p.last) && s.versions(p) != p.askedAt && s.budgetObstacle(p.podPlan).reason == ""
 }
 
 // bypassesBudget is only true of a pod that a budget has refused, so that no budget is bypassed without need.
@@ -553,7 +653,7 @@ func (s *step) confirmEmpty(n *nodeState, detaching bool) (confirmed bool, err e
 	case !s.SkipVolumes && s.Attachments.Err != nil:
 		return false, s.Attachments.Err
 	}
-	for _, planned := range s.classify(live.Node, live.Pods) {
+	for _, planned := range s.classify(n, live) {
 		if planned.action != Stay && !n.hasPod(func(p *podState) bool { return p.pod.UID == planned.pod.UID && !p.gone() }) {
 			return false, fmt.Errorf("pod %s has just arrived", nameOf(planned.pod))
 		}
@@ -571,7 +671,15 @@ func (s *step) expectsReplacement(n *nodeState, p *podState) bool {
 func (s *step) end(n *nodeState, cause error) {
 	n.ended, n.awaiting = true, ""
 	last := s.progressOf(n)
+	if s.Silent != nil && n.stopped != nil {
+		lastSeen(last.Items)
+	}
 	switch {
+	case s.IgnoreNotFound && (errors.Is(cause, errNodeGone) || object.Absent(cause, n.name)):
+		n.unseen, n.stopped, n.tainted, n.excluded = nil, nil, false, false
+		last.Items = append(Where(last.Items, Item.Left), GoneItem(n.name))
+		s.report(n, last, false)
+		return
 	case errors.Is(cause, errUncordoned):
 		last.Items = append(last.Items, nodeItem(n.name, report.Stuck, NotCordoned, cause.Error()))
 		// With our taint the node would look fine and take no pods.
@@ -597,77 +705,4 @@ func (s *step) end(n *nodeState, cause error) {
 		s.event(n, corev1.EventTypeWarning, "DrainIncomplete", "Stopped with this left: "+cmp.Or(report.Some(names), "nothing that could be seen"))
 	}
 	s.report(n, last, false)
-}
-
-// progressOf turns a node's state into findings.
-func (s *step) progressOf(n *nodeState) Progress {
-	progress := Progress{Node: n.name, Ended: n.ended, InFlight: n.hasPod(func(p *podState) bool { return p.inFlight })}
-	if wave := n.currentWave(); len(wave) > 0 && !n.started.IsZero() {
-		progress.Wave = wave[0].wave.String()
-		progress.Blocked = !n.ended && !slices.ContainsFunc(wave, s.moving)
-	}
-	for i := range n.pods {
-		progress.Items = append(progress.Items, n.itemOf(&n.pods[i], progress.Wave))
-	}
-	progress.Items = append(progress.Items, n.volumes...)
-	return progress
-}
-
-// moving reports whether the pod is about to be asked, or is on its way out in good time.
-func (s *step) moving(p *podState) bool {
-	if p.leaving() {
-		return p.toRemove() && p.reason == Terminating && !s.overdue(p.pod)
-	}
-	return p.toRemove() && (p.last.Err == nil || p.inFlight && p.shouldSucceed)
-}
-
-func (n *nodeState) itemOf(p *podState, currentWave string) Item {
-	planned := p.podPlan
-	if p.gone() {
-		planned.status = cmp.Or(p.exception, status{reason: InOrder})
-		item := planned.item()
-		if item.Result = report.Gone; p.last.Outcome == eviction.Accepted || p.inFlight && p.last.Err == nil {
-			item.Result = report.Removed
-		}
-		if p.exception.reason == BudgetBypassed {
-			item.Action = Delete
-		}
-		return item
-	}
-	item := planned.item()
-	switch {
-	case p.action == Stay:
-	case p.reason == InOrder && item.Wave != currentWave:
-		item.Reason, item.Message = NotItsTurn, "waits for its wave"
-		if n.ended {
-			item.Result, item.Message = report.Skipped, "its turn did not come"
-		}
-	case p.reason == InOrder && p.ofDaemonSet() && len(n.volumes) > 0:
-		item.Reason, item.Message = VolumeAttached, "waits for volumes to detach"
-	case p.reason == InOrder && n.ended:
-		item.Result, item.Message = report.Skipped, "the drain ended first"
-	case n.ended:
-		item.Verdict = report.Stuck
-	}
-	return item
-}
-
-// report puts a node's progress in the output, with Events for the few changes that matter to an onlooker.
-func (s *step) report(n *nodeState, p Progress, due bool) {
-	before, wave := n.progress, n.currentWave()
-	if p.Wave != before.Wave && p.Wave != "" && !p.Ended {
-		n.blockedEvent = false
-		s.event(n, corev1.EventTypeNormal, "DrainWave", "Wave "+p.Wave+" has "+report.Count(len(wave), "pod"))
-	}
-	if i := slices.IndexFunc(wave, func(p *podState) bool { return p.stuck }); i >= 0 && !n.blockedEvent && !p.Ended {
-		n.blockedEvent = true
-		s.event(n, corev1.EventTypeWarning, "DrainBlocked", "Pod "+nameOf(wave[i].pod)+": "+wave[i].message)
-	}
-	p.Due, p.Reading = due, due && n.awaiting == ReadNode
-	p.Changed = p.Wave != before.Wave || p.Blocked != before.Blocked || p.Ended || !slices.Equal(p.Items, before.Items)
-	n.progress, s.out.Progress = p, append(s.out.Progress, p)
-}
-
-func (s *step) event(n *nodeState, eventType, reason, message string) {
-	s.act(Request{Verb: RecordEvent, Node: n.name, Event: Event{n.node, eventType, reason, message}})
 }

@@ -2,20 +2,28 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// forecast is the step of a dry run. Its actions are those of the whole drain. A caller may send them to the
-// server as dry runs and pass the replies to a second step, which adds what only the server knows: permissions and admission.
+// forecast is the step of a dry run. It asks for reads, whose replies let a second step add what the drain will cost. Its other requests
+// are the writes of the whole drain. If the caller sends those as dry runs, the second step also adds permissions and admission.
 func (s *step) forecast() {
 	var plans []podPlan
 	for _, n := range s.nodes {
 		node := s.Nodes[n.name].Node
+		if node == nil {
+			s.out.Result.Items = append(s.out.Result.Items, GoneItem(n.name))
+			continue
+		}
+		if earlier := earlierDrain(node, s.now); earlier != "" {
+			s.out.Warnings = append(s.out.Warnings, Warning{Reason: AlreadyDraining, Message: earlier})
+		}
 		s.act(Request{Verb: CordonNode, Node: n.name})
-		ofNode := s.classify(node, s.Nodes[n.name].Pods)
+		ofNode := s.classify(&n, s.Nodes[n.name])
 		tainted := object.HasDrainTaint(node) || needsTaint(ofNode)
 		for _, p := range ofNode {
 			p.warn(&s.out)
@@ -29,11 +37,22 @@ func (s *step) forecast() {
 		}
 	}
 	predictBudgets(plans, s.budgets, s.ForceAfter)
+	s.addRefusals(plans)
+	s.findCosts(plans)
+	s.out.Result.Items, s.out.Result.Planned, s.out.Done = append(s.out.Result.Items, itemsOf(plans)...), true, true
+	if s.Strict && len(s.out.Result.Warnings) > 0 {
+		s.out.Result.Stopped = errStrict
+	}
+}
 
+var errStrict = fmt.Errorf("%w, because of the warnings and --strict", ErrRefused)
+
+// addRefusals asks for the removals, and notes what the server has said to them as dry runs.
+func (s *step) addRefusals(plans []podPlan) {
 	refused := map[string]Reply{}
 	for _, reply := range s.Replies {
 		switch {
-		case reply.Err != nil:
+		case reply.Err != nil && reply.Verb == CordonNode:
 			s.out.Result.Unseen = append(s.out.Result.Unseen, UnseenNode(reply.Node, fmt.Errorf("cordoning: %w", reply.Err)))
 		case reply.Eviction.Err != nil && !byBudget(reply.Eviction):
 			refused[nameOf(reply.Pod)] = reply
@@ -47,13 +66,12 @@ func (s *step) forecast() {
 		if !found {
 			continue
 		}
-		if why := rejection(reply.Eviction); why.reason == RequestFailed {
+		if why := s.refusalStatus(p, reply.Eviction); why.reason == RequestFailed {
 			s.out.Result.Unseen = append(s.out.Result.Unseen, report.UnseenFrom("pod "+nameOf(p.pod), reply.Eviction.Err))
 		} else {
 			plans[i].status = why
 		}
 	}
-	s.out.Result.Items, s.out.Result.Planned, s.out.Done = itemsOf(plans), true, true
 }
 
 // predictBudgets says of each pod, in the order of the whole drain, what it will run into.
@@ -75,21 +93,22 @@ func predictBudgets(plans []podPlan, all budgets, forceAfter time.Duration) {
 		}
 		b := over[0]
 		t := uses[b]
-		if why := obstacle(s.pod, over, t); why.reason != "" && s.action == Evict {
+		if why := obstacle(*s, over, t); why.reason != "" && s.action == Evict {
 			s.status = why
 		}
 		if s.reason == BudgetWait && b.usedUp() {
 			bringForward(plans[i:], all, b)
 		}
-		if !s.stuck && !b.waives(s.pod) {
+		held := s.stuck || s.reason == WaitsForOperator
+		if !held && !b.waives(s.pod) {
 			t.spent++
 			if controllerUID(s.pod) == "" || ofDaemonSet(s.pod) && !comesBack(s.pod, true) {
 				t.lost++
 			}
 			uses[b] = t
 		}
-		if s.stuck && forceAfter > 0 {
-			s.status = status{reason: BudgetBypassed, message: fmt.Sprintf("deleted after %s, because %s", forceAfter, s.message)}
+		if held && forceAfter > 0 {
+			s.status = status{reason: BudgetBypassed, message: fmt.Sprintf("deleted after %s, because %s", forceAfter, strings.Replace(s.message, "waits for", "it waits for", 1))}
 		}
 	}
 }

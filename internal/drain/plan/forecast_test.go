@@ -113,11 +113,11 @@ func TestAServerSideDryRunAddsTheServersAnswers(t *testing.T) {
 	}
 	snapshot := snapshotOf(testNode("node1", uncordoned), pods...)
 	state, out := Step(NewState(Options{Mode: Forecast}, "node1"), snapshot, start)
-	if got, want := requestsOf(out), "cordon, evict accepted, evict budget, evict denied, evict failed, evict namespace, evict webhook"; got != want {
+	if got, want := requestsOf(out), "cordon, evict accepted, evict budget, evict denied, evict failed, evict namespace, evict webhook, list nodes, read controller"; got != want {
 		t.Fatalf("the requests are %q, want %q", got, want)
 	}
 	snapshot.Replies = []Reply{{Request: out.Requests[0], Err: no}}
-	for _, request := range out.Requests[1:] {
+	for _, request := range out.Requests[1 : 1+len(answers)] {
 		snapshot.Replies = append(snapshot.Replies, Reply{Request: request, Eviction: answers[request.Pod.Name]})
 	}
 	_, out = Step(state, snapshot, start)

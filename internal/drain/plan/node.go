@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +20,12 @@ const (
 	cordonedKey = "swab.dev/cordoned"
 	// stoppedKey lists, as DAEMONSET-UID/POD-UID, the DaemonSet pods that a drain has stopped.
 	stoppedKey = "swab.dev/stopped-daemons"
-	// holderKey is "ID TIME" on a node that swab drain holds. A new run simply takes the hold over, and that of a killed run lapses.
-	holderKey = "swab.dev/drain-holder"
+	// excludedKey says that the label which keeps load balancers away is ours.
+	excludedKey = "swab.dev/excluded-from-load-balancers"
+	// These say who began the drain, when and why.
+	beganByKey = "swab.dev/drain-began-by"
+	beganAtKey = "swab.dev/drain-began-at"
+	reasonKey  = "swab.dev/drain-reason"
 )
 
 // The time of fieldManager's last write is that of the hold, so writes that are not about it have their own manager.
@@ -27,9 +33,6 @@ const (
 	fieldManager = "swab-drain"
 	taintManager = "swab-drain-taint"
 )
-
-// holdDuration is how long a hold lasts unless it is renewed.
-const holdDuration = time.Minute
 
 var drainTaint = corev1.Taint{Key: object.DrainTaintKey, Effect: corev1.TaintEffectNoSchedule}
 
@@ -40,6 +43,80 @@ func Cordon(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonedKey, "true")
 		delete(node.Annotations, stoppedKey)
 	}
+}
+
+// Begin cordons the node, and records who did so and why. The record of a drain that has not been undone stands.
+func Begin(node *corev1.Node, user, reason string, now time.Time) {
+	if !drainStands(node) {
+		forgetDrain(node)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, beganAtKey, now.UTC().Format(time.RFC3339))
+		if user != "" {
+			node.Annotations[beganByKey] = user
+		}
+	}
+	if reason != "" && node.Annotations[reasonKey] == "" {
+		node.Annotations[reasonKey] = reason
+	}
+	Cordon(node)
+}
+
+// drainStands tells a record that still holds from one that a kubectl uncordon has left behind.
+func drainStands(node *corev1.Node) bool {
+	return node.Annotations[beganAtKey] != "" && node.Spec.Unschedulable && (node.Annotations[cordonedKey] == "" || ownsCordon(node))
+}
+
+func forgetDrain(node *corev1.Node) {
+	if !ownsCordon(node) {
+		delete(node.Annotations, cordonedKey)
+	}
+	for _, key := range []string{beganByKey, beganAtKey, reasonKey} {
+		delete(node.Annotations, key)
+	}
+}
+
+// earlierDrain describes the drain that the node already has, if any.
+func earlierDrain(node *corev1.Node, now time.Time) string {
+	if !drainStands(node) {
+		return ""
+	}
+	text := fmt.Sprintf("%.100s already began a drain of %s at %.40s", cmp.Or(node.Annotations[beganByKey], "someone"), node.Name, node.Annotations[beganAtKey])
+	if reason := node.Annotations[reasonKey]; reason != "" {
+		text += fmt.Sprintf(", for the reason %.*q", MaxReasonLength, reason)
+	}
+	if now.Before(HeldUntil(node)) {
+		text += "; it was still running less than a minute ago"
+	}
+	return text
+}
+
+// MaxReasonLength is the limit of --reason, in characters.
+const MaxReasonLength = 256
+
+// Exclude sets the label at which cloud load balancers drop a node, unless the node has it already.
+func Exclude(node *corev1.Node) {
+	if !excluded(node) {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, excludedKey, "true")
+	}
+}
+
+func excluded(node *corev1.Node) bool {
+	return metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
+}
+
+// ownsExclusion asks the managed fields too, since someone may have removed our label and set their own.
+func ownsExclusion(node *corev1.Node) bool {
+	return excluded(node) && node.Annotations[excludedKey] == "true" &&
+		!slices.ContainsFunc(managersOf(node, corev1.LabelNodeExcludeBalancers), func(m metav1.ManagedFieldsEntry) bool { return m.Manager != taintManager })
+}
+
+func include(node *corev1.Node) (items []Item) {
+	if ownsExclusion(node) {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+		items = append(items, removedItem(node.Name, DrainLabel, "removed the label "+corev1.LabelNodeExcludeBalancers))
+	}
+	delete(node.Annotations, excludedKey)
+	return items
 }
 
 // ownsCordon asks the managed fields too: our annotation outlives a kubectl uncordon, and the next cordon may be anyone's.
@@ -62,13 +139,16 @@ func Taint(node *corev1.Node, stopped ...*corev1.Pod) {
 	}
 }
 
-// Untaint removes the taint, whichever drain set it, and leaves any cordon. It says what it did.
+// Untaint removes the taint, whichever drain set it, and leaves any cordon. If there is none, it lets load balancers back too. It says what it did.
 func Untaint(node *corev1.Node) (items []Item) {
 	if object.HasDrainTaint(node) {
 		items = append(items, removedItem(node.Name, DrainTaint, "removed the taint "+object.DrainTaintKey))
 	}
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == object.DrainTaintKey })
 	delete(node.Annotations, stoppedKey)
+	if !node.Spec.Unschedulable {
+		items = append(items, include(node)...)
+	}
 	return items
 }
 
@@ -82,36 +162,6 @@ func replacesStopped(node *corev1.Node, pod *corev1.Pod) bool {
 		slices.ContainsFunc(strings.Fields(node.Annotations[stoppedKey]), func(entry string) bool { return strings.HasPrefix(entry, string(controllerUID(pod))+"/") })
 }
 
-// HeldUntil says when the hold of a swab drain lapses unless it is renewed. Until then the controller leaves the node alone.
-func HeldUntil(node *corev1.Node) time.Time {
-	_, stamp, _ := strings.Cut(node.Annotations[holderKey], " ")
-	renewed, err := time.Parse(time.RFC3339, stamp)
-	if err != nil {
-		return time.Time{}
-	}
-	// The server's record of the write does not depend on the clock of someone's laptop.
-	for _, manager := range managersOf(node, holderKey) {
-		if manager.Time != nil {
-			renewed = manager.Time.Time
-		}
-	}
-	return renewed.Add(holdDuration)
-}
-
-// Hold sets or renews the hold of the run with this id. An uncordoned node is not held.
-func Hold(node *corev1.Node, id string, now time.Time) {
-	if node.Spec.Unschedulable {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, holderKey, id+" "+now.UTC().Format(time.RFC3339))
-	}
-}
-
-// Release gives up a hold, unless another run has taken it over.
-func Release(node *corev1.Node, id string) {
-	if strings.HasPrefix(node.Annotations[holderKey], id+" ") {
-		delete(node.Annotations, holderKey)
-	}
-}
-
 // FieldManager names the manager under which a change to a node is written.
 func FieldManager(before, after *corev1.Node) string {
 	if after.Spec.Unschedulable != before.Spec.Unschedulable || after.Annotations[holderKey] != before.Annotations[holderKey] {
@@ -120,9 +170,9 @@ func FieldManager(before, after *corev1.Node) string {
 	return taintManager
 }
 
-// Undrain removes our taint from the node, and its cordon if a drain set it. It says what it did.
+// Undrain removes our taint from the node, and its cordon and its label for load balancers if a drain set them. It says what it did.
 func Undrain(node *corev1.Node) []Item {
-	items := Untaint(node)
+	items := append(Untaint(node), include(node)...)
 	switch {
 	case ownsCordon(node):
 		node.Spec.Unschedulable, items = false, append(items, removedItem(node.Name, DrainCordon, "uncordoned"))
@@ -131,9 +181,21 @@ func Undrain(node *corev1.Node) []Item {
 	case len(items) == 0:
 		items = append(items, nodeItem(node.Name, report.Keep, NotDrained, "there is nothing to undo"))
 	}
-	delete(node.Annotations, cordonedKey)
+	forgetDrain(node)
 	delete(node.Annotations, holderKey)
+	delete(node.Annotations, rollingKey)
 	return items
+}
+
+// AsPlanned rewords what Undrain has said, for a dry run.
+func AsPlanned(items []Item) []Item {
+	planned, would := slices.Clone(items), strings.NewReplacer("removed ", "would remove ", "uncordoned", "would uncordon it")
+	for i, item := range planned {
+		if item.Left() {
+			planned[i].Result, planned[i].Message = "", would.Replace(item.Message)
+		}
+	}
+	return planned
 }
 
 func removedItem(node string, reason report.Reason, message string) Item {

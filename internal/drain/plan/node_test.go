@@ -27,6 +27,10 @@ func TestUndrain(t *testing.T) {
 		"undoes a drain":                     {[]nodeChange{uncordoned, Cordon, held, tainted(daemon("logs"))}, []string{untainted, "node1 garbage DrainCordon removed: uncordoned"}, false},
 		"keeps a cordon that was there":      {[]nodeChange{Cordon, tainted()}, []string{untainted, foreign}, true},
 		"keeps a cordon that replaced ours":  {[]nodeChange{uncordoned, Cordon, managedBy("kubectl", "unschedulable", start)}, []string{foreign}, true},
+		"forgets who began it":               {[]nodeChange{uncordoned, begun("ann", "patch", 0)}, []string{"node1 garbage DrainCordon removed: uncordoned"}, false},
+		"removes our label":                  {[]nodeChange{Exclude}, []string{"node1 garbage DrainLabel removed: removed the label " + corev1.LabelNodeExcludeBalancers, foreign}, true},
+		"keeps a label that was there":       {[]nodeChange{foreignExclusion, Exclude}, []string{foreign}, true},
+		"keeps a label that replaced ours":   {[]nodeChange{Exclude, managedBy("kubectl", corev1.LabelNodeExcludeBalancers, start)}, []string{foreign}, true},
 		"says when there is nothing to undo": {[]nodeChange{uncordoned}, []string{"node1 keep NotDrained: there is nothing to undo"}, false},
 	} {
 		node := testNode("node1", c.before...)
@@ -57,6 +61,57 @@ func TestHolds(t *testing.T) {
 		node := testNode("node1", c.changes...)
 		if until, manager := HeldUntil(node), FieldManager(testNode("node1"), node); !until.Equal(c.until) || manager != c.manager {
 			t.Errorf("%s: held until %v, and written by %s", name, until, manager)
+		}
+	}
+}
+
+func foreignExclusion(node *corev1.Node) {
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
+}
+
+func begun(user, reason string, after time.Duration) nodeChange {
+	return func(node *corev1.Node) { Begin(node, user, reason, start.Add(after)) }
+}
+
+func TestTheRecordOfADrain(t *testing.T) {
+	const ann, bob = `ann already began a drain of node1 at 2026-01-01T00:00:00Z, for the reason "kernel"`, "bob already began a drain of node1 at 2026-01-01T01:00:00Z"
+	first, second := begun("ann", "kernel", 0), begun("bob", "", time.Hour)
+	byKubectl := func(node *corev1.Node) {
+		node.Spec.Unschedulable = true
+		managedBy("kubectl", "unschedulable", start)(node)
+	}
+	for name, c := range map[string]struct {
+		changes []nodeChange
+		want    string
+	}{
+		"there is none":                        {nil, ""},
+		"the first stands":                     {[]nodeChange{uncordoned, first, second}, ann},
+		"also under someone else's cordon":     {[]nodeChange{first, second}, ann},
+		"it says that the drain runs":          {[]nodeChange{first, held}, ann + "; it was still running less than a minute ago"},
+		"an uncordon ends it":                  {[]nodeChange{uncordoned, first, uncordoned}, ""},
+		"the next drain replaces it then":      {[]nodeChange{uncordoned, first, uncordoned, second}, bob},
+		"even after someone else has cordoned": {[]nodeChange{uncordoned, first, uncordoned, byKubectl, second}, bob},
+		"an old server names nobody":           {[]nodeChange{begun("", "", 0)}, "someone already began a drain of node1 at 2026-01-01T00:00:00Z"},
+	} {
+		if got := earlierDrain(testNode("node1", c.changes...), start); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAQueuedNodeIsHeldWhileItsRunHoldsAnother(t *testing.T) {
+	queued := func(id string, more ...nodeChange) *corev1.Node {
+		return testNode("queued", append([]nodeChange{func(node *corev1.Node) { Queue(node, id) }}, more...)...)
+	}
+	runs := Runs{"killed": start.Add(-time.Second)}
+	runs.Note(testNode("node1", held), start)
+	runs.Note(queued("run"), start)
+	if got := runs.HeldUntil(queued("run")); !got.Equal(start.Add(time.Minute)) || len(runs) != 1 {
+		t.Errorf("it is held until %v, and the runs are %v", got, runs)
+	}
+	for _, free := range []*corev1.Node{queued("killed"), queued("run", uncordoned), testNode("other")} {
+		if got := runs.HeldUntil(free); !got.IsZero() {
+			t.Errorf("%v is held until %v", free.Annotations, got)
 		}
 	}
 }

@@ -102,8 +102,12 @@ func rejection(answer eviction.Result) status {
 		return status{reason: NamespaceTerminating, message: "its namespace is being deleted, and will take it along"}
 	case eviction.Denied:
 		return status{RequestDenied, answer.Err.Error(), true}
-	case eviction.Refused:
+	case eviction.NamespaceGone:
+		return status{NamespaceGone, "its namespace does not exist any more, so it cannot be evicted, only deleted", true}
+	case eviction.Refused, eviction.Rejected:
 		return status{RequestRefused, answer.Err.Error(), true}
+	case eviction.Postponed:
+		return status{reason: RequestRefused, message: answer.Err.Error()}
 	default:
 		return status{reason: RequestFailed, message: answer.Err.Error()}
 	}

@@ -2,8 +2,10 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +18,8 @@ const (
 	KindPod    = "pod"
 	KindVolume = "volume"
 	KindNode   = "node"
+	// KindWorkload is a controller whose replacement pods are awaited.
+	KindWorkload = "workload"
 )
 
 // Action is what a drain does about a pod.
@@ -25,7 +29,7 @@ type Action string
 const (
 	Evict  Action = "evict"
 	Delete Action = "delete"
-	// Wait is for a pod that someone else removes.
+	// Wait is for a pod that someone else removes, or that is allowed to finish.
 	Wait Action = "wait"
 	Stay Action = "stay"
 	// Refuse is for a pod that should go, and that the options do not allow to.
@@ -39,6 +43,18 @@ type Item struct {
 	UID    types.UID `json:"uid,omitempty"`
 	Wave   string    `json:"wave,omitempty"`
 	Action Action    `json:"action,omitempty"`
+	Source
+	// LeftAt is when the drain saw that the pod was gone.
+	LeftAt time.Time `json:"leftAt,omitzero"`
+}
+
+// Source says what, apart from its annotations and the flags, has a say about a pod.
+type Source struct {
+	// Rule counts from 1.
+	Rule      int    `json:"rule,omitempty"`
+	RuleChose string `json:"ruleChose,omitempty"`
+	// Mark is another tool's, as KEY=VALUE.
+	Mark string `json:"mark,omitempty"`
 }
 
 // Stays reports whether the item may remain on a drained node.
@@ -54,8 +70,13 @@ func (i Item) Left() bool { return i.Result == report.Removed || i.Result == rep
 func (i Item) Pending() bool { return !i.Stays() && !i.Left() }
 
 // Where gives the items that are wanted.
-func Where(items []Item, wanted func(Item) bool) []Item {
-	return slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return !wanted(item) })
+func Where(items []Item, wanted func(Item) bool) (found []Item) {
+	for i := range items {
+		if wanted(items[i]) {
+			found = append(found, items[i])
+		}
+	}
+	return found
 }
 
 // Why a drain ends before its work does.
@@ -66,6 +87,16 @@ var (
 	ErrHeld = errors.New("swab drain is at work on this node")
 )
 
+// TimeoutError ends a drain whose time has run out.
+type TimeoutError struct {
+	Flag   string
+	Length time.Duration
+}
+
+func (e TimeoutError) Error() string {
+	return fmt.Sprintf("not finished within the %s of %s", e.Flag, e.Length)
+}
+
 // Result is the outcome of a plan, a drain or a check.
 type Result struct {
 	Nodes []string
@@ -74,15 +105,65 @@ type Result struct {
 	Unseen []report.Unseen
 	// Planned says that the items are a forecast.
 	Planned bool
-	// Tainted are the nodes that a drain has left with its taint.
-	Tainted []string
-	// Stopped is why a drain ended before its work did: ErrRefused, ErrHeld, or the cause of its context.
+	// Warnings say what the drain costs.
+	Warnings []Warning
+	// Workloads are the controllers that lose pods, by their UIDs.
+	Workloads map[types.UID]Workload
+	// Tainted and Excluded are the nodes that a drain has left with its taint, and with its label for load balancers.
+	Tainted, Excluded []string
+	// Abandoned are the nodes that stay cordoned because something other than their pods went wrong.
+	Abandoned []string
+	// Stopped is why a drain ended before its work did: ErrRefused, ErrHeld, a TimeoutError, or the cause of its context.
 	Stopped error
+}
+
+func (r *Result) addWorkload(w Workload) {
+	if r.Workloads == nil {
+		r.Workloads = map[types.UID]Workload{}
+	}
+	r.Workloads[w.UID] = w
+}
+
+// Refusal turns a forecast into the result of a drain that refuses to start, if that is what the forecast calls for.
+func (r Result) Refusal() (refusal Result, refused bool) {
+	if slices.ContainsFunc(r.Items, func(item Item) bool { return item.Action == Refuse }) {
+		r.Stopped = ErrRefused
+	}
+	r.Items, r.Planned, r.Unseen = slices.Clone(r.Items), false, nil
+	for i, item := range r.Items {
+		if item.Verdict == report.Garbage {
+			r.Items[i].Result = report.Skipped
+		}
+	}
+	return r, r.Stopped != nil
+}
+
+// Ending says in one word how a drain or a plan ended.
+func (r Result) Ending() string {
+	_, timedOut := errors.AsType[TimeoutError](r.Stopped)
+	switch {
+	case r.Planned && (len(r.Unseen) == 0 || len(r.Items) > 0):
+		return "planned"
+	case errors.Is(r.Stopped, ErrRefused):
+		return "refused"
+	case r.Drained():
+		return "drained"
+	case timedOut:
+		return "timedOut"
+	case r.Stopped != nil:
+		return "interrupted"
+	case len(r.Unseen) > 0:
+		return "failed"
+	}
+	return "incomplete"
 }
 
 // Report gives the result in the shape that all commands share.
 func (r Result) Report() report.Report {
 	shared := report.Report{Unseen: r.Unseen, Examined: []report.Examined{{Kind: KindPod}, {Kind: KindVolume}, {Kind: KindNode}}}
+	if slices.ContainsFunc(r.Items, func(item Item) bool { return item.Kind == KindWorkload }) {
+		shared.Examined = append(shared.Examined, report.Examined{Kind: KindWorkload})
+	}
 	if len(r.Nodes) == 1 {
 		shared.Node = r.Nodes[0]
 	}
@@ -98,6 +179,9 @@ func (r Result) Report() report.Report {
 
 // ExitCode is that of the report, except that a plan is only held against its blockers.
 func (r Result) ExitCode() int {
+	if errors.Is(r.Stopped, ErrRefused) {
+		return report.ExitRemains
+	}
 	if r.Planned {
 		r.Items = Where(r.Items, func(item Item) bool { return item.Verdict != report.Garbage })
 	}
@@ -117,9 +201,9 @@ const (
 // Outcome is the one rule for what counts as drained: nothing is left that should have gone, and everything was seen.
 func (r Result) Outcome() Outcome {
 	switch {
-	case slices.ContainsFunc(r.Items, Item.Pending):
+	case slices.ContainsFunc(r.Items, func(item Item) bool { return item.Pending() && item.Reason != NoAnswer }):
 		return IsNotDrained
-	case r.Planned || len(r.Unseen) > 0 || errors.Is(r.Stopped, ErrRefused):
+	case slices.ContainsFunc(r.Items, Item.Pending) || r.Planned || len(r.Unseen) > 0 || errors.Is(r.Stopped, ErrRefused):
 		return IsNotKnown
 	}
 	return IsDrained
@@ -161,11 +245,24 @@ type Progress struct {
 
 // Warning is something wrong that does not stop a drain.
 type Warning struct {
-	// Reason is BadAnnotation, NoAccess or RequestFailed.
-	Reason report.Reason
+	Reason report.Reason `json:"reason"`
 	// Pod is empty unless the warning is about one.
-	Pod     corev1.ObjectReference
-	Message string
+	Pod     corev1.ObjectReference `json:"pod,omitzero"`
+	Message string                 `json:"message"`
+}
+
+// warningOn takes nil for a warning that is about no pod.
+func warningOn(pod *corev1.Pod, reason report.Reason, message string) Warning {
+	w := Warning{Reason: reason, Message: message}
+	if pod != nil {
+		w.Pod = corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+	}
+	return w
+}
+
+// GoneItem is the finding for a node that does not exist, with IgnoreNotFound.
+func GoneItem(node string) Item {
+	return nodeItem(node, report.Keep, NodeNotFound, "it does not exist, and --ignore-not-found allows that")
 }
 
 func nodeItem(node string, verdict report.Verdict, reason report.Reason, message string) Item {
@@ -176,60 +273,3 @@ const nodeSource = "node "
 
 // UnseenNode says that a node could not be read or changed.
 func UnseenNode(name string, err error) report.Unseen { return report.UnseenFrom(nodeSource+name, err) }
-
-// Why a pod stays.
-const (
-	StaticPod     report.Reason = "StaticPod"
-	DaemonSetPod  report.Reason = "DaemonSetPod"
-	NotSelected   report.Reason = "NotSelected"
-	NotAnnotated  report.Reason = "NotAnnotated"
-	OwnPodStays   report.Reason = "OwnPod"
-	OptedOut      report.Reason = "OptedOut"
-	WaitSkipped   report.Reason = "WaitSkipped"
-	Finished      report.Reason = "Finished"
-	Returned      report.Reason = "Returned"
-	BadAnnotation report.Reason = "BadAnnotation"
-	NoController  report.Reason = "NoController"
-	LocalData     report.Reason = "LocalData"
-)
-
-// How a pod goes.
-const (
-	InOrder        report.Reason = "InOrder"
-	GoesEarly      report.Reason = "GoesEarly"
-	WillReturn     report.Reason = "WillReturn"
-	BudgetBypassed report.Reason = "BudgetBypassed"
-)
-
-// What a pod waits for.
-const (
-	NotItsTurn           report.Reason = "NotItsTurn"
-	Terminating          report.Reason = "Terminating"
-	Finalizer            report.Reason = "Finalizer"
-	Unconfirmed          report.Reason = "Unconfirmed"
-	BudgetWait           report.Reason = "BudgetWait"
-	BudgetNeverAllows    report.Reason = "BudgetNeverAllows"
-	BudgetUnhealthy      report.Reason = "BudgetUnhealthy"
-	BudgetBroken         report.Reason = "BudgetBroken"
-	MultipleBudgets      report.Reason = "MultipleBudgets"
-	NamespaceTerminating report.Reason = "NamespaceTerminating"
-	RequestRefused       report.Reason = "RequestRefused"
-	RequestDenied        report.Reason = "RequestDenied"
-	RequestFailed        report.Reason = "RequestFailed"
-)
-
-// What is wrong with a node or a volume.
-const (
-	VolumeAttached report.Reason = "VolumeAttached"
-	NotCordoned    report.Reason = "NotCordoned"
-	// NoAccess is only a warning: something that a drain can do without may not be read.
-	NoAccess report.Reason = "NoAccess"
-)
-
-// What an undrain finds on a node.
-const (
-	DrainTaint    report.Reason = "DrainTaint"
-	DrainCordon   report.Reason = "DrainCordon"
-	ForeignCordon report.Reason = "ForeignCordon"
-	NotDrained    report.Reason = "NotDrained"
-)

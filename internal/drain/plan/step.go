@@ -30,6 +30,10 @@ type Snapshot struct {
 	BudgetsUnseen bool
 	// Attachments may be nil with SkipVolumes. A Verify step asks for them if it needs them.
 	Attachments *Attachments
+	// Namespaces has the labels of each, if the rules need them.
+	Namespaces map[string]labels.Set
+	// Silent says for how long the API server has not answered, so that all of the above may be out of date.
+	Silent error
 
 	// Replies answer the requests of earlier steps.
 	Replies []Reply
@@ -61,6 +65,8 @@ const (
 	// TaintNode applies Taint with Stopped, if Options.Allows the node as it is then.
 	TaintNode   Verb = "taint"
 	UntaintNode Verb = "untaint"
+	// ExcludeNode applies Exclude, if Options.Allows the node as it is then.
+	ExcludeNode Verb = "exclude"
 	// ReadNode and ReadNodeAndPods are consistent reads. The reply has Live.
 	ReadNode        Verb = "read node"
 	ReadNodeAndPods Verb = "read node and pods"
@@ -68,9 +74,21 @@ const (
 	ReadPVC Verb = "read claim"
 	// ListAttachments is only part of a check. The reply has Attachments.
 	ListAttachments Verb = "list attachments"
+	// ReadController reads Owner, and its pods too with WithPods. The reply has Controller.
+	ReadController Verb = "read controller"
+	// ListPendingPods lists those that Selector matches in Namespace. The reply has them in Live.
+	ListPendingPods Verb = "list pending pods"
+	// ListNodes and ReadPV are only part of a forecast. Their replies have AllNodes, and the PV that PVC is bound to, if any.
+	ListNodes Verb = "list nodes"
+	ReadPV    Verb = "read volume"
 	// RecordEvent writes Event. Its reply is ignored, because no drain should depend on it.
 	RecordEvent Verb = "event"
 )
+
+// Writes reports whether a request changes the cluster.
+func (v Verb) Writes() bool {
+	return slices.Contains([]Verb{EvictPod, DeletePod, CordonNode, TaintNode, UntaintNode, ExcludeNode, RecordEvent}, v)
+}
 
 // Request is something that a step wants done. A dry run leaves it undone.
 type Request struct {
@@ -83,6 +101,12 @@ type Request struct {
 	Stopped    []*corev1.Pod
 	PVC        PVC
 	Event      Event
+
+	Owner               Owner
+	WithPods            bool
+	Namespace, Selector string
+	// About is the object for whose sake a read is repeated.
+	About types.UID
 }
 
 // Event is an Event on a node.
@@ -98,6 +122,9 @@ type Reply struct {
 	Live        NodeSnapshot
 	Volume      string
 	Attachments *Attachments
+	Controller  Controller
+	AllNodes    []*corev1.Node
+	PV          *corev1.PersistentVolume
 	// Err is the failure of any request that does not remove a pod.
 	Err error
 }
@@ -128,14 +155,17 @@ type State struct {
 	// spent has the budgets that have let a pod go.
 	spent map[types.UID]bool
 	pvcs  map[PVC]pvcRead
+	polls map[types.UID]poll
 	// listed is the reply to ListAttachments.
 	listed *Attachments
+	// stopped is set once the drain has decided by itself to stop.
+	stopped error
 }
 
 // NewState begins a drain of the nodes, in their order.
 func NewState(options Options, nodes ...string) State {
 	options.VolumeTimeout, options.Concurrency = cmp.Or(options.VolumeTimeout, DefaultVolumeTimeout), max(options.Concurrency, 1)
-	state := State{Options: options, removing: map[types.UID]types.UID{}, spent: map[types.UID]bool{}, pvcs: map[PVC]pvcRead{}}
+	state := State{Options: options, removing: map[types.UID]types.UID{}, spent: map[types.UID]bool{}, pvcs: map[PVC]pvcRead{}, polls: map[types.UID]poll{}}
 	for _, name := range nodes {
 		state.nodes = append(state.nodes, nodeState{name: name, attachedSince: map[string]time.Time{}})
 	}
@@ -144,6 +174,7 @@ func NewState(options Options, nodes ...string) State {
 
 func (s State) clone() State {
 	s.nodes, s.removing, s.spent, s.pvcs = slices.Clone(s.nodes), maps.Clone(s.removing), maps.Clone(s.spent), maps.Clone(s.pvcs)
+	s.polls = maps.Clone(s.polls)
 	for i := range s.nodes {
 		if n := &s.nodes[i]; !n.ended {
 			n.pods, n.attachedSince = slices.Clone(n.pods), maps.Clone(n.attachedSince)
@@ -181,8 +212,8 @@ func Step(state State, snapshot Snapshot, now time.Time) (State, Output) {
 
 func (s *step) act(request Request) { s.out.Requests = append(s.out.Requests, request) }
 
-func (s *step) classify(node *corev1.Node, pods []*corev1.Pod) []podPlan {
-	return classifier{Options: &s.Options, node: node, clock: &s.clock}.all(pods)
+func (s *step) classify(n *nodeState, seen NodeSnapshot) []podPlan {
+	return classifier{Options: &s.Options, node: seen.Node, namespaces: s.Namespaces, started: cmp.Or(n.started, s.now), clock: &s.clock}.all(seen.Pods)
 }
 
 // clock makes every comparison with the time, and so knows when the first of them will come out differently.
@@ -198,63 +229,4 @@ func (c *clock) reached(t time.Time) bool {
 // Permanent reports whether asking again would get the same answer.
 func Permanent(err error) bool {
 	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
-}
-
-// Mode says what a step is for.
-type Mode int
-
-// The modes.
-const (
-	// Attended is swab drain. It stops at an uncordon, and gives up when only another command line would help.
-	Attended Mode = iota
-	// Unattended is the controller's drain. It honours swab.dev/keep, takes a bad annotation as absent,
-	// waits for as long as it takes, and stops when swab drain holds the node.
-	Unattended
-	// Forecast says what a drain would do, and what would block it.
-	Forecast
-	// Verify says what keeps a node from being drained.
-	Verify
-)
-
-// DefaultVolumeTimeout is how long a drain waits for a volume to detach, unless told otherwise.
-const DefaultVolumeTimeout = 2 * time.Minute
-
-// Options say which pods go, and how. The zero value is safe.
-type Options struct {
-	Mode Mode
-	// Triggers are for an Unattended drain. It evicts only while a live read shows one of them on the node.
-	Triggers []Trigger
-
-	// PodSelector limits the drain to some pods. Nil selects all.
-	PodSelector labels.Selector
-	// OnlyAnnotated leaves pods without a deletion priority to someone else.
-	// Waves of priority 0 and below wait until those have left.
-	OnlyAnnotated bool
-	// IgnoreAnnotations treats every pod as unannotated.
-	IgnoreAnnotations bool
-	// Force allows pods that no controller will replace.
-	Force bool
-	// DeleteEmptyDirData allows pods with emptyDir volumes.
-	DeleteEmptyDirData bool
-	// RefuseDaemonSets makes an unannotated DaemonSet pod a reason to refuse.
-	RefuseDaemonSets bool
-	// SkipWaitAfter disregards a pod once its deletion is this long overdue. With 0, none is.
-	SkipWaitAfter time.Duration
-	// StaticPods are the manifests on the node, by their own names and not their mirrors'.
-	StaticPods []types.NamespacedName
-	// Self is the pod that this program runs in, which stays.
-	Self types.NamespacedName
-
-	// DisableEviction deletes every pod, whatever its budget says.
-	DisableEviction bool
-	// GracePeriodSeconds replaces each pod's own, unless it is nil or negative.
-	GracePeriodSeconds *int64
-	// ForceAfter is how long after a node's drain has started budgets are bypassed. With 0, never.
-	ForceAfter time.Duration
-	// SkipVolumes leaves out the wait for volumes to detach.
-	SkipVolumes bool
-	// VolumeTimeout bounds that wait. 0 means DefaultVolumeTimeout.
-	VolumeTimeout time.Duration
-	// Concurrency is how many nodes are drained at a time. 0 means 1.
-	Concurrency int
 }

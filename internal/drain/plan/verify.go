@@ -19,7 +19,7 @@ func (s *step) verify() {
 	if !node.Spec.Unschedulable {
 		*items = append(*items, nodeItem(node.Name, report.Stuck, NotCordoned, "it is not cordoned, so pods can arrive at any time"))
 	}
-	for _, p := range s.classify(node, seen.Pods) {
+	for _, p := range s.classify(&s.nodes[0], seen) {
 		p.warn(&s.out)
 		switch {
 		case p.action == Refuse:

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -37,14 +38,20 @@ const (
 	BudgetStale Outcome = "BudgetStale"
 	// MultipleBudgets means that several budgets select the pod, and so it cannot be evicted.
 	MultipleBudgets Outcome = "MultipleBudgets"
-	// Throttled means that the server, or a webhook, asks for a pause: see Result.RetryAfter.
+	// Throttled means that the server asks for a pause: see Result.RetryAfter.
 	Throttled Outcome = "Throttled"
+	// Postponed means that a webhook asks for one.
+	Postponed Outcome = "Postponed"
+	// NamespaceGone means that the pod has outlived its namespace, in which no eviction can be created.
+	NamespaceGone Outcome = "NamespaceGone"
 	// NamespaceTerminating means that the namespace controller will delete the pod.
 	NamespaceTerminating Outcome = "NamespaceTerminating"
 	// Denied means that the caller is not authenticated or lacks the permission. Trying again will not help.
 	Denied Outcome = "Denied"
-	// Refused means that admission said no. Some webhooks do so while they move the pod themselves.
+	// Refused means that a webhook said no. Some do so while they move the pod themselves.
 	Refused Outcome = "Refused"
+	// Rejected means that an admission policy or the server itself said no, and will do so again.
+	Rejected Outcome = "Rejected"
 	// Failed means that there was no clear answer. The request may have taken effect, and is safe to repeat.
 	Failed Outcome = "Failed"
 )
@@ -62,6 +69,14 @@ type Result struct {
 func (r Result) Done() bool {
 	return r.Outcome == Accepted || r.Outcome == Gone || r.Outcome == Replaced
 }
+
+// Final reports whether the same request would be refused again, until a person changes something.
+func (r Result) Final() bool {
+	return r.Outcome == Denied || r.Outcome == Rejected || r.Outcome == NamespaceGone
+}
+
+// ByWebhook reports whether an admission webhook has refused.
+func (r Result) ByWebhook() bool { return r.Outcome == Refused || r.Outcome == Postponed }
 
 // Interpret reads the reply to a request that was to remove the pod.
 func Interpret(err error, pod Pod) Result {
@@ -91,13 +106,16 @@ func outcomeOf(err error, pod Pod) Outcome {
 		return Failed
 	}
 	status := reply.Status()
+	// A webhook chooses its own code, so only the words that the server puts before its message tell.
+	if strings.HasPrefix(status.Message, `admission webhook "`) {
+		if status.Code == http.StatusTooManyRequests {
+			return Postponed
+		}
+		return Refused
+	}
 	switch status.Code {
 	case http.StatusNotFound:
-		// A proxy's 404 says nothing about the pod.
-		if !apierrors.IsUnexpectedServerError(err) && status.Details != nil && status.Details.Kind == "pods" {
-			return Gone
-		}
-		return Failed
+		return notFound(err, status.Details)
 	case http.StatusConflict:
 		// Other conflicts are races, such as that of two evictions for one budget's status.
 		if strings.Contains(status.Message, string(pod.GetUID())) {
@@ -112,12 +130,32 @@ func outcomeOf(err error, pod Pod) Outcome {
 		return forbidden(err)
 	}
 	switch {
-	case status.Code < http.StatusInternalServerError:
-		return Refused
+	case status.Code < http.StatusInternalServerError && status.Code != http.StatusRequestTimeout:
+		return rejected(err)
 	case strings.Contains(status.Message, "more than one PodDisruptionBudget"): // This reply has no reason and no cause.
 		return MultipleBudgets
 	}
 	return Failed
+}
+
+func notFound(err error, details *metav1.StatusDetails) Outcome {
+	switch {
+	// A proxy's 404 says nothing about the pod.
+	case apierrors.IsUnexpectedServerError(err) || details == nil:
+	case details.Kind == "pods":
+		return Gone
+	case details.Kind == "namespaces":
+		return NamespaceGone
+	}
+	return Failed
+}
+
+// rejected does not take a proxy's word as final, nor that of an admission plugin which is still starting.
+func rejected(err error) Outcome {
+	if apierrors.IsUnexpectedServerError(err) || strings.Contains(err.Error(), "not yet ready to handle request") {
+		return Refused
+	}
+	return Rejected
 }
 
 func tooManyRequests(err error) Outcome {
@@ -137,5 +175,5 @@ func forbidden(err error) Outcome {
 	case strings.Contains(err.Error(), `is forbidden: User "`): // Admission answers 403 too, in other words.
 		return Denied
 	}
-	return Refused
+	return rejected(err)
 }

@@ -2,9 +2,11 @@
 package object
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Finished reports whether a pod's containers have ended for good.
@@ -47,4 +49,15 @@ func OptedOut(o Labeled) bool {
 // HasDrainTaint reports whether a drain has tainted the node.
 func HasDrainTaint(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == DrainTaintKey })
+}
+
+// Absent reports whether a live read's error proves that there is no object of this name.
+// A 404 from a proxy, or for the route, proves nothing.
+func Absent(err error, name string) bool {
+	reply, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	details := reply.Status().Details
+	return details != nil && details.Name == name
 }

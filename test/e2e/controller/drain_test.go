@@ -5,6 +5,8 @@ package controller
 import (
 	"context"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/swab-gc/swab/internal/drain"
@@ -197,6 +200,62 @@ func personsDrainIsLeftAlone(c cluster) {
 	}
 	// What is left is a cordoned node like any other.
 	c.awaitPods()
+}
+
+func personsQueueIsLeftAlone(c cluster) {
+	c.makePod("first", on(node1), slowToStop)
+	c.makePod("queued", on(node2), priority("1"))
+	c.awaitRunning(2)
+	p := c.drainer("--drain-on=cordon", "--force")
+	ended := make(chan plan.Result, 1)
+	go func() {
+		ended <- drain.Drainer{Client: c.Client, Options: plan.Options{Force: true}}.Run(c.t.Context(), node1, node2)
+	}()
+	c.awaitTerminating("first")
+	p.awaitNodes("held", 2)
+	if c.expectUntouched("queued"); len(p.Log("draining")) > 0 || !plan.HeldUntil(c.node(node2)).IsZero() {
+		c.t.Errorf("the controller began a drain, or the queued node has a hold to renew: %v", c.node(node2).Annotations)
+	}
+	c.finishStopping("first")
+	if result := <-ended; !result.Drained() {
+		c.t.Errorf("the person's drain gave %+v", result)
+	}
+	p.awaitNodes("drained", 2)
+}
+
+func rulesAndMarksAreHonoured(c cluster) {
+	const karpenter, autoscaler = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	c.makePod("first", on(node1), labelled("app", "first"), annotated(autoscaler, "true"))
+	c.makePod("karpenter", on(node1), annotated(karpenter, "true"))
+	c.makePod("autoscaler", on(node1), annotated(autoscaler, "false"))
+	c.makePod("wait-completed", on(node1), labelled("cluster.x-k8s.io/drain", "wait-completed"))
+	c.makePod("skip", on(node1), labelled("cluster.x-k8s.io/drain", "skip"))
+	c.awaitRunning(5)
+	rules := filepath.Join(c.t.TempDir(), "rules.yaml")
+	c.must(os.WriteFile(rules, []byte("rules: [{namespaceSelector: kubernetes.io/metadata.name="+c.ns+", selector: app=first, priority: 1}]"), 0o600))
+	flags := []string{"--drain-on=cordon", "--drain-scope=all", "--rules=" + rules, c.as("--drain-on", "--rules")}
+	c.setCordon(node1, true)
+
+	// A mark allows the loss of a bare pod only once the admin has opted in.
+	p := c.drainer(flags...)
+	p.awaitNodes("blocked", 1)
+	p.AwaitText("--force allows that")
+	p.Stop()
+	c.expectUntouched("first")
+	p = c.drainer(append(flags, "--honor-safe-to-evict")...)
+	c.awaitPods("karpenter", "autoscaler", "wait-completed", "skip")
+	p.awaitNodes("blocked", 1)
+	p.Stop()
+
+	p = c.drainer(append(flags, "--force")...)
+	p.awaitNodes("blocked", 1)
+	c.expectUntouched("karpenter", "autoscaler", "wait-completed", "skip")
+	_, err := c.pods().Patch(c.t.Context(), "karpenter", types.MergePatchType, []byte(`{"metadata": {"annotations": null}}`), metav1.PatchOptions{})
+	c.must(err)
+	c.awaitPods("autoscaler", "wait-completed", "skip")
+	c.deletePods("autoscaler", "wait-completed")
+	p.awaitNodes("drained", 1)
+	c.expectUntouched("skip")
 }
 
 func staleMarkEvictsNothing(c cluster) {

@@ -37,6 +37,8 @@ func TestOnRealNodes(t *testing.T) {
 	run("keep", keptNodeIsNotDrained)
 	run("leftover", leftoverTaintIsRemoved)
 	run("swab-drain", personsDrainIsLeftAlone)
+	run("swab-drain-queue", personsQueueIsLeftAlone)
+	run("rules-and-marks", rulesAndMarksAreHonoured)
 	run("stale-mark", staleMarkEvictsNothing)
 	run("no-access", failedDrainIsTriedAgain)
 	run("drain-dry-run", dryRunDrainsNothing)

@@ -3,21 +3,14 @@
 package drain
 
 import (
-	"crypto/tls"
-	"encoding/json"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/cert"
 
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/eviction"
@@ -162,46 +155,10 @@ func TestDrainWaitsForATerminatingNamespace(t *testing.T) {
 	p.exits(0).reports("web", "garbage InOrder gone")
 }
 
-// refuseEvictions registers a webhook that refuses every eviction in the namespace.
-func (w *env) refuseEvictions(message string) {
-	w.Helper()
-	listener, err := w.Lab.Listen()
-	w.must(err)
-	certificate, key, err := cert.GenerateSelfSignedCertKey(listener.Addr().(*net.TCPAddr).IP.String(), nil, nil)
-	w.must(err)
-	pair, err := tls.X509KeyPair(certificate, key)
-	w.must(err)
-	server := &httptest.Server{Listener: listener, TLS: &tls.Config{Certificates: []tls.Certificate{pair}}}
-	server.Config = &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if json.NewDecoder(r.Body).Decode(&review) == nil {
-			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: message}}
-			_ = json.NewEncoder(out).Encode(review)
-		}
-	})}
-	server.StartTLS()
-	w.Cleanup(server.Close)
-	w.ok(w.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(w.ctx, &registrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: named(w.Namespace),
-		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name: "mover.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
-			ClientConfig:      registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: certificate},
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.Namespace}},
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Create},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods/eviction"}},
-			}},
-		}},
-	}, metav1.CreateOptions{}))
-}
-
 func TestDrainWaitsWhileAWebhookMovesThePod(t *testing.T) {
 	w := newEnv(t)
 	pod := w.pod("kafka")
-	w.refuseEvictions("the operator will \x1b[31mmove it")
-	w.eventually("the webhook to apply", func() bool {
-		return w.evictor().Evict(w.ctx, pod, kube.EvictOptions{DryRun: true}).Outcome == eviction.Refused
-	})
+	w.refuseEvictions(pod, metav1.Status{Message: "the operator will \x1b[31mmove it"})
 	w.drain("--dry-run").exits(0)
 	w.drain("--dry-run=server").exits(3).reports("kafka", "stuck RequestRefused", "the operator will")
 

@@ -57,7 +57,8 @@ func TestVolumesDetachBeforeTheirDriverGoes(t *testing.T) {
 func TestTheWaitForVolumesIsBounded(t *testing.T) {
 	w := newEnv(t)
 	w.pod("db", w.attach("data"))
-	w.drain("--volume-timeout=1ms").exits(3).reports("db", removed).reports(w.Namespace+"-data", "stuck VolumeAttached")
+	p := w.drain("--volume-timeout=1ms", w.cluster()).exits(3).reports("db", removed).reports(w.Namespace+"-data", "stuck VolumeAttached")
+	p.follow("See which volumes").exits(0).prints(w.Namespace + "-data")
 	w.drained().exits(3).reports(w.Namespace+"-data", "stuck VolumeAttached")
 	w.drain("--wait-for-volumes=false").exits(0)
 	w.drained("--wait-for-volumes=false").exits(0)

@@ -41,16 +41,17 @@ func TestKustomizeSetsTheImage(t *testing.T) {
 func TestBadValuesAreRefused(t *testing.T) {
 	s := newShell(t)
 	for values, want := range map[string]string{
-		"image=":                         "REGISTRY/swab:TAG",
-		"agent.mode=Remove":              "mode",
-		"agent.mod=remove":               "mod",
-		"'agent.only={ipam,volumes}'":    "only",
-		"'agent.remove={mount}'":         "remove",
-		"agent.interval=1d":              "interval",
-		"agent.cniRepair.network=cilium": "go together",
-		"agent.cniRepair.podSelector=a":  "needs agent.cniRepair.network or",
-		"'agent.cniRepair.plugins={/a}'": "plugins",
-		"'controller.drain.marks={x}'":   "marks",
+		"image=":                                "REGISTRY/swab:TAG",
+		"agent.mode=Remove":                     "mode",
+		"agent.mod=remove":                      "mod",
+		"'agent.only={ipam,volumes}'":           "only",
+		"'agent.remove={mount}'":                "remove",
+		"agent.interval=1d":                     "interval",
+		"agent.cniRepair.network=cilium":        "go together",
+		"agent.cniRepair.podSelector=a":         "needs agent.cniRepair.network or",
+		"'agent.cniRepair.plugins={/a}'":        "plugins",
+		"'controller.drain.marks={x}'":          "marks",
+		"'controller.drain.rules[0].prority=1'": "prority",
 	} {
 		s.expect(template+"--set "+values, 1, want)
 	}
@@ -72,6 +73,11 @@ func TestOptionsRender(t *testing.T) {
 	s.run(template+"--set agent.remove=null,agent.securityContext=null,agent.cniRepair.plugins=null,agent.cniRepair.emptyDir=null | "+
 		"awk '/SWAB_REMOVE|SWAB_CNI_PLUGIN|<nil>/ { exit 1 } /\"privileged\":true/'", `"privileged":true`)
 	s.run(template+"--set agent.securityContext.seLinuxOptions.type=super_t", `"privileged":true`, `"seLinuxOptions":{"type":"super_t"}`)
+	const drains = "echo 'controller: {drain: {marks: [cordon], honorMarks: false, rules: [{selector: a, priority: -10000000}]}}' | " + template + "--values -"
+	s.run(drains, "priority: -10000000", "swab.dev/rules-checksum", `SWAB_RULES, value: "/etc/swab/rules.yaml"`, `SWAB_HONOR_MARKS, value: "false"`, "namespaces")
+	if out := s.run(drains + " --set controller.drain.rules=null,controller.drain.honorSafeToEvict=null"); strings.Contains(out, "swab-drain-rules") || strings.Contains(out, "SAFE_TO_EVICT") {
+		t.Errorf("the values of a release that lacks these two have an effect:\n%s", out)
+	}
 	s.run(template+"--set 'agent.remove={ipam,cgroup}'", `SWAB_REMOVE, value: "ipam,cgroup"`)
 	s.run("echo 'agent: {cniRepair: {mode: off}, minAge: 0, interval: 1000000}' | "+template+"--values -",
 		`SWAB_CNI_REPAIR, value: "off"`, `SWAB_MIN_AGE, value: "0"`, `SWAB_INTERVAL, value: "1000000"`)

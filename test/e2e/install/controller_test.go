@@ -16,12 +16,14 @@ func (c cluster) runsTheController() {
 		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, []string{"true"}
 	}))
 	workloads := fixture.Workloads{T: c.t, Lab: c.lab, Namespace: metav1.NamespaceDefault}
-	workloads.Daemons("logs", fixture.Priority("10"))
+	// It has no annotation, so only the chart's rule gets it drained.
+	workloads.Daemons("logs")
 	workloads.Running("app=logs", 2)
 	c.run("kubectl taint node node2 example.com/leaving:PreferNoSchedule")
 
 	c.t.Log("A dry run works with rights to read alone.")
 	c.upgrade(`controller.nodeSelector.kubernetes\.io/hostname=node2,controller.dryRun=true,controller.drain.marks={cordon,taint:example.com/leaving},` +
+		`controller.drain.rules[0].namespaceSelector=kubernetes.io/metadata.name=default,controller.drain.rules[0].selector=app=logs,controller.drain.rules[0].priority=10,` +
 		"controller.podGC.enabled=true,controller.podGC.namespaces={default},controller.podGC.deleteSucceededAfter=1s,controller.extraArgs={--pod-gc-interval=1s}")
 	c.await(log, "default/finished")
 	c.await(log, "default/logs-")

@@ -16,6 +16,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners/metaclient"
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
 )
 
 type cluster struct {
@@ -47,7 +48,7 @@ func Connect(ctx context.Context, config *rest.Config, shell view.Shell) (*view.
 
 func (c cluster) GetFull(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into any) error {
 	err := decode(c.request(resource, namespace).Name(name).Do(ctx), into)
-	if kube.Absent(err, name) {
+	if object.Absent(err, name) {
 		return view.ErrAbsent
 	}
 	return err

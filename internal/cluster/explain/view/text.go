@@ -127,11 +127,7 @@ func (s Shell) Command(program, namespace string, args ...string) string {
 	if namespace != "" {
 		words = append(words, "-n", namespace)
 	}
-	words = append(words, s.Flags...)
-	for i, word := range words {
-		words[i] = report.ShellWord(word)
-	}
-	return strings.Join(words, " ")
+	return report.ShellLine(append(words, s.Flags...)...)
 }
 
 // Kubectl is a kubectl command on one object.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/object"
 )
 
 // Client reads metadata and nothing else. List and Get drop the last-applied annotation, which can hold a Secret's data.
@@ -50,15 +51,15 @@ func (c *Client) Get(ctx context.Context, t *owners.Type, namespace, name string
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
-	object, err := c.resource(t, namespace).Get(ctx, name, metav1.GetOptions{})
+	found, err := c.resource(t, namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
-	case kube.Absent(err, name):
+	case object.Absent(err, name):
 		return nil, nil
 	case err != nil:
 		return nil, err
 	}
-	delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
-	return &object.ObjectMeta, nil
+	delete(found.Annotations, corev1.LastAppliedConfigAnnotation)
+	return &found.ObjectMeta, nil
 }
 
 // Find looks for an owner live, wherever the catalog says that it may be.

@@ -28,7 +28,7 @@ func TestADrainThatMayNotListAttachmentsKeepsToTheNodesStatus(t *testing.T) {
 			return nil, apierrors.NewTooManyRequests("busy", 1)
 		}}
 		var running sync.WaitGroup
-		caches := ClusterCaches{budgets: &kube.Cache[*policyv1.PodDisruptionBudget]{}, attachments: watch(t.Context(), &running, func() {}, "attachments", source)}
+		caches := ClusterCaches{budgets: &kube.Cache[*policyv1.PodDisruptionBudget]{}, attachments: watch(t.Context(), &running, func() {}, "attachments", source, nil)}
 		time.Sleep(time.Minute) // The bubble's clock makes this take no time.
 		synctest.Wait()
 		if got := caches.snapshot().Attachments; !got.InNodeStatus || got.Err != nil || lists != 1 {

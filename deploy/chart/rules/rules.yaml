@@ -1,0 +1,1 @@
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}

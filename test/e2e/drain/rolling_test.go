@@ -1,0 +1,185 @@
+//go:build linux
+
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/swab-gc/swab/test/fixture"
+	"github.com/swab-gc/swab/test/lab"
+	"github.com/swab-gc/swab/test/lab/labtest"
+)
+
+func TestARollingDrainStopsAtAFailureAndCarriesOn(t *testing.T) {
+	w := newEnv(t)
+	w.replicas("web", 1)
+	second, third, dir := w.addNode("b", corev1.ConditionTrue), w.addNode("c", corev1.ConditionTrue), t.TempDir()
+	w.pod("queued", on(third))
+	command := fmt.Sprintf(`cd %s; echo "patching $NODE"; echo "$NODE" >>log; test "$NODE" != %s -o -e mended`, dir, second)
+	wantLog := func(nodes ...string) {
+		t.Helper()
+		log, err := os.ReadFile(filepath.Join(dir, "log"))
+		if w.must(err); !slices.Equal(strings.Fields(string(log)), nodes) {
+			t.Fatalf("the command ran for %q, want %q", log, nodes)
+		}
+	}
+	roll := func(more ...string) *process {
+		return w.drain(append(more, second, third, "--rolling", "--exec", command, w.cluster())...)
+	}
+	w.pod("bare", bare, on(third))
+	roll().exits(3).ends("refused")
+	w.wantNode(w.node, false, false)
+	w.remove("bare")
+
+	p := roll().exits(1).ends("failed").says("patching " + w.node).says("node " + second + ": the command failed: exit status 1")
+	wantLog(w.node, second)
+	w.wantNode(w.node, false, false)
+	w.wantNode(second, true, false)
+	w.wantNode(third, false, false)
+	w.wantUntouched("queued")
+	p.follow("To give the drain up").exits(0)
+	w.wantNode(second, false, false)
+
+	w.must(os.WriteFile(filepath.Join(dir, "mended"), nil, 0o600))
+	p.follow("To carry on").exits(0).ends("drained").reports(w.node, "keep MaintenanceDone", "skipped").reports(third, "keep MaintenanceDone").reports("queued", removed)
+	wantLog(w.node, second, second, third)
+	w.wantNode(third, false, false)
+	w.Running("app=web", 1)
+
+	// A finished run leaves no record, so the next patch night does every node.
+	roll().exits(0)
+	wantLog(w.node, second, second, third, w.node, second, third)
+}
+
+func TestARollingDrainWaitsForTheNodeAndThenForAPodThatIsTiedToIt(t *testing.T) {
+	w := newEnv(t)
+	w.replicas("db", 1)
+	setReady := func(status corev1.ConditionStatus) string {
+		return fmt.Sprintf(`kubectl patch node %s --subresource=status -p '{"status": {"conditions": [{"type": "Ready", "status": %q}]}}'`, w.node, status)
+	}
+	roll := func() *process { return w.drain("--rolling", "--exec", setReady(corev1.ConditionFalse)) }
+	roll().says("it is not Ready").interrupt().exits(1).ends("interrupted")
+	w.wantNode(w.node, true, false)
+
+	// The command has succeeded, so it is not run again.
+	w.must(w.Lab.Command(w.ctx, "sh", "-c", setReady(corev1.ConditionTrue)).Run())
+	roll().exits(0)
+	w.Running("app=db", 1)
+	w.drain("--rolling", "--exec=true").exits(0).says("is Ready, and undrained")
+	if pods, err := w.pods.List(w.ctx, metav1.ListOptions{}); err != nil || len(pods.Items) != 1 || !fixture.Serving(&pods.Items[0]) {
+		t.Errorf("it ended before the replacement was ready: %v", err)
+	}
+}
+
+// request plays the part of kube-proxy, which the lab lacks: it sends a request to one of the Service's ready endpoints.
+func request(ctx context.Context, l *lab.Lab, turn int) error {
+	ctx, cancel := context.WithTimeout(ctx, labtest.DefaultTimeout)
+	defer cancel()
+	list, err := l.Client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=web"})
+	if err != nil {
+		return err
+	}
+	var addresses, nodes []string
+	for _, slice := range list.Items {
+		for _, endpoint := range slice.Endpoints {
+			if *endpoint.Conditions.Ready {
+				addresses, nodes = append(addresses, endpoint.Addresses[0]), append(nodes, *endpoint.NodeName)
+			}
+		}
+	}
+	if len(addresses) == 0 {
+		return errors.New("the Service has no ready endpoint")
+	}
+	node := l.Nodes[slices.IndexFunc(l.Nodes, func(n *lab.Node) bool { return n.Name == nodes[turn%len(nodes)] })]
+	get, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addresses[turn%len(addresses)], nil)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Transport{DialContext: node.Dial, DisableKeepAlives: true}).RoundTrip(get)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
+}
+
+func TestARollingDrainOfRealNodesFailsNoRequest(t *testing.T) {
+	labtest.RequireNodes(t)
+	t.Parallel()
+	l, ctx := labtest.Start(t, lab.Options{Nodes: 3}), t.Context()
+	w := &env{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: metav1.NamespaceDefault}, ctx: ctx, client: l.Client}
+	// It has no budget, so only swab's waiting keeps a replica up.
+	w.ok(l.Client.AppsV1().Deployments(w.Namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: named("web"), Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(2)), Selector: fixture.App("web"), Template: fixture.Template("web", func(pod *corev1.PodTemplateSpec) {
+			main := &pod.Spec.Containers[0]
+			// As any server behind a Service must, it goes on answering for a moment after it has been told to stop.
+			main.Command = []string{"sh", "-c", `trap 'sleep 4; exit 0' TERM; cd /tmp; hostname >index.html; httpd -f & wait`}
+			main.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}}
+			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: fixture.App("web"), TopologyKey: corev1.LabelHostname}},
+			}}
+		}),
+	}}, metav1.CreateOptions{}))
+	w.ok(l.Client.CoreV1().Services(w.Namespace).Create(ctx, &corev1.Service{ObjectMeta: named("web"), Spec: corev1.ServiceSpec{
+		Selector: fixture.App("web").MatchLabels, Ports: []corev1.ServicePort{{Port: 80}},
+	}}, metav1.CreateOptions{}))
+	w.eventually("both replicas to be ready", func() bool {
+		deployment, err := l.Client.AppsV1().Deployments(w.Namespace).Get(ctx, "web", metav1.GetOptions{})
+		return err == nil && deployment.Status.ReadyReplicas == 2 && request(ctx, l, 0) == nil
+	})
+	w.eventually("each kubelet to have its Lease", func() bool {
+		leases, err := l.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})
+		return err == nil && len(leases.Items) == len(l.Nodes)
+	})
+	original := w.Running("app=web", 2)
+
+	dir := t.TempDir()
+	p := w.swab("drain", "-l", corev1.LabelHostname, "--rolling", "-o", "json", "--exec", "cd "+dir+`; echo "rebooting $NODE"; until test -e "$NODE"; do sleep 0.1; done`)
+	var failures []error
+	sent, loaded := 0, make(chan struct{})
+	t.Cleanup(func() { <-loaded })
+	go func() {
+		defer close(loaded)
+		for ; p.Running() && ctx.Err() == nil; sent++ {
+			if err := request(ctx, l, sent); err != nil {
+				failures = append(failures, err)
+			}
+			time.Sleep(50 * time.Millisecond) // The pace of the load.
+		}
+	}()
+	for _, node := range l.Nodes {
+		p.says("rebooting " + node.Name)
+		// The command returns while the kubelet is down and the node still looks Ready, as in a reboot.
+		w.must(node.StopKubelet(ctx))
+		w.must(os.WriteFile(filepath.Join(dir, node.Name), nil, 0o600))
+		p.says(node.Name + ": waiting, because")
+		w.wantNode(node.Name, true, false)
+		w.must(node.Reboot(ctx))
+		w.must(node.StartKubelet(ctx))
+	}
+	p.exits(0).ends("drained").reports(original[0].Name, removed).reports(original[1].Name, removed)
+	<-loaded
+	if t.Logf("%d requests", sent); len(failures) > 0 || sent == 0 {
+		t.Errorf("%d of %d requests failed: %v", len(failures), sent, errors.Join(failures...))
+	}
+	for _, node := range l.Nodes {
+		w.wantNode(node.Name, false, false)
+	}
+}
