@@ -37,7 +37,7 @@ Exit codes: 0 drained; 3 not drained; 1 it could not be seen, or there is no suc
 				return err
 			}
 			result := f.drainer.Verify(command.Context(), options, nodes...)
-			return f.finish(command, result, drainSummary(result))
+			return f.finish(command, result, nodesSummary(result))
 		},
 	}
 	f.register(command)
