@@ -3,6 +3,8 @@ export CGO_ENABLED := 0
 
 RACE ?= $(if $(shell command -v cc),true,false)
 RUN ?= .
+# The tests mostly wait, so more of them run at once than there are cores.
+PARALLEL ?= $(shell echo $$(( $$(getconf _NPROCESSORS_ONLN) + 2 )))
 BENCH ?= .
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 DIST ?= dist
@@ -40,16 +42,15 @@ tools:
 	@$(LAB) tools >/dev/null
 
 test: tools
-	CGO_ENABLED=$(if $(filter true,$(RACE)),1,0) $(DELEGATED) go test -race=$(RACE) -count=1 -timeout=40m -run='$(RUN)' ./...
+	CGO_ENABLED=$(if $(filter true,$(RACE)),1,0) $(DELEGATED) go test -race=$(RACE) -count=1 -timeout=40m -parallel=$(PARALLEL) -run='$(RUN)' ./...
 
 # Needs no root and no lab. Only with -v does go test pass on what it skipped.
 test-short:
 	go test -short -count=1 -cover -v ./... | awk -v module="$$(go list -m)" -v packages='$(RULE_PACKAGES)' -v minimum=85 -f hack/test-short.awk
 
-# The tests mostly wait, so more of them run at once than there are cores.
 test-shapes: tools
 	tests=$$(awk -F '[ (]' '/^func Test/ { printf "%s^%s$$", count++ ? "|" : "", $$2 }' $(SWEEP_FILES)) && for shape in $(SHAPES); do \
-		echo "shape $$shape"; SWAB_LAB_SHAPE=$$shape $(DELEGATED) go test -count=1 -parallel=5 -run="$$tests" -skip='$(RUNTIME_FAULTS)' ./test/e2e || exit; \
+		echo "shape $$shape"; SWAB_LAB_SHAPE=$$shape $(DELEGATED) go test -count=1 -parallel=$(PARALLEL) -run="$$tests" -skip='$(RUNTIME_FAULTS)' ./test/e2e || exit; \
 	done
 
 # An emulated node keeps two cores busy.
@@ -64,8 +65,8 @@ soak: tools
 lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/swab-lint$(CURDIR)
 lint:
 	go vet -tags=vm,soak,bench ./...
-	GOOS=darwin go vet ./...
-	GOOS=windows go vet ./cmd/... ./internal/...
+	go run ./hack/typecheck darwin ./...
+	go run ./hack/typecheck windows ./cmd/... ./internal/...
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
 bench: tools

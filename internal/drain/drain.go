@@ -164,7 +164,7 @@ func (d Drainer) Run(ctx context.Context, nodes ...string) plan.Result {
 	}
 	d.Workloads = forecast.Workloads
 	result := d.drain(ctx, nodes)
-	result.Warnings, result.Workloads = forecast.Warnings, forecast.Workloads
+	result.Warnings = forecast.Warnings
 	return withCause(ctx, result)
 }
 

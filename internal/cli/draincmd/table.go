@@ -71,13 +71,13 @@ func warningLines(warnings []plan.Warning) (text string) {
 	return text
 }
 
-// nodeState is what a summary says of a node that is missing, or that a rolling drain has finished. It is empty for any other.
+// nodeState is what a summary says of a node that is missing, or that a rolling drain has finished or not reached. It is empty for any other.
 func nodeState(items []plan.Item) string {
 	for _, item := range items {
 		switch item.Reason {
 		case plan.NodeNotFound:
 			return "does not exist"
-		case plan.MaintenanceDone:
+		case plan.MaintenanceDone, plan.NotReached:
 			return item.Message
 		}
 	}

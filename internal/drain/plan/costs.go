@@ -74,10 +74,16 @@ var unchecked = map[Verb]string{
 }
 
 func (c *costs) takeReads() {
-	failed := map[Verb]bool{}
+	failed, blind := map[Verb]bool{}, false
 	for _, reply := range c.Replies {
 		switch what := unchecked[reply.Verb]; {
 		case what == "":
+		// A drain that could not see the replacements would evict, and then wait for ever.
+		case reply.Err != nil && reply.Verb == ReadController && !reply.Owner.IsJob() && (c.WaitForReplacements || c.Rolling):
+			if !blind {
+				c.out.Result.Unseen = append(c.out.Result.Unseen, report.UnseenFrom(reply.Owner.String(), fmt.Errorf("its replacements could not be awaited: %w", reply.Err)))
+			}
+			blind = true
 		case reply.Err != nil:
 			if !failed[reply.Verb] {
 				c.warn(NotChecked, nil, "swab could not check %s: %v", what, reply.Err)

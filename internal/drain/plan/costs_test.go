@@ -99,6 +99,13 @@ func TestCosts(t *testing.T) {
 	}
 }
 
+func TestADrainThatCouldNotSeeReplacementsDoesNotStart(t *testing.T) {
+	result := world{pods: []*corev1.Pod{replica("a")}, err: errBusy, options: Options{WaitForReplacements: true}}.forecast()
+	if len(result.Unseen) != 1 || result.Unseen[0].Error != "its replacements could not be awaited: busy" {
+		t.Errorf("%+v", result)
+	}
+}
+
 func TestWhichJobsFail(t *testing.T) {
 	onDisruption := func(action batchv1.PodFailurePolicyAction) batchv1.PodFailurePolicyRule {
 		return batchv1.PodFailurePolicyRule{Action: action, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}}}

@@ -35,8 +35,10 @@ const (
 )
 
 var (
-	errNodeGone   = errors.New("it does not exist any more")
-	errUncordoned = errors.New("someone uncordoned it, so the drain has stopped")
+	errNodeGone = errors.New("it does not exist any more")
+	// errNodeReplaced is apart, because IgnoreNotFound must not call the new node drained.
+	errNodeReplaced = errors.New("it does not exist any more, and a new node has its name")
+	errUncordoned   = errors.New("someone uncordoned it, so the drain has stopped")
 )
 
 // nodeState is the drain of one node.
@@ -88,6 +90,8 @@ type podState struct {
 	// mayReturn is judged when the pod is asked to go, while it still runs.
 	mayReturn bool
 	goneAt    time.Time
+	// keptByOperator is for a pod that the drain does not ask to go, and that would wait for its operator if it did.
+	keptByOperator bool
 	// replaced says that the pod's controller has made up for it.
 	replaced bool
 	// refusedAt is when its removal was first refused. blocked says that the wait since then is worth an Event.
@@ -116,7 +120,7 @@ func (p *podState) pending() bool { return !p.gone() && p.action != Stay && p.re
 // holdsUpOnlyDaemons reports whether later waves may go past the pod. An operator may be waiting for one of their pods, and
 // nothing relies on a pod that has no namespace. But while it runs, it needs the node's storage and network daemons.
 func (p *podState) holdsUpOnlyDaemons() bool {
-	return p.reason == WaitsForOperator || p.reason == NamespaceGone
+	return p.reason == WaitsForOperator || p.reason == NamespaceGone || p.keptByOperator
 }
 
 // givenUp reports whether the pod stays whatever this drain does. The controller outwaits what an admin can correct, since nobody would start it again.
@@ -171,11 +175,8 @@ func (s *step) drain() {
 		case s.Stop != nil:
 			s.stop(n, s.Stop)
 		case s.NodeTimeout > 0 && !n.started.IsZero() && s.reached(n.started.Add(s.NodeTimeout)):
-			// The next node must not lose pods while the replacements for this one's are missing.
-			if s.stop(n, TimeoutError{"--timeout", s.NodeTimeout}); s.WaitForReplacements {
-				s.Stop, s.wake = n.stopped, s.now
-				s.stopped = s.Stop
-			}
+			s.stop(n, TimeoutError{"--timeout", s.NodeTimeout})
+			s.stopUnlessReplaced(n, n.stopped)
 		case active < s.Concurrency:
 			if s.advance(n); !n.ended {
 				active++
@@ -187,6 +188,31 @@ func (s *step) drain() {
 	if s.out.Done {
 		s.sumUp()
 	}
+}
+
+// stopUnlessReplaced ends the whole drain when one node's has ended early, since no other may lose pods while replacements are missing.
+func (s *step) stopUnlessReplaced(n *nodeState, cause error) {
+	if s.WaitForReplacements && n.hasPod(func(p *podState) bool {
+		return p.toRemove() && (p.gone() || p.leaving() || p.inFlight) && !p.replaced && replaces(p.pod)
+	}) {
+		s.Stop, s.stopped, s.wake = cause, cause, s.now
+	}
+}
+
+// endEarly ends the drain of a node that is no longer this drain's, or that it may not change.
+func (s *step) endEarly(n *nodeState, cause error) {
+	if errors.Is(cause, errNodeGone) || object.Absent(cause, n.name) {
+		// An autoscaler deletes a node as soon as it is empty, which is before the replacements are ready.
+		for _, p := range n.podsWhere(func(p *podState) bool { return s.WaitForReplacements && !p.gone() && (p.leaving() || p.inFlight) }) {
+			p.goneAt = s.now
+		}
+		if n.waits = nil; s.awaitReplacements(n, nil) {
+			s.report(n, s.progressOf(n), false)
+			return
+		}
+	}
+	s.end(n, cause)
+	s.stopUnlessReplaced(n, fmt.Errorf("stopped, because the drain of %s ended before its pods were replaced", n.name))
 }
 
 // stop ends a node's drain before its work is done.
@@ -272,7 +298,13 @@ func (s *step) takeRemoval(n *nodeState, reply Reply) {
 }
 
 func (s *step) budgetObstacle(p podPlan) status {
-	return obstacle(p, s.budgets.over(p.pod), budgetUse{})
+	over := s.budgets.over(p.pod)
+	why := obstacle(p, over, budgetUse{})
+	// A budget that has let a pod go only seems to allow nothing: it counts the pods that exist, and one has yet to be replaced.
+	if why.reason == WaitsForOperator && s.spent[over[0].UID] {
+		return over[0].waiting()
+	}
+	return why
 }
 
 // refusalStatus puts the server's refusal into words, with what the budgets add to it.
@@ -297,8 +329,11 @@ func (s *step) refusalStatus(p podPlan, answer eviction.Result) status {
 
 // advance moves one node on as far as it can go now.
 func (s *step) advance(n *nodeState) {
+	if s.NodeTimeout > 0 {
+		s.reached(cmp.Or(n.started, s.now).Add(s.NodeTimeout))
+	}
 	if err := s.sync(n); err != nil {
-		s.end(n, err)
+		s.endEarly(n, err)
 		return
 	}
 	if n.started.IsZero() {
@@ -311,15 +346,15 @@ func (s *step) advance(n *nodeState) {
 	}
 	n.stale = stale != nil
 
-	if s.NodeTimeout > 0 {
-		s.reached(n.started.Add(s.NodeTimeout))
-	}
 	done, due, err := s.work(n, stale)
-	if done || Permanent(err) || errors.Is(err, errUncordoned) || errors.Is(err, ErrHeld) {
-		s.end(n, err)
+	switch {
+	case done:
+		s.end(n, nil)
 		return
-	}
-	if err != nil {
+	case Permanent(err) || errors.Is(err, errUncordoned) || errors.Is(err, ErrHeld):
+		s.endEarly(n, err)
+		return
+	case err != nil:
 		n.lastErr, n.notBefore = err, s.now.Add(errorDelay)
 		s.reached(n.notBefore)
 	}
@@ -372,8 +407,11 @@ func (s *step) awaitLoadBalancers(n *nodeState) bool {
 // sync brings a node's state up to date with the snapshot. An error means that the node is no longer ours to drain.
 func (s *step) sync(n *nodeState) error {
 	seen := s.Nodes[n.name]
-	if seen.Node == nil || n.node != nil && seen.Node.UID != n.node.UID {
+	if seen.Node == nil {
 		return errNodeGone
+	}
+	if n.node != nil && seen.Node.UID != n.node.UID {
+		return errNodeReplaced
 	}
 	n.node, n.tainted, n.excluded = seen.Node, object.HasDrainTaint(seen.Node), ownsExclusion(seen.Node)
 	plans := s.classify(n, seen)
@@ -419,7 +457,7 @@ func (n *nodeState) isReplacement(pod *corev1.Pod) bool {
 
 // updateStatus adds what the drain has learnt about a pod to the classifier's verdict.
 func (s *step) updateStatus(n *nodeState, p *podState) {
-	switch {
+	switch p.keptByOperator = !p.toRemove() && s.budgetObstacle(p.podPlan).reason == WaitsForOperator; {
 	case p.action == Stay:
 	case p.returned && !terminating(p.pod):
 		p.status = status{Returned, "it came to the node in place of a pod that left, and is left alone", p.reason != NotAnnotated}
@@ -430,7 +468,7 @@ func (s *step) updateStatus(n *nodeState, p *podState) {
 		p.status = status{reason: Terminating, message: "is stopping"}
 	case p.toRemove() && p.last.Err != nil:
 		p.status = s.refusalStatus(p.podPlan, p.last)
-	case p.reason == NotAnnotated && s.budgetObstacle(p.podPlan).reason == WaitsForOperator:
+	case p.reason == NotAnnotated && p.keptByOperator:
 		p.status = s.budgetObstacle(p.podPlan)
 	}
 }

@@ -296,7 +296,7 @@ func TestHowADrainEnds(t *testing.T) {
 			s.step("read node and pods").reply(Reply{Live: NodeSnapshot{Node: testNode("node1", uncordoned)}}).step("untaint").reply(Reply{}).step("").ends(IsNotDrained)
 		}},
 		"a new node of the same name is not drained": {play: func(s *script) {
-			s.pods(web).step("evict web").node(func(n *corev1.Node) { n.UID = "new" }).pods(last).step("").ends(IsNotDrained, "it does not exist any more")
+			s.pods(web).step("evict web").node(func(n *corev1.Node) { n.UID = "new" }).pods(last).step("").ends(IsNotDrained, "it does not exist any more, and a new node has its name")
 		}},
 		"no pod goes while the snapshot is out of date": {play: func(s *script) {
 			s.Nodes["node1"] = NodeSnapshot{Node: testNode("node1"), Pods: []*corev1.Pod{web}, Err: errBusy}

@@ -45,7 +45,7 @@ func (s *step) forecast() {
 	}
 }
 
-var errStrict = fmt.Errorf("%w, because of the warnings and --strict", ErrRefused)
+var errStrict = fmt.Errorf("%w, because of the warnings and --strict", errRefusedAtStart)
 
 // addRefusals asks for the removals, and notes what the server has said to them as dry runs.
 func (s *step) addRefusals(plans []podPlan) {

@@ -183,7 +183,7 @@ func Undrain(node *corev1.Node) []Item {
 	}
 	forgetDrain(node)
 	delete(node.Annotations, holderKey)
-	delete(node.Annotations, rollingKey)
+	ForgetRecord(node)
 	return items
 }
 

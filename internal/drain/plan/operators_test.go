@@ -74,6 +74,13 @@ func TestADrainBesideAnOperator(t *testing.T) {
 		"a budget that will allow keeps the order": {play: func(s *script) {
 			s.pods(db, client).budgets(testBudget("db", 3, 2, 2)).step("evict db").answer(exhausted).step("")
 		}},
+		"so does one that has just let a pod go": {play: func(s *script) {
+			s.pods(operated("a"), db, client).budgets(testBudget("db", 3, 3, 2)).step("evict a").answer(accepted)
+			s.pods(db, client).budgets(testBudget("db", 2, 2, 2)).step("evict db").answer(exhausted).step("")
+		}},
+		"a mark on the operator's pod does not bring the deadlock back": {Options{HonorMarks: true}, func(s *script) {
+			s.pods(operated("db", annotated(safeToEvictKey, "false")), client).budgets(nothing).step("evict client")
+		}},
 		"a long wait gets an Event": {play: func(s *script) {
 			s.pods(db).budgets(nothing).step("evict db").answer(exhausted).step("").wantEvents("DrainStarted DrainWave")
 			s.wakes(time.Minute).step("evict db").wantEvents("DrainStarted DrainWave DrainBlocked")
@@ -123,6 +130,17 @@ func TestTimeOutsAndMissingNodes(t *testing.T) {
 		}},
 		"no next node starts while replacements may be missing": {Options{NodeTimeout: time.Minute, WaitForReplacements: true}, func(s *script) {
 			twoNodes(s).step("").wakes(time.Minute).step("").ends(IsNotDrained)
+		}},
+		"nor when the node is uncordoned": {Options{WaitForReplacements: true}, func(s *script) {
+			twoNodes(s).step("").node(uncordoned).step("untaint").ends(IsNotDrained)
+		}},
+		"nor when it is deleted": {Options{WaitForReplacements: true, IgnoreNotFound: true}, func(s *script) {
+			twoNodes(s).step("").Nodes["node1"] = NodeSnapshot{}
+			s.step("read controller").reply(Reply{Controller: Controller{Replicas: 1}}).step("").wakes(ReplacementInterval).step("read controller")
+			s.reply(Reply{Controller: Controller{Gone: true}}).step("evict queued")
+		}},
+		"a new node of the same name is not one that is missing": {Options{IgnoreNotFound: true}, func(s *script) {
+			s.step("read node and pods").node(func(n *corev1.Node) { n.UID = "new" }).step("").ends(IsNotKnown, errNodeReplaced.Error())
 		}},
 		"a silent server is blamed, and not the budget": {play: func(s *script) {
 			s.pods(db).budgets(testBudget("db", 2, 1, 1)).step("evict db").answer(exhausted).step("")

@@ -55,6 +55,7 @@ const (
 	VolumeAttached    report.Reason = "VolumeAttached"
 	NotCordoned       report.Reason = "NotCordoned"
 	MaintenanceDone   report.Reason = "MaintenanceDone"
+	NotReached        report.Reason = "NotReached"
 	NodeNotFound      report.Reason = "NodeNotFound"
 	LoadBalancerWait  report.Reason = "LoadBalancerWait"
 	AwaitsReplacement report.Reason = "AwaitsReplacement"

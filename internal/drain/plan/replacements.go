@@ -33,8 +33,11 @@ const (
 
 // Owner is a pod's controller. It is zero for a bare pod.
 type Owner struct {
-	Namespace, Group, Kind, Name string
-	UID                          types.UID
+	Namespace string    `json:"namespace"`
+	Group     string    `json:"group"`
+	Kind      string    `json:"kind"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
 }
 
 func ownerOf(pod *corev1.Pod) Owner {
@@ -97,7 +100,7 @@ func (c Controller) readyBefore(owner Owner) int {
 type Workload struct {
 	Owner
 	// ReadyBefore is how many ready pods it had when the drain was planned, or -1 if that is not known.
-	ReadyBefore int
+	ReadyBefore int `json:"readyBefore"`
 }
 
 // Missing says what the workload lacks, this long after it lost a pod. It is empty once the workload has as many ready pods as it

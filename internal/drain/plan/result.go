@@ -82,7 +82,8 @@ func Where(items []Item, wanted func(Item) bool) (found []Item) {
 // Why a drain ends before its work does.
 var (
 	// ErrRefused comes with the pods that are the reason.
-	ErrRefused = errors.New("refused to drain, and changed nothing")
+	ErrRefused        = errors.New("refused to drain")
+	errRefusedAtStart = fmt.Errorf("%w, and changed nothing", ErrRefused)
 	// ErrHeld ends the controller's drain of a node that a person is draining.
 	ErrHeld = errors.New("swab drain is at work on this node")
 )
@@ -107,7 +108,7 @@ type Result struct {
 	Planned bool
 	// Warnings say what the drain costs.
 	Warnings []Warning
-	// Workloads are the controllers that lose pods, by their UIDs.
+	// Workloads are the controllers that lose pods, by their UIDs. Only a forecast has them.
 	Workloads map[types.UID]Workload
 	// Tainted and Excluded are the nodes that a drain has left with its taint, and with its label for load balancers.
 	Tainted, Excluded []string
@@ -127,7 +128,7 @@ func (r *Result) addWorkload(w Workload) {
 // Refusal turns a forecast into the result of a drain that refuses to start, if that is what the forecast calls for.
 func (r Result) Refusal() (refusal Result, refused bool) {
 	if slices.ContainsFunc(r.Items, func(item Item) bool { return item.Action == Refuse }) {
-		r.Stopped = ErrRefused
+		r.Stopped = errRefusedAtStart
 	}
 	r.Items, r.Planned, r.Unseen = slices.Clone(r.Items), false, nil
 	for i, item := range r.Items {

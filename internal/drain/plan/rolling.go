@@ -1,56 +1,90 @@
 package plan
 
 import (
-	"strings"
+	"encoding/json"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// rollingKey is "ID STAGE TIME" on a node that an unfinished rolling drain has got to. The id stands for its command.
+// rollingKey holds a Record, as JSON, on a node that an unfinished rolling drain has got to.
 const rollingKey = "swab.dev/rolling"
 
-// rollingMemory keeps a run that was given up from making next month's skip a node.
-const rollingMemory = 7 * 24 * time.Hour
+// rollingMemory lets Monday finish Friday's run, and keeps a run that was given up from making next week's skip a node.
+const rollingMemory = 72 * time.Hour
 
 // Stage is how far a rolling drain has got with a node.
 type Stage string
 
-// The stages.
+// The stages, in order.
 const (
-	NotBegun Stage = ""
-	// Executed means that the command has succeeded, and that the node has yet to be put back in service.
+	Begun Stage = "begun"
+	// Executed means that the command has succeeded.
 	Executed Stage = "executed"
-	Done     Stage = "done"
+	// Undrained means that only the wait for replacements is left.
+	Undrained Stage = "undrained"
+	Done      Stage = "done"
 )
 
-// StageOf says how far the rolling drain with this id got with the node, and when.
-func StageOf(node *corev1.Node, id string, now time.Time) (Stage, time.Time) {
-	fields := strings.Fields(node.Annotations[rollingKey])
-	if len(fields) != 3 || fields[0] != id {
-		return NotBegun, time.Time{}
-	}
-	at, err := time.Parse(time.RFC3339, fields[2])
-	if stage := Stage(fields[1]); err == nil && now.Sub(at) < rollingMemory && (stage == Executed || stage == Done) {
-		return stage, at
-	}
-	return NotBegun, time.Time{}
+// Record is what a rolling drain needs to carry on with a node.
+type Record struct {
+	// Command is a hash.
+	Command string    `json:"command"`
+	Stage   Stage     `json:"stage"`
+	At      time.Time `json:"at"`
+	// OthersDrain says that someone had drained the node before, so that it is theirs to undrain.
+	OthersDrain bool `json:"othersDrain,omitempty"`
+	// BootID is the node's from just before the command.
+	BootID    string     `json:"bootID,omitempty"`
+	Workloads []Workload `json:"workloads,omitempty"`
 }
 
-// SetStage records a stage. NotBegun removes the record.
-func SetStage(node *corev1.Node, id string, stage Stage, now time.Time) {
-	if delete(node.Annotations, rollingKey); stage != NotBegun {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, rollingKey, id+" "+string(stage)+" "+now.UTC().Format(time.RFC3339))
+// RecordOf says where the rolling drain with this command has to start with the node.
+func RecordOf(node *corev1.Node, command string, now time.Time) Record {
+	var r Record
+	known := json.Unmarshal([]byte(node.Annotations[rollingKey]), &r) == nil && slices.Contains([]Stage{Begun, Executed, Undrained, Done}, r.Stage)
+	same := known && r.Command == command && now.Sub(r.At) < rollingMemory
+	switch {
+	case same && r.Stage != Begun:
+		return r
+	// The cordon and the missing replacements of an unfinished node stay this run's business, even if its command has been corrected.
+	case known && (r.Stage == Begun || r.Stage == Executed) && drainStands(node):
+		return Record{Command: command, Stage: Begun, OthersDrain: r.OthersDrain, Workloads: r.Workloads}
+	case known && r.Stage != Done:
+		return Record{Command: command, Stage: Begun, OthersDrain: drainStands(node), Workloads: r.Workloads}
+	}
+	return Record{Command: command, Stage: Begun, OthersDrain: drainStands(node)}
+}
+
+// AddWorkloads keeps what it knew of a workload, which is from before that lost a pod.
+func (r *Record) AddWorkloads(workloads map[types.UID]Workload) {
+	for _, uid := range slices.Sorted(maps.Keys(workloads)) {
+		if !slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.UID == uid }) {
+			r.Workloads = append(r.Workloads, workloads[uid])
+		}
 	}
 }
 
-// DoneItem is the finding for a node that a rolling drain has finished. The message follows the node's name.
-func DoneItem(node, message string) Item {
-	return nodeItem(node, report.Keep, MaintenanceDone, message)
+// Store writes the record on the node.
+func (r Record) Store(node *corev1.Node, now time.Time) {
+	r.At = now.UTC().Truncate(time.Second)
+	encoded, _ := json.Marshal(r) // Each of its types can be encoded.
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, rollingKey, string(encoded))
+}
+
+// ForgetRecord removes it.
+func ForgetRecord(node *corev1.Node) { delete(node.Annotations, rollingKey) }
+
+// RollingItem says where a rolling drain has left a node, with MaintenanceDone or NotReached. The message follows the node's name.
+func RollingItem(node string, reason report.Reason, message string) Item {
+	return nodeItem(node, report.Keep, reason, message)
 }
 
 // Comeback decides when a node is Ready again after its command. The condition alone cannot say so: a command that reboots

@@ -1,26 +1,49 @@
 package plan
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-func TestOnlyTheSameRecentRollingDrainCarriesOn(t *testing.T) {
-	node := testNode("node1")
-	SetStage(node, "id", Done, start)
-	for name, c := range map[string]struct {
-		id    string
-		after time.Duration
-		want  Stage
-	}{"the same": {"id", time.Hour, Done}, "another command": {"other", time.Hour, NotBegun}, "a week later": {"id", rollingMemory, NotBegun}} {
-		if got, _ := StageOf(node, c.id, start.Add(c.after)); got != c.want {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
+func TestWhereARollingDrainCarriesOn(t *testing.T) {
+	web := Workload{ownerOf(replica("web")), 2}
+	stored := func(stage Stage) nodeChange {
+		return func(node *corev1.Node) {
+			Record{Command: "patch", Stage: stage, Workloads: []Workload{web}}.Store(node, start)
 		}
 	}
-	if Undrain(node); len(node.Annotations) > 0 {
-		t.Errorf("undrain leaves %v", node.Annotations)
+	drained := begun("ann", "", 0)
+	for name, c := range map[string]struct {
+		changes []nodeChange
+		command string
+		after   time.Duration
+		// want is the stage, whether the drain is someone else's, and how many workloads are remembered.
+		want string
+	}{
+		"a new node":                    {[]nodeChange{uncordoned}, "patch", 0, "begun false 0"},
+		"one that someone has drained":  {[]nodeChange{drained}, "patch", 0, "begun true 0"},
+		"one whose command failed":      {[]nodeChange{stored(Begun), drained}, "patch", time.Hour, "begun false 1"},
+		"and has been corrected":        {[]nodeChange{stored(Begun), drained}, "other", time.Hour, "begun false 1"},
+		"one whose command succeeded":   {[]nodeChange{stored(Executed), drained}, "patch", time.Hour, "executed false 1"},
+		"one that awaits replacements":  {[]nodeChange{uncordoned, stored(Undrained)}, "other", time.Hour, "begun false 1"},
+		"one that is done":              {[]nodeChange{uncordoned, stored(Done)}, "patch", time.Hour, "done false 1"},
+		"by another command":            {[]nodeChange{uncordoned, stored(Done)}, "other", time.Hour, "begun false 0"},
+		"or three days ago":             {[]nodeChange{uncordoned, stored(Done)}, "patch", rollingMemory, "begun false 0"},
+		"undrain makes it start afresh": {[]nodeChange{stored(Done), func(node *corev1.Node) { Undrain(node) }}, "patch", 0, "begun false 0"},
+		"so does a record that is bad":  {[]nodeChange{stored("later")}, "patch", 0, "begun false 0"},
+	} {
+		r := RecordOf(testNode("node1", c.changes...), c.command, start.Add(c.after))
+		if got := fmt.Sprint(r.Stage, " ", r.OthersDrain, " ", len(r.Workloads)); got != c.want || r.Command != c.command {
+			t.Errorf("%s: got %+v, want %s", name, r, c.want)
+		}
+	}
+	r := Record{Workloads: []Workload{web}}
+	if r.AddWorkloads(map[types.UID]Workload{web.UID: {web.Owner, 1}}); len(r.Workloads) != 1 || r.Workloads[0] != web {
+		t.Errorf("a later count has replaced the first: %+v", r)
 	}
 }
 

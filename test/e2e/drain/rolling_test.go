@@ -17,6 +17,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/swab-gc/swab/test/fixture"
@@ -45,7 +46,7 @@ func TestARollingDrainStopsAtAFailureAndCarriesOn(t *testing.T) {
 	w.wantNode(w.node, false, false)
 	w.remove("bare")
 
-	p := roll().exits(1).ends("failed").says("patching " + w.node).says("node " + second + ": the command failed: exit status 1")
+	p := roll().exits(1).ends("failed").says("patching "+w.node).says("node "+second+": the command failed: exit status 1").reports(third, "keep NotReached")
 	wantLog(w.node, second)
 	w.wantNode(w.node, false, false)
 	w.wantNode(second, true, false)
@@ -79,10 +80,35 @@ func TestARollingDrainWaitsForTheNodeAndThenForAPodThatIsTiedToIt(t *testing.T) 
 	w.must(w.Lab.Command(w.ctx, "sh", "-c", setReady(corev1.ConditionTrue)).Run())
 	roll().exits(0)
 	w.Running("app=db", 1)
-	w.drain("--rolling", "--exec=true").exits(0).says("is Ready, and undrained")
+	w.drain("--rolling", "--exec=true").exits(0).says("is back in service")
 	if pods, err := w.pods.List(w.ctx, metav1.ListOptions{}); err != nil || len(pods.Items) != 1 || !fixture.Serving(&pods.Items[0]) {
 		t.Errorf("it ended before the replacement was ready: %v", err)
 	}
+}
+
+func TestARollingDrainThatIsRunAgainStillWaitsForReplacements(t *testing.T) {
+	w := newEnv(t)
+	w.replicas("web", 1)
+	second := w.addNode("b", corev1.ConditionTrue)
+	w.pod("queued", on(second))
+	// From now on the replacements never become ready.
+	template := `{"spec": {"template": {"metadata": {"annotations": {"test/unready": "true"}}}}}`
+	w.ok(w.client.AppsV1().ReplicaSets(w.Namespace).Patch(w.ctx, "web", types.MergePatchType, []byte(template), metav1.PatchOptions{}))
+	roll := func() *process { return w.drain(second, "--rolling", "--exec=true").says("has 0 of 1 pods ready") }
+	roll().Kill()
+	roll().interrupt().exits(3).reports("replicaset/web", "garbage AwaitsReplacement")
+	w.wantUntouched("queued")
+	w.wantNode(second, false, false)
+}
+
+func TestARollingDrainLeavesOthersNodesCordoned(t *testing.T) {
+	w := newEnv(t)
+	second := w.addNode("b", corev1.ConditionTrue)
+	w.drain("--reason=bad disk").exits(0)
+	w.cordon(second, true)
+	w.drain(second, "--rolling", "--exec=true").exits(0).reports(w.node, "keep MaintenanceDone", "stays cordoned").reports(second, "keep MaintenanceDone", "stays cordoned")
+	w.wantNode(second, true, false)
+	w.drain().exits(0).says(`for the reason "bad disk"`)
 }
 
 // request plays the part of kube-proxy, which the lab lacks: it sends a request to one of the Service's ready endpoints.
