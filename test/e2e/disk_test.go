@@ -102,10 +102,18 @@ fill /scratch/data 9; fill /memory/data 1; yes $(printf %08000d 0) | head -n 393
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
-	if u.Code != 0 || u.Pods[0].Name != "default/writer" || !about(u.Pods[0].Bytes, 17) || u.find("image", lab.Image).Bytes == 0 || u.find("image-layers", "").Bytes == 0 ||
-		u.find("empty-dir", "memory").Kind != "" || u.find("expired-lease", "current").Kind != "" || len(u.Filesystems) == 0 ||
-		!slices.IsSortedFunc(u.Items, func(a, b diskItem) int { return int(b.Bytes - a.Bytes) }) || len(u.Sweep) != 1 || !n.Exists(logs) {
-		t.Fatalf("exit %d: %s%s", u.Code, u.Stdout, u.Stderr)
+	for what, holds := range map[string]bool{
+		"it succeeds":                u.Code == 0 && len(u.Filesystems) > 0,
+		"the writer is first":        u.Pods[0].Name == "default/writer" && about(u.Pods[0].Bytes, 17),
+		"images are measured":        u.find("image", lab.Image).Bytes > 0 && u.find("image-layers", "").Bytes > 0,
+		"memory is left out":         u.find("empty-dir", "memory").Kind == "",
+		"so is a current lease":      u.find("expired-lease", "current").Kind == "",
+		"the largest is first":       slices.IsSortedFunc(u.Items, func(a, b diskItem) int { return int(b.Bytes - a.Bytes) }),
+		"garbage is named, and kept": len(u.Sweep) == 1 && n.Exists(logs),
+	} {
+		if !holds {
+			t.Fatalf("want that %s; exit %d: %s%s", what, u.Code, u.Stdout, u.Stderr)
+		}
 	}
 	table := n.Exec(n.Binary, "node", "disk").Stdout
 	t.Log("\n" + table)
