@@ -24,7 +24,7 @@ func TestImportsNoNodeOrTerminalCode(t *testing.T) {
 		t.Fatalf("go list: %v: %s", err, out)
 	}
 	unwanted := regexp.MustCompile(`cri-api|grpc|cobra|cli-runtime|charmbracelet|termenv|controller-runtime|prometheus|swab/(test|internal)/`)
-	shared := regexp.MustCompile(`swab/internal/(cluster/owners(/metaclient)?|kube(/backoff|/eviction)?|report)$`)
+	shared := regexp.MustCompile(`swab/internal/(cluster/owners(/metaclient)?|kube(/backoff|/eviction|/object)?|report)$`)
 	for _, path := range strings.Fields(string(out)) {
 		if unwanted.MatchString(path) && !shared.MatchString(path) {
 			t.Errorf("importing gc compiles %s", path)
