@@ -82,7 +82,7 @@ controller:
     deleteSucceededAfter: ""
     deleteFailedAfter: ""
   drain:
-    # What starts a drain: "cordon", "taint:KEY", or several of these. An empty list turns the feature off.
+    # What starts a drain: "cordon", "taint:KEY", "condition:TYPE", or several of these. An empty list turns the feature off.
     marks: []
     # "annotated" removes only pods with swab.dev/deletion-priority. "all" removes what swab drain would.
     scope: annotated
@@ -93,6 +93,17 @@ controller:
     honorMarks: true
     # Lets a drain remove a pod that is marked safe-to-evict: "true" although it has no controller or has an emptyDir.
     honorSafeToEvict: false
+    # How many nodes may be out of service because of a condition alone.
+    maxByCondition: 1
+    # Starts a new pod before the last ready one goes: "none", "selected" (by a pod's annotation or a rule), or "all".
+    # The last two grant the right to change Deployments and their autoscalers.
+    surge: none
+    surgeTimeout: ""
+    # Holds the evictions that others ask for on a marked node, until the order and the surges allow them.
+    webhook:
+      enabled: false
+      maxHold: ""
+      kubeSystem: false
   # Only logs what would be done. The controller is then granted read access only.
   dryRun: false
   replicas: 1

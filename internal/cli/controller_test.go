@@ -18,7 +18,7 @@ func TestWrongUsageOfTheControllerNamesTheCause(t *testing.T) {
 	const on = "--enable-pod-gc "
 	for line, want := range map[string]string{
 		"":                                            "nothing is enabled; give at least one of --enable-garbage-collector, --enable-pod-gc, --drain-on",
-		"--drain-on uncordon":                         "neither cordon nor taint:KEY",
+		"--drain-on uncordon":                         "not cordon, taint:KEY or condition:TYPE",
 		"--drain-on taint:":                           "is not the key of a taint",
 		"--drain-on taint:a=b:NoSchedule":             "leave out its value and effect",
 		"--drain-on taint:swab.dev/draining":          "the drain's own taint",

@@ -18,6 +18,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/podgc"
 	"github.com/swab-gc/swab/internal/daemon"
 	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
+	"github.com/swab-gc/swab/internal/drain/webhook"
 	"github.com/swab-gc/swab/internal/kube"
 )
 
@@ -26,6 +27,8 @@ type Options struct {
 	Owners *gc.Options
 	Pods   *podgc.Options
 	Drain  *draincontroller.Options
+	// Webhook needs Drain.
+	Webhook *webhook.Options
 
 	// DryRun holds for every feature.
 	DryRun bool
@@ -51,7 +54,9 @@ type controller struct {
 	Options
 	features []feature
 	election *election
-	leading  atomic.Bool
+	// webhook answers on every replica, so it is no feature.
+	webhook *webhook.Webhook
+	leading atomic.Bool
 }
 
 // Run runs the controller until ctx ends, which is no error.
@@ -60,6 +65,13 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	registry := daemon.NewRegistry()
 	if err := c.assemble(config, registry); err != nil {
 		return err
+	}
+	if c.webhook != nil {
+		stop, err := c.webhook.Start(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	c.Endpoints.Metrics, c.Endpoints.Ready = registry, c.ready
 	stopServing, err := daemon.Serve(ctx, c.Log, c.Endpoints)
@@ -126,6 +138,9 @@ func (c *controller) lead(ctx context.Context) error {
 
 // ready passes on a standby too, or a rolling update would wait for a lease that the old pod still holds.
 func (c *controller) ready() error {
+	if c.webhook != nil && c.webhook.Ready() != nil {
+		return c.webhook.Ready()
+	}
 	if !c.leading.Load() {
 		if c.election == nil {
 			return errors.New("not running")
@@ -162,6 +177,11 @@ func (c *controller) addFeatures(config *rest.Config, registry prometheus.Regist
 		options := *c.Drain
 		options.DryRun, options.Log = c.DryRun, c.Log.With("feature", "drain")
 		c.features = append(c.features, draincontroller.New(drainClient, options, registry))
+	}
+	if c.Webhook != nil {
+		options := *c.Webhook
+		options.Drain, options.DryRun, options.Log = c.Drain.Drain, c.DryRun, c.Log.With("feature", "webhook")
+		c.webhook = webhook.New(drainClient, options, registry)
 	}
 	return nil
 }

@@ -181,11 +181,10 @@ func (d Drainer) drain(ctx context.Context, nodes []string) plan.Result {
 
 	changed := backoff.NewWakeup()
 	runner := d.start(ctx, d.WatchCluster(ctx, &background, changed.Wake), nil, changed.Wake, nodes)
-	defer runner.Close()
 	for {
 		out := runner.Step(false)
 		if out.Done {
-			return out.Result
+			return d.withoutSurges(ctx, out.Result, runner.Close())
 		}
 		holds.follow(out.Progress)
 		var timer <-chan time.Time
@@ -198,6 +197,19 @@ func (d Drainer) drain(ctx context.Context, nodes []string) plan.Result {
 		case <-timer:
 		}
 	}
+}
+
+// withoutSurges also puts back the counts that a drain which was killed has left raised for these nodes.
+func (d Drainer) withoutSurges(ctx context.Context, result plan.Result, ownErr error) plan.Result {
+	ctx, cancel := d.Probe.outlast(ctx)
+	defer cancel()
+	restored, err := d.RestoreSurges(ctx, func(node string) bool { return slices.Contains(result.Nodes, node) })
+	// A drain that has nothing to do with surges does not fail because it could not look for one.
+	if result.Items = append(result.Items, restored...); ownErr != nil || err != nil && d.Surge {
+		result.Unseen = append(result.Unseen, report.UnseenFrom("surges", cmp.Or(ownErr, err)))
+		result.Abandoned = result.Nodes
+	}
+	return result
 }
 
 // cordon sets each node's cordon and hold in one write, so that a controller never sees the one without the other.

@@ -3,6 +3,7 @@ package drain
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,7 @@ import (
 var onConflict = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
 
 // Undrain removes our taint from each node, and its cordon and its label for load balancers if a drain set them.
+// It puts back the counts that a surge for one of them has left raised.
 func (d Drainer) Undrain(ctx context.Context, nodes ...string) plan.Result {
 	result, undone, errs := plan.Result{Nodes: nodes}, make([][]plan.Item, len(nodes)), make([]error, len(nodes))
 	inParallel(len(nodes), func(i int) { undone[i], errs[i] = d.undrain(ctx, nodes[i], func(*corev1.Node) {}) })
@@ -37,13 +39,17 @@ func (d Drainer) Undrain(ctx context.Context, nodes ...string) plan.Result {
 			result.Unseen = append(result.Unseen, plan.UnseenNode(name, errs[i]))
 		}
 	}
+	restored, err := d.RestoreSurges(ctx, func(node string) bool { return slices.Contains(nodes, node) })
+	if result.Items = append(result.Items, restored...); err != nil && len(result.Unseen) == 0 {
+		result.Unseen = append(result.Unseen, report.UnseenFrom("surges", err))
+	}
 	return result
 }
 
 // undrain makes one more change in the same write.
 func (d Drainer) undrain(ctx context.Context, name string, more func(*corev1.Node)) (undone []plan.Item, err error) {
 	event := plan.Event{Type: corev1.EventTypeNormal, Reason: "Undrained", Message: "Removed what a drain had set"}
-	err = d.changeNode(ctx, name, func(node *corev1.Node) {
+	err = d.ChangeNode(ctx, name, func(node *corev1.Node) {
 		event.Node, undone = node, plan.Undrain(node)
 		more(node)
 	})
@@ -80,7 +86,7 @@ func (d Drainer) RemoveAllTaints(ctx context.Context) (result plan.Result) {
 // RemoveTaint takes a drain's taint off a node, and gives an item if it was there.
 // If onlyIf is not nil, it is asked about the node as it is at that moment.
 func (d Drainer) RemoveTaint(ctx context.Context, name string, onlyIf func(*corev1.Node) bool) (removed []plan.Item, err error) {
-	if err := d.changeNode(ctx, name, func(node *corev1.Node) {
+	if err := d.ChangeNode(ctx, name, func(node *corev1.Node) {
 		if removed = nil; onlyIf == nil || onlyIf(node) {
 			removed = plan.Untaint(node)
 		}
@@ -92,7 +98,7 @@ func (d Drainer) RemoveTaint(ctx context.Context, name string, onlyIf func(*core
 
 // changeIfAllowed changes a node only while it is still this drain's.
 func (d Drainer) changeIfAllowed(ctx context.Context, name string, change func(*corev1.Node)) error {
-	return d.changeNode(ctx, name, func(node *corev1.Node) {
+	return d.ChangeNode(ctx, name, func(node *corev1.Node) {
 		if d.Allows(node, time.Now()) {
 			change(node)
 		}
@@ -102,12 +108,12 @@ func (d Drainer) changeIfAllowed(ctx context.Context, name string, change func(*
 // changeNodes gives an error, or nil, for each.
 func (d Drainer) changeNodes(ctx context.Context, names []string, change func(*corev1.Node)) []error {
 	errs := make([]error, len(names))
-	inParallel(len(names), func(i int) { errs[i] = d.changeNode(ctx, names[i], change) })
+	inParallel(len(names), func(i int) { errs[i] = d.ChangeNode(ctx, names[i], change) })
 	return errs
 }
 
-// changeNode patches a node, provided that it is still as change saw it. In a forecast that is a dry run.
-func (d Drainer) changeNode(ctx context.Context, name string, change func(*corev1.Node)) error {
+// ChangeNode patches a node, provided that it is still as change saw it. In a forecast that is a dry run.
+func (d Drainer) ChangeNode(ctx context.Context, name string, change func(*corev1.Node)) error {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	return retry.RetryOnConflict(onConflict, func() error {

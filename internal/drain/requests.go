@@ -3,6 +3,7 @@ package drain
 import (
 	"context"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +25,7 @@ func (d Drainer) perform(ctx context.Context, request plan.Request) plan.Reply {
 	case plan.DeletePod:
 		reply.Eviction = evictor.Delete(ctx, request.Pod, options)
 	case plan.CordonNode:
-		reply.Err = d.changeNode(ctx, request.Node, plan.Cordon)
+		reply.Err = d.ChangeNode(ctx, request.Node, plan.Cordon)
 	case plan.TaintNode:
 		reply.Err = d.changeIfAllowed(ctx, request.Node, func(node *corev1.Node) { plan.Taint(node, request.Stopped...) })
 	case plan.ExcludeNode:
@@ -46,6 +47,15 @@ func (d Drainer) perform(ctx context.Context, request plan.Request) plan.Reply {
 		reply.Controller, reply.Err = d.readController(ctx, request.Owner, request.WithPods)
 	case plan.ListPendingPods:
 		reply.Live.Pods, reply.Err = d.podsIn(request.Namespace, request.Selector, fields.OneTermEqualSelector("status.phase", string(corev1.PodPending))).All(ctx)
+	case plan.ReadScaling:
+		reply.Scaling, reply.Err = d.readScaling(ctx, request.Owner)
+	case plan.RaiseCount:
+		// A raise that Ctrl-C cut short could land after the count has been put back.
+		ctx, cancel := d.Probe.outlast(ctx)
+		defer cancel()
+		reply.Err = d.changeScalable(ctx, request.Target, func(o *plan.Scalable) { o.Raise(request.Node, request.Replicas, time.Now()) })
+	case plan.RestoreCount:
+		_, reply.Err = d.restore(ctx, request.Target, func(node string) bool { return node == request.Node })
 	case plan.ListNodes:
 		reply.AllNodes, reply.Err = d.readAllNodes(ctx)
 	case plan.ReadPV:

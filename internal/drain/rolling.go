@@ -146,7 +146,7 @@ func (r *rolling) service(ctx context.Context, name string, record *plan.Record)
 
 func (r *rolling) advance(ctx context.Context, name string, record *plan.Record, stage plan.Stage) error {
 	record.Stage = stage
-	return r.changeNode(ctx, name, func(node *corev1.Node) { record.Store(node, time.Now()) })
+	return r.ChangeNode(ctx, name, func(node *corev1.Node) { record.Store(node, time.Now()) })
 }
 
 // empty records the workloads before any of them loses a pod, so that a later run waits for them too.
@@ -204,7 +204,7 @@ func (r *rolling) putBack(ctx context.Context, name string, record *plan.Record)
 		switch {
 		case err != nil || missing != "":
 		case record.OthersDrain:
-			err = r.changeNode(ctx, name, store)
+			err = r.ChangeNode(ctx, name, store)
 		default:
 			_, err = r.undrain(ctx, name, store)
 		}

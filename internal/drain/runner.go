@@ -53,10 +53,17 @@ func (d Drainer) start(ctx context.Context, cluster *ClusterCaches, shared func(
 	return r
 }
 
-// Close stops the watches, and waits for the requests in flight to end.
-func (r *Runner) Close() {
+// Close stops the watches, waits for the requests in flight to end, and puts back the counts that may still be raised.
+func (r *Runner) Close() (err error) {
 	r.cancel()
 	r.running.Wait()
+	for _, surge := range r.state.Surges() {
+		ctx, cancel := r.drainer.Probe.outlast(r.ctx)
+		_, failure := r.drainer.restore(ctx, surge.Target, func(node string) bool { return node == surge.Node })
+		err = errors.Join(err, failure)
+		cancel()
+	}
+	return err
 }
 
 // Step takes the drain as far as it can go now. While it is paused, it removes no pod.

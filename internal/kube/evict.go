@@ -18,6 +18,9 @@ import (
 // evictTimeout leaves room for an admission webhook, which may take 30 s.
 const evictTimeout = 40 * time.Second
 
+// OwnEvictionKey marks the Evictions that swab sends, which its own webhook lets pass.
+const OwnEvictionKey = "swab.dev/own-eviction"
+
 // EvictOptions change how a pod is removed. The zero value is safe.
 type EvictOptions struct {
 	// GracePeriodSeconds replaces the pod's own, unless it is nil or negative.
@@ -69,7 +72,7 @@ func (e Evictor) Evict(ctx context.Context, pod eviction.Pod, options EvictOptio
 	}
 	return send(ctx, request, pod, &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName(), Annotations: map[string]string{OwnEvictionKey: "true"}},
 		DeleteOptions: options.forDeleting(pod),
 	})
 }

@@ -39,6 +39,21 @@ func showDrain(d *demo, n *fixture.Node) {
 	d.asAdmin(n, 0, "swab undrain "+n.Name)
 }
 
+const spareTaint = "example.com/spare"
+
+func showSurge(d *demo, n *fixture.Node) {
+	say("A Deployment with one replica and a budget blocks a drain for ever. Without the budget it would go down.")
+	spare, w := n.Lab.Nodes[1].Name, fixture.Workloads{T: d, Lab: n.Lab, Namespace: metav1.NamespaceDefault}
+	n.Must(n.Lab.Command(d.ctx, "kubectl", "delete", "replicasets,daemonsets", "--all", "--cascade=foreground").Run())
+	d.kubectl(n, "create deployment checkout --image="+lab.Image)
+	w.Budget("checkout", fixture.MinAvailable("checkout", 1), 1)
+	n.Must(n.Lab.Command(d.ctx, "kubectl", "taint", "node", spare, spareTaint+"-").Run())
+	say("With --surge, swab starts a second replica on another node, evicts the first, and puts the count back.")
+	d.asAdmin(n, 0, "swab drain "+n.Name+" --surge")
+	d.kubectl(n, "get deployment checkout")
+	d.asAdmin(n, 0, "swab undrain "+n.Name)
+}
+
 const widgetDefinition = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
   spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`

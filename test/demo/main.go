@@ -36,7 +36,7 @@ func run(binary string) error {
 		if binary == "" {
 			binary = fixture.Static(d)
 		}
-		options, noNodes := lab.Options{Nodes: 1, Log: os.Stdout}, lab.CanRunNodes()
+		options, noNodes := lab.Options{Nodes: 2, Log: os.Stdout}, lab.CanRunNodes()
 		if noNodes != nil {
 			if os.Getenv("CI") == "true" {
 				d.Fatalf("cannot leave out the node with CI=true: %v", noNodes)
@@ -54,11 +54,14 @@ func run(binary string) error {
 			return
 		}
 		n := fixture.On(d, l, binary)
+		// The second node is only for the surge.
+		d.must(l.Command(ctx, "kubectl", "taint", "node", l.Nodes[1].Name, spareTaint+":NoSchedule").Run())
 		showSandboxesAndCgroups(d, n)
 		showStrandedAddresses(d, n)
 		showOrphanLoop(d, n)
 		showCNIRepair(d, n)
 		showDrain(d, n)
+		showSurge(d, n)
 		showStuckNamespace(d, n)
 	})
 }

@@ -120,6 +120,8 @@ func (l *Lab) startAPIServer(ctx context.Context) error {
 		"--etcd-servers="+loopbackURL(l.ports.etcd),
 		"--advertise-address="+l.network.IP,
 		"--service-cluster-ip-range="+network.ServiceCIDR,
+		// The lab has no kube-proxy, so the API server has to reach a webhook's pods directly.
+		"--enable-aggregator-routing",
 		"--client-ca-file="+l.path(authorityFile),
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction",

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/kube/backoff"
@@ -121,6 +124,7 @@ func (s *soak) clusterFaults() []fault {
 			return err
 		}},
 		{"drain killed", s.killADrain},
+		{"surge killed", s.killASurge},
 	}
 }
 
@@ -131,11 +135,53 @@ func (s *soak) killADrain(r *rand.Rand) error {
 	defer cancel()
 	_ = s.Command(killed, s.binary, drain...).Run()
 
-	again := s.Command(s.t.Context(), s.binary, drain...)
-	if out, err := again.CombinedOutput(); err != nil && again.ProcessState.ExitCode() != 3 {
+	return errors.Join(s.drainAgain(drain), s.undrain(name))
+}
+
+// killASurge kills a drain while it has a count raised. Half the time, undrain alone has to put that back.
+func (s *soak) killASurge(r *rand.Rand) error {
+	pods, err := s.nodes[0].Pods().List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=single"})
+	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return fixture.Serving(&pod) })
+	if err != nil || i < 0 {
+		return err
+	}
+	name := pods.Items[i].Spec.NodeName
+	drain := []string{"drain", name, "--kubeconfig=" + s.api.kubeconfig, "--pod-selector=app in (single, pair)", "--timeout=10s"}
+	running, kill := context.WithTimeout(s.t.Context(), 10*time.Second)
+	defer kill()
+	command := s.Command(running, s.binary, drain...)
+	if err := command.Start(); err != nil {
+		return err
+	}
+	raised := func() bool {
+		d, err := s.deployments().Get(s.t.Context(), "single", metav1.GetOptions{})
+		return err == nil && *d.Spec.Replicas > surging["single"]
+	}
+	for !raised() && backoff.Sleep(running, 20*time.Millisecond) {
+		continue
+	}
+	time.Sleep(between(r, 0, 2*time.Second))
+	kill()
+	if _ = command.Wait(); raised() {
+		s.killedSurges.Add(1)
+	}
+	if r.IntN(2) == 0 {
+		err = s.drainAgain(drain)
+	}
+	return errors.Join(err, s.undrain(name))
+}
+
+func (s *soak) drainAgain(args []string) error {
+	again := s.Command(s.t.Context(), s.binary, args...)
+	// Beside the other faults, the API server may be slow to answer just as the time runs out.
+	if out, err := again.CombinedOutput(); err != nil && again.ProcessState.ExitCode() != 3 && !strings.Contains(string(out), "the API server does not answer") {
 		return fmt.Errorf("the second drain: %w: %s", err, out)
 	}
-	if out, err := s.Command(s.t.Context(), s.binary, "undrain", name, config).CombinedOutput(); err != nil {
+	return nil
+}
+
+func (s *soak) undrain(name string) error {
+	if out, err := s.Command(s.t.Context(), s.binary, "undrain", name, "--kubeconfig="+s.api.kubeconfig).CombinedOutput(); err != nil {
 		return fmt.Errorf("undrain: %w: %s", err, out)
 	}
 	return nil

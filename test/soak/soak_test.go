@@ -10,6 +10,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,6 +49,8 @@ type soak struct {
 	record *check.Record
 	pods   *check.Pods
 	faults counter
+	// killedSurges counts the drains that were killed with a count raised.
+	killedSurges atomic.Int64
 	// survivors names the ConfigMaps that still have an owner.
 	survivors []string
 }
@@ -126,7 +129,7 @@ func (s *soak) awaitCoverage(ctx context.Context) {
 		elapsed, lifecycles, faults := time.Since(began), s.pods.Lifecycles.Load(), s.faults.sum()
 		switch {
 		case elapsed >= *duration && float64(lifecycles) >= lifecyclesPerMinute*duration.Minutes() &&
-			float64(faults) >= faultsPerMinute*duration.Minutes() && s.faults.kinds() == kinds && s.pods.Disruptions.Load() > 0:
+			float64(faults) >= faultsPerMinute*duration.Minutes() && s.faults.kinds() == kinds && s.pods.Disruptions.Load() > 0 && s.killedSurges.Load() > 0:
 			return
 		case elapsed > longestStretch*max(*duration, 2*time.Minute):
 			s.t.Errorf("%s covered only %d lifecycles, %d evictions and these faults: %s", elapsed, lifecycles, s.pods.Disruptions.Load(), &s.faults)

@@ -23,6 +23,8 @@ func (s *soak) verify() {
 	}
 	first := s.nodes[0]
 	first.Await("the churn's objects to be collected", s.objectsLeft)
+	first.Await("every replica count to be back", func() error { return check.Replicas(s.t.Context(), s.deployments(), surging) })
+	s.t.Logf("%d drains were killed in mid-surge", s.killedSurges.Load())
 	var removed, planted counter
 	for _, n := range s.nodes {
 		n.Await("the planted leaks on "+n.Name+" to go", n.plantedLeft)

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/swab-gc/swab/internal/kube/backoff"
@@ -31,6 +32,9 @@ const (
 	expendable = "expendable-" + check.Scratch
 	volumeDir  = "/mnt/volume"
 )
+
+// surging has the counts of the Deployments whose budgets require every replica, so that only a surge moves them.
+var surging = map[string]int32{"single": 1, "pair": 2}
 
 func steady(pod *corev1.PodTemplateSpec) {
 	pod.Spec.Containers[0].Name, pod.Spec.TerminationGracePeriodSeconds = check.Steady, new(int64(2))
@@ -71,12 +75,21 @@ func (s *soak) startLongRunning() {
 	w.Replicas("crashing", 1, runs("sleep 2; exit 1"))
 	w.Daemons("host-network", steady, onHostNetwork)
 	w.Daemons(check.HostPort, steady, withHostPort)
+	for name, replicas := range surging {
+		_, err := s.deployments().Create(s.t.Context(), deployment(name, replicas, steady, fixture.Priority("20"), fixture.Annotated("swab.dev/surge", "true")), metav1.CreateOptions{})
+		s.must(err)
+		w.Budget(name, fixture.MinAvailable(name, replicas), replicas)
+	}
 	s.startStatefulSet()
 	for _, n := range s.nodes {
 		n.StartStatic(n.Pod(check.Permanent, func(pod *corev1.Pod) { pod.Spec.Containers[0].Name = check.Steady }))
 	}
 	w.Budget(guarded, fixture.MinAvailable(guarded, guardedMinimum), guardedReplicas)
 	w.Running("app=stateful", len(s.nodes))
+}
+
+func (s *soak) deployments() appsv1client.DeploymentInterface {
+	return s.Client.AppsV1().Deployments(metav1.NamespaceDefault)
 }
 
 // startStatefulSet uses local volumes, which the kubelet mounts inside the pod's directory.
@@ -120,7 +133,7 @@ const (
 
 // churn starts one short workload after another.
 func (s *soak) churn(ctx context.Context, churner int, r *rand.Rand) {
-	apps, batch := s.Client.AppsV1().Deployments(metav1.NamespaceDefault), s.Client.BatchV1().Jobs(metav1.NamespaceDefault)
+	apps, batch := s.deployments(), s.Client.BatchV1().Jobs(metav1.NamespaceDefault)
 	for round := 0; ctx.Err() == nil; round++ {
 		name, changes := fmt.Sprintf("%s%d-%d", churnPrefix, churner, round), []fixture.PodChange{}
 		switch r.IntN(8) {

@@ -72,3 +72,7 @@ subjects: [{kind: ServiceAccount, name: {{ .account }}, namespace: {{ .accountNa
 {{- define "swab.hasController" -}}
 {{ with .Values.controller }}{{ if or .garbageCollector.enabled .podGC.enabled .drain.marks }}true{{ end }}{{ end }}
 {{- end }}
+
+{{- define "swab.hasWebhook" -}}
+{{ with .Values.controller.drain }}{{ if (.webhook).enabled }}{{ required "controller.drain.webhook needs controller.drain.marks" (first .marks) }}{{ end }}{{ end }}
+{{- end }}

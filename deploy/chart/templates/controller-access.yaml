@@ -18,6 +18,13 @@
 {{- end }}
 {{- if $controller.drain.marks }}
 {{- $rules = include "swab.rulesFor" (list . "drain-on") | fromYamlArray | concat $rules }}
+{{- if has $controller.drain.surge (list "selected" "all") }}
+{{- $rules = include "swab.rulesFor" (list . "surge") | fromYamlArray | concat $rules }}
+{{- else }}
+{{- range $controller.drain.rules }}
+{{- if eq (toString .action) "surge" }}{{ fail "a rule with action: surge needs controller.drain.surge=selected" }}{{ end }}
+{{- end }}
+{{- end }}
 {{- if $controller.drain.rules }}
 {{- $rules = include "swab.rulesFor" (list . "rules") | fromYamlArray | concat $rules }}
 {{- end }}

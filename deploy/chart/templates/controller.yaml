@@ -1,6 +1,7 @@
 {{- $controller := .Values.controller }}
 {{- if include "swab.hasController" . }}
 {{- $rules := "" }}
+{{- $webhook := include "swab.hasWebhook" . }}
 {{- $annotations := deepCopy (default dict $controller.podAnnotations) }}
 {{- if and $controller.drain.marks $controller.drain.rules }}
 {{- $rules = toYaml (dict "rules" $controller.drain.rules) }}
@@ -62,11 +63,19 @@ spec:
             {{- include "swab.variable" (list "HONOR_MARKS" .honorMarks) }}
             {{- include "swab.variable" (list "HONOR_SAFE_TO_EVICT" .honorSafeToEvict) }}
             {{- include "swab.variable" (list "RULES" (and $rules "/etc/swab/rules.yaml")) }}
+            {{- include "swab.variable" (list "MAX_CONDITION_DRAINS" .maxByCondition) }}
+            {{- include "swab.variable" (list "SURGE" (eq (toString .surge) "all")) }}
+            {{- include "swab.variable" (list "SURGE_TIMEOUT" .surgeTimeout) }}
+            {{- if $webhook }}
+            {{- include "swab.variable" (list "WEBHOOK_BIND_ADDRESS" ":9443") }}
+            {{- include "swab.variable" (list "MAX_HOLD" .webhook.maxHold) }}
+            {{- include "swab.variable" (list "HOLD_KUBE_SYSTEM" .webhook.kubeSystem) }}
+            {{- end }}
             {{- end }}{{ end }}
             {{- range $controller.env }}
             - {{ toJson . }}
             {{- end }}
-          ports: [{name: metrics, containerPort: 8080}]
+          ports: [{name: metrics, containerPort: 8080}{{ if $webhook }}, {name: webhook, containerPort: 9443}{{ end }}]
           readinessProbe:
             httpGet: {port: 8081, path: /readyz}
           livenessProbe:
@@ -76,8 +85,20 @@ spec:
           resources: {{- toYaml $controller.resources | nindent 12 }}
           {{- include "swab.restricted" . | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- if $rules }}
-          volumeMounts: [{name: rules, mountPath: /etc/swab, readOnly: true}]
-      volumes: [{name: rules, configMap: {name: swab-drain-rules}}]
+          {{- if or $rules $webhook }}
+          volumeMounts:
+            {{- if $rules }}
+            - {name: rules, mountPath: /etc/swab, readOnly: true}
+            {{- end }}
+            {{- if $webhook }}
+            - {name: webhook, mountPath: /etc/swab-webhook, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- if $rules }}
+        - {name: rules, configMap: {name: swab-drain-rules}}
+        {{- end }}
+        {{- if $webhook }}
+        - {name: webhook, secret: {secretName: swab-webhook}}
+        {{- end }}
           {{- end }}
 {{- end }}

@@ -72,6 +72,12 @@ func AddDurationFlag(flags *pflag.FlagSet, target *time.Duration, name string, i
 	flags.Var(Duration(target), name, usage)
 }
 
+// AddSurgeFlags adds the two that swab drain and the controller share.
+func AddSurgeFlags(flags *pflag.FlagSet, surge *bool, timeout *time.Duration, initial time.Duration) {
+	flags.BoolVar(surge, "surge", false, "start a new pod first if a Deployment would have none ready, or if its PodDisruptionBudget can never allow the eviction")
+	AddDurationFlag(flags, timeout, "surge-timeout", initial, "how long that pod gets to become available; after that the old one stays")
+}
+
 func address(target *daemon.Address) pflag.Value {
 	return value[daemon.Address]{target, "address", func(text string) (daemon.Address, error) {
 		_, port, splitErr := net.SplitHostPort(text)

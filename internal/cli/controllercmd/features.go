@@ -15,10 +15,12 @@ import (
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/cluster/podgc"
 	"github.com/swab-gc/swab/internal/controller"
+	"github.com/swab-gc/swab/internal/daemon"
 	"github.com/swab-gc/swab/internal/drain"
 	draincontroller "github.com/swab-gc/swab/internal/drain/controller"
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/drain/rulesfile"
+	"github.com/swab-gc/swab/internal/drain/webhook"
 )
 
 type ownerFlags struct {
@@ -107,11 +109,12 @@ type drainOnFlags struct {
 	triggers     []string
 	scope, rules string
 	options      draincontroller.Options
+	webhook      webhook.Options
 }
 
 func (f *drainOnFlags) register(flags *pflag.FlagSet) string {
 	const switchName = "drain-on"
-	flags.StringSliceVar(&f.triggers, switchName, nil, "drain nodes that have this mark: cordon or taint:KEY; can be repeated")
+	flags.StringSliceVar(&f.triggers, switchName, nil, "drain nodes that have this mark: cordon, taint:KEY or condition:TYPE; can be repeated")
 	flags.StringVar(&f.scope, "drain-scope", "annotated", "which pods a drain removes: annotated (those with a deletion priority) or all")
 	flags.IntVar(&f.options.MaxDrains, "max-concurrent-drains", 1, "how many nodes may have pods leaving at once")
 	// These keep the names that they have in swab drain, whose messages suggest them.
@@ -120,6 +123,12 @@ func (f *drainOnFlags) register(flags *pflag.FlagSet) string {
 	flags.StringVar(&f.rules, "rules", "", "a YAML file that gives priorities and actions to pods that you cannot annotate")
 	flags.BoolVar(&f.options.Drain.HonorMarks, "honor-marks", true, "leave or wait for the pods that are marked so for Karpenter, the cluster autoscaler or Cluster API")
 	flags.BoolVar(&f.options.Drain.HonorSafeToEvict, "honor-safe-to-evict", false, `let a drain remove a pod that is marked safe-to-evict: "true" although it has no controller or has an emptyDir`)
+	flags.IntVar(&f.options.MaxByCondition, "max-condition-drains", 1, "how many nodes may be out of service because of a condition alone")
+	cmdutil.AddSurgeFlags(flags, &f.options.Drain.Surge, &f.options.Drain.SurgeTimeout, plan.DefaultSurgeTimeout)
+	flags.StringVar(&f.webhook.Address, "webhook-bind-address", "", "serve the eviction webhook here, as in :9443, to keep the order and the surges under any drainer")
+	flags.StringVar(&f.webhook.CertDir, "webhook-cert-dir", "/etc/swab-webhook", "the directory with the webhook's tls.crt and tls.key")
+	flags.BoolVar(&f.webhook.KubeSystem, "hold-kube-system", false, "let the webhook hold evictions in kube-system too")
+	cmdutil.AddDurationFlag(flags, &f.webhook.MaxHold, "max-hold", 10*time.Minute, "how long after it first held an eviction from a node the webhook lets all of them pass")
 	return switchName
 }
 
@@ -131,6 +140,12 @@ func (f *drainOnFlags) complete(options *controller.Options) error {
 		return fmt.Errorf("--drain-scope is %q; want annotated or all", f.scope)
 	case f.options.MaxDrains < 1:
 		return errors.New("--max-concurrent-drains must be 1 or more")
+	case f.options.MaxByCondition < 1:
+		return errors.New("--max-condition-drains must be 1 or more")
+	case f.options.Drain.SurgeTimeout == 0:
+		return errors.New("--surge-timeout must be above 0")
+	case f.webhook.MaxHold == 0:
+		return errors.New("--max-hold must be above 0; without --webhook-bind-address no eviction is held")
 	}
 	for _, text := range f.triggers {
 		trigger, err := plan.ParseTrigger(strings.TrimSpace(text))
@@ -147,7 +162,9 @@ func (f *drainOnFlags) complete(options *controller.Options) error {
 	}
 	if f.enabled() {
 		f.options.Drain.OnlyAnnotated, f.options.Drain.Self = f.scope == "annotated", drain.OwnPod()
-		options.Drain = &f.options
+		if options.Drain = &f.options; f.webhook.Address != "" && f.webhook.Address != string(daemon.Off) {
+			options.Webhook = &f.webhook
+		}
 	}
 	return nil
 }

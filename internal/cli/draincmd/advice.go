@@ -97,6 +97,8 @@ func (c commands) forUndrain(result plan.Result) []nextStep {
 	return nil
 }
 
+const allowDowntime = `If a workload that cannot surge may be down, give its pods the annotation ` + plan.SurgeKey + `: "false", or a rule with action: evict`
+
 // forRefusals gives one command with all the flags that are needed.
 func (c commands) forRefusals(items []plan.Item) (steps []nextStep) {
 	has := func(reason report.Reason) bool {
@@ -115,6 +117,9 @@ func (c commands) forRefusals(items []plan.Item) (steps []nextStep) {
 	}
 	if has(plan.DaemonSetPod) {
 		steps = append(steps, nextStep{plan.DaemonSetPod, "Let the DaemonSet pods stay", c.again("--ignore-daemonsets")})
+	}
+	if has(plan.SurgeRefused) {
+		steps = append(steps, nextStep{Reason: plan.SurgeRefused, Do: allowDowntime})
 	}
 	if has(plan.BadAnnotation) {
 		steps = append(steps, nextStep{plan.BadAnnotation, "Correct the deletion priority, or drain without the order that annotations set", c.again("--ignore-annotations")})
@@ -156,6 +161,10 @@ func (c commands) forCause(items []plan.Item) []nextStep {
 		return step("Remove the pods that have no deletion priority too", c.again("--only-annotated=false"))
 	case plan.VolumeAttached:
 		return step("See which volumes are still attached, and then read the log of their CSI driver", c.kubectl("get", "volumeattachments"))
+	case plan.SurgeRefused:
+		return step(allowDowntime, "")
+	case plan.SurgeFailed, plan.Surges:
+		return step("The count is back, and pod "+first.Name+" still runs. See what became of its new pod", c.kubectl("get", "events", "-n", namespace))
 	case plan.AwaitsReplacement:
 		return step("See why the replacement pods are not ready", c.kubectl("get", "pods", "-n", namespace, "-o", "wide"))
 	case plan.NoAnswer, plan.RequestFailed:

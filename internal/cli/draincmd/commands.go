@@ -57,6 +57,7 @@ func Undrain() *cobra.Command {
 	command := &cobra.Command{
 		Use: "undrain NODE...", Short: "Undo what drain did to nodes, and only that",
 		Long: `Remove the taint that a drain has set, and the cordon and the label for load balancers if 'swab drain' set those too.
+Put back any replica count that a surge for the node has left raised.
 
 Exit codes: 0 done; 1 it failed; 2 wrong usage.`,
 		Example: `  swab undrain node1

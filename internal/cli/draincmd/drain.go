@@ -51,6 +51,7 @@ Other pods have priority 0. DaemonSet pods stay unless they are given a priority
 Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan has blockers; 1 it failed; 2 wrong usage.`,
 		Example: `  swab drain node1 --dry-run
   swab drain node1 --delete-emptydir-data --timeout 10m
+  swab drain node1 --surge
   swab drain -l pool=old --concurrency 2 --force-after 30m
   swab drain -l pool=old --rolling --exec ./patch-and-reboot.sh`,
 		RunE: r.run,
@@ -62,6 +63,7 @@ Exit codes: 0 drained, or a plan without blockers; 3 pods are left, or the plan 
 	flags.Int64Var(&r.gracePeriod, "grace-period", -1, "seconds that each pod gets to stop; if negative, its own")
 	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "delete pods instead of evicting them, whatever their PodDisruptionBudgets say")
 	flags.IntVar(&o.Concurrency, "concurrency", 1, "how many nodes to drain at a time; all are cordoned first")
+	cmdutil.AddSurgeFlags(flags, &o.Surge, &o.SurgeTimeout, plan.DefaultSurgeTimeout)
 	flags.BoolVar(&o.Strict, "strict", false, "refuse to start if the plan warns of what the drain will cost")
 	flags.StringVar(&o.Reason, "reason", "", "why the nodes are drained; it is recorded on them")
 	flags.BoolVar(&o.WaitForReplacements, "wait-for-replacements", false, "hold the next wave and the next node until the evicted pods' replacements are ready")
@@ -81,6 +83,8 @@ func (r *drainRun) validate(args []string) error {
 	switch {
 	case o.Concurrency < 1:
 		return errors.New("--concurrency must be at least 1")
+	case o.SurgeTimeout == 0:
+		return errors.New("--surge-timeout must be above 0")
 	case o.VolumeTimeout == 0:
 		return errors.New("--volume-timeout must be above 0; --wait-for-volumes=false turns the wait off")
 	case r.timeout > 0 && o.ForceAfter >= r.timeout:

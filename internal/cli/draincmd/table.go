@@ -132,7 +132,7 @@ func nodesSummary(result plan.Result) string {
 		if refused {
 			return item.Action == plan.Refuse
 		}
-		return item.Pending() || item.Reason == plan.Returned || item.Reason == plan.WaitSkipped || item.Reason == plan.BudgetBypassed
+		return item.Pending() || item.Reason == plan.Returned || item.Reason == plan.WaitSkipped || item.Reason == plan.BudgetBypassed || item.Reason == plan.SurgeUndone
 	}))
 	if refused {
 		text += warningLines(result.Warnings)

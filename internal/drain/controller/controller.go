@@ -21,6 +21,7 @@ import (
 	"github.com/swab-gc/swab/internal/drain"
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube"
+	"github.com/swab-gc/swab/internal/kube/backoff"
 	"github.com/swab-gc/swab/internal/kube/object"
 )
 
@@ -32,6 +33,8 @@ type Options struct {
 	Drain plan.Options
 	// MaxDrains is how many nodes may have pods leaving at once.
 	MaxDrains int
+	// MaxByCondition is how many nodes may be out of service for a condition alone. A faulty detector can set one on every node.
+	MaxByCondition int
 
 	DryRun bool
 	Log    *slog.Logger
@@ -66,6 +69,9 @@ type loop struct {
 	// nodes has those for which there is a task.
 	nodes map[string]*node
 
+	// lostSurges is woken when a count may have been left raised.
+	lostSurges backoff.Wakeup
+
 	// runs is written by the watch on Nodes.
 	runsMu sync.Mutex
 	runs   plan.Runs
@@ -95,6 +101,10 @@ func (c *Controller) Run(ctx context.Context) {
 		l.cache.Run(ctx)
 		l.queue.ShutDown()
 	})
+	l.lostSurges = backoff.NewWakeup()
+	if l.lostSurges.Wake(); !c.DryRun {
+		l.running.Go(func() { l.restoreLostSurges(ctx) })
+	}
 	for ctx.Err() == nil {
 		if name, shutDown := l.queue.Get(); !shutDown {
 			l.process(ctx, name)
@@ -105,6 +115,46 @@ func (c *Controller) Run(ctx context.Context) {
 		n.stopDrain(context.Cause(ctx))
 		n.enter("")
 	}
+}
+
+// restoreLostSurges puts back the counts that are raised for a node which has gone, or is no longer being drained.
+func (l *loop) restoreLostSurges(ctx context.Context) {
+	for delays := backoff.New(time.Second, 2*time.Minute); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.lostSurges:
+		}
+		var readErr error
+		restored, err := l.drainer.RestoreSurges(ctx, func(name string) bool {
+			over, err := l.drainer.DrainIsOver(ctx, name)
+			readErr = errors.Join(readErr, err)
+			return over
+		})
+		for _, item := range restored {
+			l.Log.Info(item.Message, "node", item.Node)
+		}
+		if err = errors.Join(err, readErr); err != nil && ctx.Err() == nil {
+			l.Log.Warn("could not look for surges that were left", "error", err)
+			backoff.Sleep(ctx, delays.Step())
+			l.lostSurges.Wake()
+		}
+	}
+}
+
+// conditionAllows reports whether the node's drain may start without taking too many out of service for their conditions.
+func (l *loop) conditionAllows(candidate *corev1.Node) bool {
+	if !plan.OnlyByCondition(candidate, l.Drain.Triggers) || object.HasDrainTaint(candidate) {
+		return true
+	}
+	taken := 0
+	for _, other := range l.cache.All() {
+		if other.Node != nil && other.Name != candidate.Name && plan.OnlyByCondition(other.Node, l.Drain.Triggers) &&
+			(object.HasDrainTaint(other.Node) || l.nodes[other.Name] != nil && (l.nodes[other.Name].runner != nil || l.nodes[other.Name].done && !l.DryRun)) {
+			taken++
+		}
+	}
+	return taken < l.MaxByCondition
 }
 
 // Ready says why the nodes cannot be seen.

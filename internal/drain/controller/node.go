@@ -172,6 +172,12 @@ func (n *node) untaint(ctx context.Context) {
 func (n *node) stepDrain(ctx context.Context) (wake time.Time) {
 	if n.runner == nil {
 		// Before the drain starts its watches, so that a long queue costs the API server nothing.
+		if !n.conditionAllows(n.latest) {
+			if n.releasePermit(); n.enter(queued) {
+				n.log.Warn("not draining yet, because too many nodes are out of service for a condition", "max-condition-drains", n.MaxByCondition)
+			}
+			return wake
+		}
 		if !n.permits.acquire(n.name) {
 			n.enter(queued)
 			return wake
@@ -243,6 +249,9 @@ func (n *node) stopDrain(cause error) {
 	if n.runner == nil {
 		return
 	}
+	if time.Now().Before(n.heldUntil(n.latest)) {
+		cause = plan.ErrHeld
+	}
 	n.cancel(cause)
 	n.runner.Step(true)
 	n.closeRunner()
@@ -295,7 +304,14 @@ func (n *node) closeRunner() {
 	n.runner = nil
 	n.releasePermit()
 	n.releaseCluster()
-	n.inBackground(func() error { runner.Close(); return nil })
+	n.inBackground(func() error {
+		if err := runner.Close(); err != nil {
+			n.log.Warn("could not end a surge", "error", err)
+		}
+		// An earlier leader may have raised a count for a pod that has gone since.
+		n.lostSurges.Wake()
+		return nil
+	})
 }
 
 func (n *node) progressed(p plan.Progress) {

@@ -107,7 +107,7 @@ func (b *budget) obstacle(pod *corev1.Pod, t budgetUse) status {
 // allowsNothing reports whether the budget is set to allow no disruption even when all its pods are healthy.
 func (b *budget) allowsNothing() bool {
 	if most := b.Spec.MaxUnavailable; most != nil {
-		return most.String() == "0" || most.String() == "0%"
+		return isZero(most)
 	}
 	return b.Status.ExpectedPods <= b.Status.DesiredHealthy
 }

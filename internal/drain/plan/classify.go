@@ -34,9 +34,11 @@ type podPlan struct {
 	mayBeRemoved bool
 	// leftToOperator is true of an operator's pod that has no priority.
 	leftToOperator bool
-	source         Source
-	markIgnored    bool
-	warnings       []string
+	// surge asks for a new pod before this one goes, if its workload would otherwise be down or its budget never allow it.
+	surge       bool
+	source      Source
+	markIgnored bool
+	warnings    []string
 }
 
 // toRemove reports whether the drain itself removes the pod.
@@ -103,7 +105,7 @@ func (c classifier) all(pods []*corev1.Pod) []podPlan {
 	// Someone else's pods are only worth waiting for if something of ours comes after them.
 	if !slices.ContainsFunc(plans, func(s podPlan) bool { return (s.toRemove() || s.held()) && s.wave.priority <= 0 }) {
 		for i, s := range plans {
-			if s.reason == NotAnnotated {
+			if s.reason == NotAnnotated && (c.Mode != Unattended || !s.wantsSurge()) {
 				plans[i].action = Stay
 			}
 		}
@@ -121,6 +123,10 @@ func (c classifier) one(pod *corev1.Pod) podPlan {
 		return podPlan{pod: pod, action: Stay, status: w.skip, source: w.source}
 	}
 	s := c.place(pod, w)
+	// The controller also surges for a pod that someone else is to evict. swab drain would then wait with a replica too many.
+	if s.surge = w.surge && (c.Mode == Unattended || s.toRemove()); w.badSurge != "" {
+		s.warnings = append(s.warnings, w.badSurge+"; it counts as absent")
+	}
 	if w.badPriority != "" {
 		if c.Mode != Unattended && !object.Finished(pod) && !terminating(pod) {
 			s.action, s.status = Refuse, status{BadAnnotation, w.badPriority + "; correct it, or pass --ignore-annotations", true}

@@ -181,8 +181,7 @@ func (c costs) lostReplicas() {
 		wave  wave
 	}
 	unprotected := slices.DeleteFunc(slices.Clone(c.going), func(p podPlan) bool {
-		keepsOne := slices.ContainsFunc(c.budgets.over(p.pod), func(b *budget) bool { return b.Status.DesiredHealthy > 0 })
-		return !object.PodReady(p.pod) || !ownerOf(p.pod).Replicated() || keepsOne && p.action != Delete && p.reason != BudgetBypassed
+		return !object.PodReady(p.pod) || !ownerOf(p.pod).Replicated() || p.wantsSurge() || c.budgets.keepsOne(p) && p.reason != BudgetBypassed
 	})
 	warned := map[types.UID]bool{}
 	for _, pods := range groupBy(unprotected, func(p podPlan) together {
@@ -197,7 +196,11 @@ func (c costs) lostReplicas() {
 		owner := ownerOf(pods[0].pod)
 		if controller, known := c.controllers[owner.UID]; known && !controller.Gone && len(pods) >= controller.ReadyReplicas && !warned[owner.UID] {
 			warned[owner.UID] = true
-			c.warn(NoReadyReplica, pods[0].pod, "%s loses every ready replica (%s), and is down until a new one is ready", owner, report.Count(len(pods), "pod"))
+			advice := ""
+			if workload := WorkloadOf(pods[0].pod); workload.Kind == "Deployment" {
+				owner, advice = workload, "; --surge starts the new one first"
+			}
+			c.warn(NoReadyReplica, pods[0].pod, "%s loses every ready replica (%s), and is down until a new one is ready%s", owner, report.Count(len(pods), "pod"), advice)
 		}
 	}
 }

@@ -17,6 +17,7 @@ type world struct {
 	budgets    []*policyv1.PodDisruptionBudget
 	others     []*corev1.Node
 	controller Controller
+	scaling    Scaling
 	pv         *corev1.PersistentVolume
 	err        error
 }
@@ -33,7 +34,7 @@ func (w world) forecast() Result {
 	state, out := Step(NewState(w.options, nodeNames...), snapshot, start)
 	for _, request := range out.Requests {
 		if !request.Verb.Writes() {
-			snapshot.Replies = append(snapshot.Replies, Reply{Request: request, AllNodes: all, Controller: w.controller, PV: w.pv, Err: w.err})
+			snapshot.Replies = append(snapshot.Replies, Reply{Request: request, AllNodes: all, Controller: w.controller, Scaling: w.scaling, PV: w.pv, Err: w.err})
 		}
 	}
 	_, out = Step(state, snapshot, start)

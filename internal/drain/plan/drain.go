@@ -53,6 +53,7 @@ type nodeState struct {
 
 	volumes       []Item
 	attachedSince map[string]time.Time
+	surges        map[Owner]surgeState
 	// waits is what else holds the node up: load balancers and replacements.
 	waits []Item
 	// excludedAt is when the label for load balancers was written, and excludedSince when the snapshot first showed it.
@@ -92,6 +93,9 @@ type podState struct {
 	goneAt    time.Time
 	// keptByOperator is for a pod that the drain does not ask to go, and that would wait for its operator if it did.
 	keptByOperator bool
+	// awaitsSurge and raise are for one step. The second is the request that its surge needs now.
+	awaitsSurge bool
+	raise       *Request
 	// replaced says that the pod's controller has made up for it.
 	replaced bool
 	// refusedAt is when its removal was first refused. blocked says that the wait since then is worth an Event.
@@ -125,7 +129,7 @@ func (p *podState) holdsUpOnlyDaemons() bool {
 
 // givenUp reports whether the pod stays whatever this drain does. The controller outwaits what an admin can correct, since nobody would start it again.
 func (s *step) givenUp(p *podState) bool {
-	final := p.action == Refuse || p.toRemove() && !terminating(p.pod) && p.last.Final()
+	final := p.action == Refuse || p.awaitsSurge && p.stuck || p.toRemove() && !terminating(p.pod) && p.last.Final()
 	return final && (s.Mode == Attended || p.reason == NamespaceGone)
 }
 
@@ -223,6 +227,7 @@ func (s *step) stop(n *nodeState, cause error) {
 	n.stopped = cause
 	err := s.sync(n)
 	if err == nil {
+		s.followSurges(n, n.currentWave())
 		s.explainBudgetWaits(n, n.currentWave())
 	}
 	s.end(n, err)
@@ -251,8 +256,10 @@ func (s *step) take(reply Reply) {
 		s.pvcs[reply.PVC] = pvcRead{volume: reply.Volume, err: reply.Err, at: s.now}
 	case ListAttachments:
 		s.listed = reply.Attachments
-	case ReadController, ListPendingPods:
+	case ReadController, ListPendingPods, ReadScaling:
 		s.takePoll(reply)
+	case RaiseCount, RestoreCount:
+		s.takeSurge(n, reply)
 	case n.awaiting:
 		n.awaiting, n.reply = "", reply
 		switch reply.Verb {
@@ -365,6 +372,7 @@ func (s *step) advance(n *nodeState) {
 func (s *step) work(n *nodeState, stale error) (done, due bool, err error) {
 	wave := n.currentWave()
 	detaching := s.detaching(n, wave)
+	s.followSurges(n, wave)
 	s.explainBudgetWaits(n, wave)
 	switch n.waits = nil; {
 	case n.reply.Verb == TaintNode && n.reply.Err != nil:
@@ -379,7 +387,7 @@ func (s *step) work(n *nodeState, stale error) (done, due bool, err error) {
 	case len(wave) == 0:
 		done, err = s.confirmEmpty(n, detaching)
 	case !slices.ContainsFunc(wave, func(p *podState) bool { return !s.givenUp(p) }):
-		done = !s.awaitReplacements(n, nil)
+		done = !s.awaitReplacements(n, nil) && !n.surgeInFlight()
 	default:
 		due = s.removeDue(n, wave, detaching)
 	}
@@ -433,8 +441,9 @@ func (s *step) sync(n *nodeState) error {
 			i = len(n.pods)
 			n.pods = append(n.pods, podState{late: n.seen, returned: n.seen && n.isReplacement(planned.pod), delays: backoff.New(firstRetry, lastRetry)})
 		}
-		n.pods[i].podPlan, n.pods[i].goneAt, n.pods[i].blocked = planned, time.Time{}, false
-		s.updateStatus(n, &n.pods[i])
+		p := &n.pods[i]
+		p.podPlan, p.goneAt, p.blocked, p.awaitsSurge, p.raise = planned, time.Time{}, false, false, nil
+		s.updateStatus(n, p)
 	}
 	n.seen = true
 	// The controller's drain can last for days, on a node where others' pods come and go.
@@ -521,15 +530,19 @@ func (s *step) ask(n *nodeState, request Request) {
 // removeDue asks every pod to leave that should be asked now. It reports whether some have to wait for the node.
 func (s *step) removeDue(n *nodeState, wave []*podState, detaching bool) (waiting bool) {
 	due := slices.DeleteFunc(slices.Concat(wave, s.goEarly(n, wave)), func(p *podState) bool {
-		return !s.isDue(n, p) || detaching && p.ofDaemonSet()
+		return p.awaitsSurge || !s.isDue(n, p) || detaching && p.ofDaemonSet()
 	})
-	if len(due) == 0 {
+	surging := n.podsWhere(func(p *podState) bool { return p.raise != nil && !p.gone() })
+	if len(due)+len(surging) == 0 {
 		return false
 	}
 	if s.Paused || !s.stillTriggered(n) || !s.taintedFor(n, due) {
 		return true
 	}
 	n.lastErr = nil
+	for _, p := range surging {
+		s.raise(n, *p.raise)
+	}
 	for _, p := range due {
 		waiting = !s.remove(n, p) || waiting
 	}
@@ -613,10 +626,10 @@ func (s *step) stillTriggered(n *nodeState) bool {
 	return n.allowed
 }
 
-// taintedFor taints the node before any pod goes if a DaemonSet pod is to follow, and records each such pod before it goes.
+// taintedFor taints the node before any pod goes if a DaemonSet pod is to follow or nothing else keeps pods away, and records each such pod before it goes.
 // It reports whether the snapshot shows all that already, so that no replacement is ever judged without it.
 func (s *step) taintedFor(n *nodeState, due []*podState) bool {
-	if !n.hasPod(func(p *podState) bool { return p.pending() && p.toRemove() && p.ofDaemonSet() }) {
+	if !OnlyByCondition(n.node, s.Triggers) && !n.hasPod(func(p *podState) bool { return p.pending() && p.toRemove() && p.ofDaemonSet() }) {
 		return true
 	}
 	var unrecorded []*corev1.Pod
@@ -676,7 +689,7 @@ func removal(p podPlan, skipLookup bool) Request {
 
 // confirmEmpty checks with a consistent read what the snapshot says, since that may lag.
 func (s *step) confirmEmpty(n *nodeState, detaching bool) (confirmed bool, err error) {
-	if detaching || n.hasPod(func(p *podState) bool { return p.inFlight || s.expectsReplacement(n, p) }) {
+	if detaching || n.surgeInFlight() || n.hasPod(func(p *podState) bool { return p.inFlight || s.expectsReplacement(n, p) }) {
 		return false, nil
 	}
 	live := n.reply.Live
@@ -708,6 +721,13 @@ func (s *step) expectsReplacement(n *nodeState, p *podState) bool {
 // end gives the final word on a node.
 func (s *step) end(n *nodeState, cause error) {
 	n.ended, n.awaiting = true, ""
+	// Whoever has taken the node over may be using its surges, and puts them back.
+	if errors.Is(cause, ErrHeld) || errors.Is(n.stopped, ErrHeld) {
+		n.surges = nil
+	}
+	for _, workload := range sortedWorkloads(n.surges) {
+		s.restore(n, workload)
+	}
 	last := s.progressOf(n)
 	if s.Silent != nil && n.stopped != nil {
 		lastSeen(last.Items)

@@ -37,6 +37,7 @@ func (s *step) forecast() {
 		}
 	}
 	predictBudgets(plans, s.budgets, s.ForceAfter)
+	s.forecastSurges(plans)
 	s.addRefusals(plans)
 	s.findCosts(plans)
 	s.out.Result.Items, s.out.Result.Planned, s.out.Done = append(s.out.Result.Items, itemsOf(plans)...), true, true

@@ -183,6 +183,7 @@ func Undrain(node *corev1.Node) []Item {
 	}
 	forgetDrain(node)
 	delete(node.Annotations, holderKey)
+	delete(node.Annotations, heldSinceKey)
 	ForgetRecord(node)
 	return items
 }

@@ -45,6 +45,10 @@ type Options struct {
 	HonorMarks bool
 	// HonorSafeToEvict takes the autoscaler's safe-to-evict: "true" as Force and DeleteEmptyDirData for that pod.
 	HonorSafeToEvict bool
+	// Surge starts a new pod first for every Deployment that needs it, and not only where an annotation or a rule asks.
+	Surge bool
+	// SurgeTimeout bounds the wait for that pod. 0 means DefaultSurgeTimeout.
+	SurgeTimeout time.Duration
 	// Force allows pods that no controller will replace.
 	Force bool
 	// DeleteEmptyDirData allows pods with emptyDir volumes.

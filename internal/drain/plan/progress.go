@@ -46,13 +46,18 @@ func (s *step) moving(p *podState) bool {
 	if p.leaving() {
 		return p.toRemove() && p.reason == Terminating && !s.overdue(p.pod)
 	}
+	if p.awaitsSurge {
+		return !p.stuck
+	}
 	return p.toRemove() && (p.last.Err == nil || p.inFlight && p.shouldSucceed)
 }
 
 func (n *nodeState) itemOf(p *podState, itsTurn bool) Item {
 	planned := p.podPlan
 	if p.gone() {
-		planned.status = cmp.Or(p.exception, status{reason: InOrder})
+		if planned.status = cmp.Or(p.exception, status{reason: InOrder}); n.surges[WorkloadOf(p.pod)].surged && planned.reason == InOrder {
+			planned.status = status{reason: Surges, message: "went after a new pod was available"}
+		}
 		item := planned.item()
 		item.LeftAt = p.goneAt.UTC().Truncate(time.Millisecond)
 		if item.Result = report.Gone; p.last.Outcome == eviction.Accepted || p.inFlight && p.last.Err == nil {

@@ -24,6 +24,7 @@ const (
 const (
 	InOrder        report.Reason = "InOrder"
 	GoesEarly      report.Reason = "GoesEarly"
+	Surges         report.Reason = "Surges"
 	WillReturn     report.Reason = "WillReturn"
 	BudgetBypassed report.Reason = "BudgetBypassed"
 )
@@ -42,6 +43,8 @@ const (
 	WaitsForOperator     report.Reason = "WaitsForOperator"
 	WaitsToFinish        report.Reason = "WaitsToFinish"
 	DoNotDisrupt         report.Reason = "DoNotDisrupt"
+	SurgeRefused         report.Reason = "SurgeRefused"
+	SurgeFailed          report.Reason = "SurgeFailed"
 	NamespaceGone        report.Reason = "NamespaceGone"
 	NoAnswer             report.Reason = "NoAnswer"
 	NamespaceTerminating report.Reason = "NamespaceTerminating"
@@ -77,6 +80,7 @@ const (
 const (
 	DrainTaint    report.Reason = "DrainTaint"
 	DrainCordon   report.Reason = "DrainCordon"
+	SurgeUndone   report.Reason = "SurgeUndone"
 	DrainLabel    report.Reason = "DrainLabel"
 	ForeignCordon report.Reason = "ForeignCordon"
 	NotDrained    report.Reason = "NotDrained"

@@ -153,8 +153,8 @@ func whyPending(pods []*corev1.Pod) string {
 type poll struct {
 	reply Reply
 	// answers is when the request was made that reply answers, and askedAt when the last one was.
-	answers, askedAt time.Time
-	inFlight         bool
+	answers, askedAt, arrived time.Time
+	inFlight                  bool
 }
 
 // poll gives the last reply about an object, and asks again when it is time to.
@@ -170,7 +170,7 @@ func (s *step) poll(about types.UID, interval time.Duration, request Request) po
 
 func (s *step) takePoll(reply Reply) {
 	askedAt := s.polls[reply.About].askedAt
-	s.polls[reply.About] = poll{reply: reply, answers: askedAt, askedAt: askedAt}
+	s.polls[reply.About] = poll{reply: reply, answers: askedAt, askedAt: askedAt, arrived: s.now}
 }
 
 // awaitReplacements reports whether a controller that lost a pod in an earlier wave is still short of it.

@@ -12,8 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Skip is the action of a rule that leaves a pod where it is.
-const Skip Action = "skip"
+// The actions that only a rule has: to leave a pod where it is, and to start a new one before it goes.
+const (
+	Skip       Action = "skip"
+	SurgeFirst Action = "surge"
+)
 
 // Rule is one entry of a rules file. It matches a pod if all of the conditions that it has do.
 type Rule struct {
@@ -21,7 +24,7 @@ type Rule struct {
 	NamespaceSelector, Selector labels.Selector
 
 	Priority *int64
-	// Action is empty, Evict, Delete, Wait or Skip.
+	// Action is empty, Evict, Delete, Wait, Skip or SurgeFirst.
 	Action Action
 	// Timeout bounds Wait, from the start of the node's drain. With 0, nothing does.
 	Timeout time.Duration
@@ -65,8 +68,12 @@ func (c classifier) applyRules(pod *corev1.Pod, w *settings) {
 		w.prioritized, w.priority, chose = true, *rule.Priority, append(chose, fmt.Sprint("priority ", *rule.Priority))
 	}
 	switch rule.Action {
+	case SurgeFirst:
+		if !w.surgeAnnotated {
+			w.surge, chose = true, append(chose, "surge")
+		}
 	case Evict, Delete:
-		if !w.deleteAnnotated {
+		if w.surge = w.surge && w.surgeAnnotated; !w.deleteAnnotated {
 			w.delete, chose = rule.Action == Delete, append(chose, string(rule.Action))
 		}
 	case Skip:

@@ -13,6 +13,7 @@ import (
 const (
 	PriorityKey        = "swab.dev/deletion-priority"
 	DisableEvictionKey = "swab.dev/disable-eviction"
+	SurgeKey           = "swab.dev/surge"
 )
 
 // aliases are node-detacher's keys. Ours win where a pod has both.
@@ -26,6 +27,7 @@ type settings struct {
 	prioritized             bool
 	priority                int64
 	delete, deleteAnnotated bool
+	surge, surgeAnnotated   bool
 	// skip has a reason if the pod is to stay.
 	skip  status
 	holds []hold
@@ -36,8 +38,8 @@ type settings struct {
 	source Source
 	// markIgnored says that the pod has a mark which would have protected it with HonorMarks.
 	markIgnored bool
-	// badPriority and badDelete describe an annotation that counts as absent.
-	badPriority, badDelete string
+	// These describe an annotation that counts as absent.
+	badPriority, badDelete, badSurge string
 }
 
 // hold keeps a running pod on the node until it finishes, or until a time if that is not zero.
@@ -50,6 +52,7 @@ func (c classifier) settingsOf(pod *corev1.Pod) (w settings) {
 	if !c.IgnoreAnnotations {
 		w = readAnnotations(pod)
 	}
+	w.surge = w.surge || c.Surge && !w.surgeAnnotated
 	c.applyRules(pod, &w)
 	c.applyMark(pod, &w)
 	return w
@@ -67,6 +70,11 @@ func readAnnotations(pod *corev1.Pod) (w settings) {
 		// Even a bad value keeps a rule from deleting the pod: when unsure, the budget applies.
 		if w.delete, w.deleteAnnotated = value == "true", true; !w.delete && value != "false" {
 			w.badDelete = fmt.Sprintf(`%s is %.40q, and only "true" bypasses budgets`, key, value)
+		}
+	}
+	if value, found := pod.Annotations[SurgeKey]; found {
+		if w.surge, w.surgeAnnotated = value == "true", value == "true" || value == "false"; !w.surgeAnnotated {
+			w.badSurge = fmt.Sprintf(`%s is %.40q, and must be "true" or "false"`, SurgeKey, value)
 		}
 	}
 	return w

@@ -76,6 +76,11 @@ const (
 	ListAttachments Verb = "list attachments"
 	// ReadController reads Owner, and its pods too with WithPods. The reply has Controller.
 	ReadController Verb = "read controller"
+	// ReadScaling reads the workload Owner. The reply has Scaling.
+	ReadScaling Verb = "read scaling"
+	// RaiseCount and RestoreCount apply Raise, with Replicas, and Restore to Target.
+	RaiseCount   Verb = "raise"
+	RestoreCount Verb = "restore"
 	// ListPendingPods lists those that Selector matches in Namespace. The reply has them in Live.
 	ListPendingPods Verb = "list pending pods"
 	// ListNodes and ReadPV are only part of a forecast. Their replies have AllNodes, and the PV that PVC is bound to, if any.
@@ -87,7 +92,7 @@ const (
 
 // Writes reports whether a request changes the cluster.
 func (v Verb) Writes() bool {
-	return slices.Contains([]Verb{EvictPod, DeletePod, CordonNode, TaintNode, UntaintNode, ExcludeNode, RecordEvent}, v)
+	return slices.Contains([]Verb{EvictPod, DeletePod, CordonNode, TaintNode, UntaintNode, ExcludeNode, RaiseCount, RestoreCount, RecordEvent}, v)
 }
 
 // Request is something that a step wants done. A dry run leaves it undone.
@@ -104,6 +109,8 @@ type Request struct {
 
 	Owner               Owner
 	WithPods            bool
+	Target              Target
+	Replicas            int32
 	Namespace, Selector string
 	// About is the object for whose sake a read is repeated.
 	About types.UID
@@ -123,6 +130,7 @@ type Reply struct {
 	Volume      string
 	Attachments *Attachments
 	Controller  Controller
+	Scaling     Scaling
 	AllNodes    []*corev1.Node
 	PV          *corev1.PersistentVolume
 	// Err is the failure of any request that does not remove a pod.
@@ -165,9 +173,10 @@ type State struct {
 // NewState begins a drain of the nodes, in their order.
 func NewState(options Options, nodes ...string) State {
 	options.VolumeTimeout, options.Concurrency = cmp.Or(options.VolumeTimeout, DefaultVolumeTimeout), max(options.Concurrency, 1)
+	options.SurgeTimeout = cmp.Or(options.SurgeTimeout, DefaultSurgeTimeout)
 	state := State{Options: options, removing: map[types.UID]types.UID{}, spent: map[types.UID]bool{}, pvcs: map[PVC]pvcRead{}, polls: map[types.UID]poll{}}
 	for _, name := range nodes {
-		state.nodes = append(state.nodes, nodeState{name: name, attachedSince: map[string]time.Time{}})
+		state.nodes = append(state.nodes, nodeState{name: name, attachedSince: map[string]time.Time{}, surges: map[Owner]surgeState{}})
 	}
 	return state
 }
@@ -177,7 +186,7 @@ func (s State) clone() State {
 	s.polls = maps.Clone(s.polls)
 	for i := range s.nodes {
 		if n := &s.nodes[i]; !n.ended {
-			n.pods, n.attachedSince = slices.Clone(n.pods), maps.Clone(n.attachedSince)
+			n.pods, n.attachedSince, n.surges = slices.Clone(n.pods), maps.Clone(n.attachedSince), maps.Clone(n.surges)
 		}
 	}
 	return s

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,18 +15,25 @@ import (
 
 // Trigger is a value of --drain-on: something on a node that asks the controller to drain it.
 type Trigger struct {
-	// taint is a taint's key, or empty for a cordon.
-	taint string
+	// At most one is set: a taint's key, or a condition's type. With neither, it is a cordon.
+	taint, condition string
 }
 
-// ParseTrigger reads "cordon" or "taint:KEY".
+// ParseTrigger reads "cordon", "taint:KEY" or "condition:TYPE".
 func ParseTrigger(text string) (Trigger, error) {
 	key, isTaint := strings.CutPrefix(text, "taint:")
+	condition, isCondition := strings.CutPrefix(text, "condition:")
 	switch {
 	case text == "cordon":
 		return Trigger{}, nil
+	case strings.EqualFold(condition, string(corev1.NodeReady)) && isCondition:
+		return Trigger{}, errors.New("a condition starts a drain when it is True, so Ready would drain every healthy node")
+	case isCondition && len(validation.IsQualifiedName(condition)) > 0:
+		return Trigger{}, fmt.Errorf("%q is not the type of a condition; leave out its status", condition)
+	case isCondition:
+		return Trigger{condition: condition}, nil
 	case !isTaint:
-		return Trigger{}, fmt.Errorf("%q is neither cordon nor taint:KEY", text)
+		return Trigger{}, fmt.Errorf("%q is not cordon, taint:KEY or condition:TYPE", text)
 	case len(validation.IsQualifiedName(key)) > 0:
 		return Trigger{}, fmt.Errorf("%q is not the key of a taint; leave out its value and effect", key)
 	case key == object.DrainTaintKey:
@@ -37,11 +45,22 @@ func ParseTrigger(text string) (Trigger, error) {
 // Triggered reports whether the node has one of the triggers.
 func Triggered(node *corev1.Node, triggers []Trigger) bool {
 	return slices.ContainsFunc(triggers, func(trigger Trigger) bool {
+		if trigger.condition != "" {
+			return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+				return string(c.Type) == trigger.condition && c.Status == corev1.ConditionTrue
+			})
+		}
 		if trigger.taint == "" {
 			return node.Spec.Unschedulable
 		}
 		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == trigger.taint })
 	})
+}
+
+// OnlyByCondition reports whether a condition is the node's only trigger. Then no person has asked for its drain, and nothing keeps pods off it.
+func OnlyByCondition(node *corev1.Node, triggers []Trigger) bool {
+	others := slices.DeleteFunc(slices.Clone(triggers), func(t Trigger) bool { return t.condition != "" })
+	return Triggered(node, triggers) && !Triggered(node, others)
 }
 
 // Task is what the controller has to do about a node.

@@ -12,11 +12,33 @@ import (
 
 func TestParseTrigger(t *testing.T) {
 	for text, problem := range map[string]string{
-		"cordon": "", "taint:example.com/going": "", "Cordon": "neither cordon nor taint:KEY",
+		"cordon": "", "taint:example.com/going": "", "Cordon": "not cordon, taint:KEY or condition:TYPE",
+		"condition:KernelDeadlock": "", "condition:Ready": "every healthy node", "condition:A=True": "leave out its status", "condition:": "not the type",
 		"taint:": "not the key of a taint", "taint:a=b:NoSchedule": "leave out its value", "taint:swab.dev/draining": "would never go",
 	} {
 		if _, err := ParseTrigger(text); (err == nil) != (problem == "") || err != nil && !strings.Contains(err.Error(), problem) {
 			t.Errorf("%q: got %v, want %q", text, err, problem)
+		}
+	}
+}
+
+func TestAConditionIsATriggerWhileItIsTrue(t *testing.T) {
+	triggers := []Trigger{{}, {condition: "KernelDeadlock"}}
+	is := func(status corev1.ConditionStatus) nodeChange {
+		return func(node *corev1.Node) {
+			node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: "KernelDeadlock", Status: status})
+		}
+	}
+	for name, c := range map[string]struct {
+		node            []nodeChange
+		triggered, only bool
+	}{
+		"true":         {[]nodeChange{uncordoned, is(corev1.ConditionTrue)}, true, true},
+		"unknown":      {[]nodeChange{uncordoned, is(corev1.ConditionUnknown)}, false, false},
+		"and cordoned": {[]nodeChange{is(corev1.ConditionTrue)}, true, false},
+	} {
+		if node := testNode("node1", c.node...); Triggered(node, triggers) != c.triggered || OnlyByCondition(node, triggers) != c.only {
+			t.Errorf("%s: it is wrong", name)
 		}
 	}
 }

@@ -144,8 +144,8 @@ var fields = map[string]func(r *plan.Rule, value string) error{
 		return nil
 	},
 	"action": func(r *plan.Rule, value string) error {
-		if r.Action = plan.Action(value); !slices.Contains([]plan.Action{plan.Evict, plan.Delete, plan.Wait, plan.Skip}, r.Action) {
-			return errors.New("want evict, delete, wait or skip")
+		if r.Action = plan.Action(value); !slices.Contains([]plan.Action{plan.Evict, plan.Delete, plan.SurgeFirst, plan.Wait, plan.Skip}, r.Action) {
+			return errors.New("want evict, delete, surge, wait or skip")
 		}
 		return nil
 	},

@@ -75,7 +75,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		second + `{action: skip, selector: " "}`:                   "line 3: selector has no value",
 		second + "{action: skip, selector: {matchLabels: {a: b}}}": "line 3: selector takes one value",
 		second + "action: skip\n  action: wait":                    "line 4: the rule has action twice",
-		second + "{action: Skip}":                                  "want evict, delete, wait or skip",
+		second + "{action: Skip}":                                  "want evict, delete, surge, wait or skip",
 		second + "{priority: 1.5}":                                 "want a 64-bit integer",
 		second + "{action: wait, timeout: 1d}":                     "want a duration above 0",
 		second + "{action: evict, timeout: 1h}":                    "line 3: timeout only goes with action: wait",

@@ -19,6 +19,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/test/fixture"
+	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
@@ -38,7 +39,11 @@ var envs atomic.Int32
 
 func newNamespace(t *testing.T) *env {
 	t.Helper()
-	l, name := cluster(t), fmt.Sprintf("w%d", envs.Add(1))
+	return namespaceIn(t, cluster(t), fmt.Sprintf("w%d", envs.Add(1)))
+}
+
+func namespaceIn(t *testing.T, l *lab.Lab, name string) *env {
+	t.Helper()
 	w := &env{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: name}, ctx: t.Context(), client: l.Client, pods: l.Client.CoreV1().Pods(name)}
 	core := w.client.CoreV1()
 	w.ok(core.Namespaces().Create(w.ctx, &corev1.Namespace{ObjectMeta: named(name)}, metav1.CreateOptions{}))

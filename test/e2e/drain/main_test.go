@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package drain tests swab drain, drained and undrain against one real cluster, which all its tests share.
+// Package drain tests swab drain, drained and undrain against real clusters. Most of its tests share one.
 package drain
 
 import (
@@ -17,12 +17,14 @@ import (
 
 var shared *lab.Lab
 
+var managerFlags = []string{
+	"--kube-api-qps=500", "--kube-api-burst=1000", "--horizontal-pod-autoscaler-sync-period=1s",
+	// Stand-in kubelets send no heartbeat.
+	"--node-monitor-grace-period=1h", "--node-startup-grace-period=1h",
+}
+
 var startShared = sync.OnceValue(func() (err error) {
-	options := lab.Options{Nodes: 2, Audit: true, ManagerFlags: []string{
-		"--kube-api-qps=500", "--kube-api-burst=1000",
-		// Stand-in kubelets send no heartbeat.
-		"--node-monitor-grace-period=1h", "--node-startup-grace-period=1h",
-	}}
+	options := lab.Options{Nodes: 2, Audit: true, ManagerFlags: managerFlags}
 	if lab.CanRunNodes() != nil {
 		options.Nodes = 0
 	}

@@ -28,6 +28,23 @@ func recordsItsStop(pod *corev1.PodTemplateSpec) {
 	main.Command = []string{"sh", "-c", "trap '" + note + "; sleep 0.3; " + note + "; exit 0' TERM; touch /stops/$POD; sleep 1000d & wait"}
 }
 
+// wantStopOrder goes by the times that the containers have noted. order names their apps.
+func (w *env) wantStopOrder(n *fixture.Node, pods []corev1.Pod, order []string) {
+	w.Helper()
+	firstTold, lastStopped := map[string]float64{}, map[string]float64{}
+	for _, pod := range pods {
+		var told, stopped float64
+		w.ok(fmt.Sscan(n.Read(stopRecords+"/"+pod.Name), &told, &stopped))
+		name := pod.Labels["app"]
+		firstTold[name], lastStopped[name] = min(cmp.Or(firstTold[name], told), told), max(lastStopped[name], stopped)
+	}
+	for i, name := range order[1:] {
+		if firstTold[name] <= lastStopped[order[i]] {
+			w.Errorf("%s was told to stop before %s had: told %v, stopped %v", name, order[i], firstTold, lastStopped)
+		}
+	}
+}
+
 // watchFewestReady follows an app's pods. The function that it gives returns the fewest that were ever ready and not terminating.
 func (w *env) watchFewestReady(name string) func() int {
 	w.Helper()
@@ -108,18 +125,7 @@ func TestOrderAndBudgetOnRealNodes(t *testing.T) {
 	if fewest := fewestReady(); fewest != 2 {
 		t.Errorf("at worst %d of 3 were ready, under maxUnavailable: 1", fewest)
 	}
-	firstTold, lastStopped := map[string]float64{}, map[string]float64{}
-	for _, pod := range pods {
-		var told, stopped float64
-		w.ok(fmt.Sscan(n.Read(stopRecords+"/"+pod.Name), &told, &stopped))
-		name := pod.Labels["app"]
-		firstTold[name], lastStopped[name] = min(cmp.Or(firstTold[name], told), told), max(lastStopped[name], stopped)
-	}
-	for i, name := range order[1:] {
-		if firstTold[name] <= lastStopped[order[i]] {
-			t.Errorf("%s was told to stop before %s had: told %v, stopped %v", name, order[i], firstTold, lastStopped)
-		}
-	}
+	w.wantStopOrder(n, pods, order)
 	w.wantUntouched(network)
 	if f := asKubelet(w.node, 0).Find("pod", "default/"+static.Name); f.Reason != "StaticPod" {
 		t.Errorf("the static pod: %+v", f)

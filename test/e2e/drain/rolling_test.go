@@ -3,22 +3,16 @@
 package drain
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
@@ -111,64 +105,16 @@ func TestARollingDrainLeavesOthersNodesCordoned(t *testing.T) {
 	w.drain().exits(0).says(`for the reason "bad disk"`)
 }
 
-// request plays the part of kube-proxy, which the lab lacks: it sends a request to one of the Service's ready endpoints.
-func request(ctx context.Context, l *lab.Lab, turn int) error {
-	ctx, cancel := context.WithTimeout(ctx, labtest.DefaultTimeout)
-	defer cancel()
-	list, err := l.Client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=web"})
-	if err != nil {
-		return err
-	}
-	var addresses, nodes []string
-	for _, slice := range list.Items {
-		for _, endpoint := range slice.Endpoints {
-			if *endpoint.Conditions.Ready {
-				addresses, nodes = append(addresses, endpoint.Addresses[0]), append(nodes, *endpoint.NodeName)
-			}
-		}
-	}
-	if len(addresses) == 0 {
-		return errors.New("the Service has no ready endpoint")
-	}
-	node := l.Nodes[slices.IndexFunc(l.Nodes, func(n *lab.Node) bool { return n.Name == nodes[turn%len(nodes)] })]
-	get, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addresses[turn%len(addresses)], nil)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Transport{DialContext: node.Dial, DisableKeepAlives: true}).RoundTrip(get)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
-	return nil
-}
-
 func TestARollingDrainOfRealNodesFailsNoRequest(t *testing.T) {
 	labtest.RequireNodes(t)
 	t.Parallel()
 	l, ctx := labtest.Start(t, lab.Options{Nodes: 3}), t.Context()
 	w := &env{T: t, Workloads: fixture.Workloads{T: t, Lab: l, Namespace: metav1.NamespaceDefault}, ctx: ctx, client: l.Client}
 	// It has no budget, so only swab's waiting keeps a replica up.
-	w.ok(l.Client.AppsV1().Deployments(w.Namespace).Create(ctx, &appsv1.Deployment{ObjectMeta: named("web"), Spec: appsv1.DeploymentSpec{
-		Replicas: new(int32(2)), Selector: fixture.App("web"), Template: fixture.Template("web", func(pod *corev1.PodTemplateSpec) {
-			main := &pod.Spec.Containers[0]
-			// As any server behind a Service must, it goes on answering for a moment after it has been told to stop.
-			main.Command = []string{"sh", "-c", `trap 'sleep 4; exit 0' TERM; cd /tmp; hostname >index.html; httpd -f & wait`}
-			main.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}}
-			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: fixture.App("web"), TopologyKey: corev1.LabelHostname}},
-			}}
-		}),
-	}}, metav1.CreateOptions{}))
-	w.ok(l.Client.CoreV1().Services(w.Namespace).Create(ctx, &corev1.Service{ObjectMeta: named("web"), Spec: corev1.ServiceSpec{
-		Selector: fixture.App("web").MatchLabels, Ports: []corev1.ServicePort{{Port: 80}},
-	}}, metav1.CreateOptions{}))
-	w.eventually("both replicas to be ready", func() bool {
-		deployment, err := l.Client.AppsV1().Deployments(w.Namespace).Get(ctx, "web", metav1.GetOptions{})
-		return err == nil && deployment.Status.ReadyReplicas == 2 && request(ctx, l, 0) == nil
+	w.deployServer(2, func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: fixture.App("web"), TopologyKey: corev1.LabelHostname}},
+		}}
 	})
 	w.eventually("each kubelet to have its Lease", func() bool {
 		leases, err := l.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})
@@ -176,20 +122,8 @@ func TestARollingDrainOfRealNodesFailsNoRequest(t *testing.T) {
 	})
 	original := w.Running("app=web", 2)
 
-	dir := t.TempDir()
+	dir, stop := t.TempDir(), w.startLoad()
 	p := w.swab("drain", "-l", corev1.LabelHostname, "--rolling", "-o", "json", "--exec", "cd "+dir+`; echo "rebooting $NODE"; until test -e "$NODE"; do sleep 0.1; done`)
-	var failures []error
-	sent, loaded := 0, make(chan struct{})
-	t.Cleanup(func() { <-loaded })
-	go func() {
-		defer close(loaded)
-		for ; p.Running() && ctx.Err() == nil; sent++ {
-			if err := request(ctx, l, sent); err != nil {
-				failures = append(failures, err)
-			}
-			time.Sleep(50 * time.Millisecond) // The pace of the load.
-		}
-	}()
 	for _, node := range l.Nodes {
 		p.says("rebooting " + node.Name)
 		// The command returns while the kubelet is down and the node still looks Ready, as in a reboot.
@@ -201,10 +135,7 @@ func TestARollingDrainOfRealNodesFailsNoRequest(t *testing.T) {
 		w.must(node.StartKubelet(ctx))
 	}
 	p.exits(0).ends("drained").reports(original[0].Name, removed).reports(original[1].Name, removed)
-	<-loaded
-	if t.Logf("%d requests", sent); len(failures) > 0 || sent == 0 {
-		t.Errorf("%d of %d requests failed: %v", len(failures), sent, errors.Join(failures...))
-	}
+	stop()
 	for _, node := range l.Nodes {
 		w.wantNode(node.Name, false, false)
 	}

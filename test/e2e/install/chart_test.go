@@ -52,6 +52,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"'agent.cniRepair.plugins={/a}'":        "plugins",
 		"'controller.drain.marks={x}'":          "marks",
 		"'controller.drain.rules[0].prority=1'": "prority",
+		"controller.drain.webhook.enabled=true": "needs controller.drain.marks",
+		"'controller.drain.marks={cordon},controller.drain.rules[0].action=surge'": "needs controller.drain.surge=selected",
 	} {
 		s.expect(template+"--set "+values, 1, want)
 	}
@@ -77,6 +79,10 @@ func TestOptionsRender(t *testing.T) {
 	s.run(drains, "priority: -10000000", "swab.dev/rules-checksum", `SWAB_RULES, value: "/etc/swab/rules.yaml"`, `SWAB_HONOR_MARKS, value: "false"`, "namespaces")
 	if out := s.run(drains + " --set controller.drain.rules=null,controller.drain.honorSafeToEvict=null"); strings.Contains(out, "swab-drain-rules") || strings.Contains(out, "SAFE_TO_EVICT") {
 		t.Errorf("the values of a release that lacks these two have an effect:\n%s", out)
+	}
+	s.run(drains+" --set controller.drain.webhook.enabled=true,controller.drain.surge=all", "failurePolicy: Ignore", "timeoutSeconds: 2", "values: [kube-system]", `SWAB_SURGE, value: "true"`, "scaledobjects")
+	if out := s.run(drains + " --set controller.drain.webhook=null,controller.drain.surge=null"); strings.Contains(out, "webhook") || strings.Contains(out, "deployments") {
+		t.Errorf("a release that lacks these two gets a webhook, or the right to scale:\n%s", out)
 	}
 	s.run(template+"--set 'agent.remove={ipam,cgroup}'", `SWAB_REMOVE, value: "ipam,cgroup"`)
 	s.run("echo 'agent: {cniRepair: {mode: off}, minAge: 0, interval: 1000000}' | "+template+"--values -",

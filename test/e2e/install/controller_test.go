@@ -54,9 +54,20 @@ func (c cluster) runsTheController() {
 		Name: "leaked", OwnerReferences: []metav1.OwnerReference{{APIVersion: "gone.example.com/v1", Kind: "Gone", Name: "g", UID: "1"}},
 	}}, metav1.CreateOptions{})
 	must(c.t, err)
-	c.upgrade("controller.garbageCollector.enabled=true,controller.garbageCollector.collectUnservedReferences=true")
+	c.upgrade("controller.garbageCollector.enabled=true,controller.garbageCollector.collectUnservedReferences=true,controller.drain.webhook.enabled=true,controller.drain.surge=selected")
 	c.await("kubectl get configmap/leaked", "NotFound")
 
+	const certificate = "kubectl get secret/swab-webhook -o jsonpath={.data} -n " + namespace
+	before := c.run(certificate)
+	if c.upgrade("controller.drain.maxConcurrent=1"); c.run(certificate) != before {
+		c.t.Error("an upgrade has replaced the webhook's certificate")
+	}
 	c.run("kubectl cordon node2")
 	c.await("kubectl get node/node2 -o jsonpath='{..taints[*].key}'", "swab.dev/draining")
+
+	c.t.Log("The API server trusts the webhook, and reaches it through its Service.")
+	c.second.Create(c.second.Pod("first", func(pod *corev1.Pod) { pod.Annotations = map[string]string{"swab.dev/deletion-priority": "1"} }))
+	c.second.Create(c.second.Pod("second"))
+	c.await(`echo '{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "second"}}' | `+
+		`kubectl create -f - --raw '/api/v1/namespaces/default/pods/second/eviction?dryRun=All'`, "waits for .*default/first.*swab holds it")
 }

@@ -50,7 +50,7 @@ func TestInstall(t *testing.T) {
 	c.uninstalls()
 	must(t, l.Close())
 
-	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "waits for the finalizer")
+	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "went after a new pod was available", "waits for the finalizer")
 	if len(commands) > 0 {
 		t.Errorf("no test runs these commands of the README: %v", commands)
 	}
@@ -107,7 +107,7 @@ func (c cluster) uninstalls() {
 	c.t.Log("An uninstall in mid-drain leaves no process, no right and no taint. The cordon is not swab's, and stays.")
 	c.run("helm uninstall swab --timeout=3m")
 	c.await("kubectl get all,crd,validatingadmissionpolicies,validatingadmissionpolicybindings -o jsonpath={..metadata.name} -n "+namespace, `^$`)
-	if out := c.run("kubectl get clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts -A -o name"); strings.Contains(out, "swab") {
+	if out := c.run("kubectl get validatingwebhookconfigurations,secrets,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts -A -o name"); strings.Contains(out, "swab") {
 		c.t.Errorf("some rights are left:\n%s", out)
 	}
 	if taints := c.run("kubectl get nodes -o jsonpath='{..taints[*].key}'"); taints != "node.kubernetes.io/unschedulable" {

@@ -25,6 +25,7 @@ import (
 const (
 	FinishedPods     report.Reason = "FinishedPods"
 	TaintLeft        report.Reason = "DrainTaintLeft"
+	SurgeLeft        report.Reason = "SurgeLeft"
 	ReportStale      report.Reason = "ReportStale"
 	ReportMissing    report.Reason = "ReportMissing"
 	NodePaused       report.Reason = "NodePaused"
@@ -88,6 +89,7 @@ func Run(ctx context.Context, v *view.View, options Options) Result {
 	}
 	s.objects(ctx)
 	s.pods(ctx)
+	s.surges(ctx)
 	slices.SortStableFunc(s.findings, func(a, b *why.Cause) int {
 		return cmp.Or(a.Verdict.Compare(b.Verdict), cmp.Compare(a.Reason, b.Reason), len(b.Affects)-len(a.Affects))
 	})

@@ -1,0 +1,5 @@
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, patch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, patch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
