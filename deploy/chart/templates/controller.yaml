@@ -3,6 +3,10 @@
 {{- $rules := "" }}
 {{- $webhook := include "swab.hasWebhook" . }}
 {{- $annotations := deepCopy (default dict $controller.podAnnotations) }}
+{{- if $webhook }}
+{{- /* The webhook stops asking for Deployments once it is refused, so a change to that right has to restart it. */}}
+{{- $_ := set $annotations "swab.dev/surge-access" (toString $controller.drain.surge) }}
+{{- end }}
 {{- if and $controller.drain.marks $controller.drain.rules }}
 {{- $rules = toYaml (dict "rules" $controller.drain.rules) }}
 {{- /* The controller reads its rules once, so a change has to restart it. */}}
@@ -37,6 +41,10 @@ spec:
     spec:
       serviceAccountName: swab-controller
       {{- include "swab.placement" (list . $controller) | nindent 6 }}
+      {{- if gt (int $controller.replicas) 1 }}
+      topologySpreadConstraints:
+        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ include "swab.labels" "controller" }}}}
+      {{- end }}
       containers:
         - name: controller
           {{- include "swab.image" . | nindent 10 }}

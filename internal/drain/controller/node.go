@@ -70,6 +70,9 @@ func (n *node) reconcile(ctx context.Context) (wake time.Time) {
 			n.stopDrain(errors.New("the node is no longer to be drained"))
 			return wake
 		}
+		if n.goal.task == plan.DrainTask || n.goal.task == plan.YieldTask {
+			n.lostSurges.Wake()
+		}
 		n.goal, n.done, n.retryAt = next, false, time.Time{}
 		n.retries.Forget(n.name)
 		n.releasePermit()

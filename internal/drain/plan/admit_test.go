@@ -39,6 +39,7 @@ func TestWhichEvictionsAreHeld(t *testing.T) {
 		"a pod that is stopping anyway":        {pod: replica("web", deleted(time.Minute, 60)), other: first},
 		"its surge is not ready":               {pod: single, other: web, scaling: scaling(), want: "pod default/single waits until Deployment default/web has a new pod available on another node"},
 		"it is":                                {pod: single, other: web, scaling: scaling(deployed("new", on("spare")))},
+		"the new pod is on a node that leaves": {pod: single, other: web, scaling: scaling(single, deployed("new", on("cordoned"))), budget: testBudget("web", 2, 2, 1), want: "pod default/single waits until Deployment default/web has a new pod available on another node"},
 		"it never will be":                     {pod: single, other: web, scaling: recreate},
 		"its Deployment is not known":          {pod: single, other: web},
 		"nobody asked for one":                 {pod: deployed("single"), other: web, scaling: scaling()},

@@ -181,7 +181,8 @@ func (c costs) lostReplicas() {
 		wave  wave
 	}
 	unprotected := slices.DeleteFunc(slices.Clone(c.going), func(p podPlan) bool {
-		return !object.PodReady(p.pod) || !ownerOf(p.pod).Replicated() || p.wantsSurge() || c.budgets.keepsOne(p) && p.reason != BudgetBypassed
+		return !object.PodReady(p.pod) || !ownerOf(p.pod).Replicated() || p.wantsSurge() ||
+			c.budgets.keepsOne(p, c.controllers[controllerUID(p.pod)].ReadyReplicas) && p.reason != BudgetBypassed
 	})
 	warned := map[types.UID]bool{}
 	for _, pods := range groupBy(unprotected, func(p podPlan) together {

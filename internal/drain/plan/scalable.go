@@ -75,12 +75,18 @@ type surgeRecord struct {
 	At       time.Time `json:"at"`
 }
 
-// record also says whether the counts are still those that swab set. If not, they are someone else's.
+// record also says whether the count, or the minimum, is still what swab set. If not, it is someone else's.
+// A maximum that someone has set since is the one to go back to.
 func (o *Scalable) record() (r surgeRecord, stands bool) {
 	if o.Labels[SurgedLabel] == "" || json.Unmarshal([]byte(o.Annotations[surgeRecordKey]), &r) != nil {
 		return surgeRecord{}, false
 	}
-	return r, reflect.DeepEqual(r.Raised, o.Spec.Counts)
+	now := o.Spec.Counts
+	if !reflect.DeepEqual(r.Raised.MaxReplicas, now.MaxReplicas) || !reflect.DeepEqual(r.Raised.MaxReplicaCount, now.MaxReplicaCount) {
+		r.Original.MaxReplicas, r.Original.MaxReplicaCount = now.MaxReplicas, now.MaxReplicaCount
+		r.Raised.MaxReplicas, r.Raised.MaxReplicaCount = now.MaxReplicas, now.MaxReplicaCount
+	}
+	return r, reflect.DeepEqual(r.Raised, now)
 }
 
 // RaisedFor names the nodes for which the count is raised, and says when the last of them raised it.

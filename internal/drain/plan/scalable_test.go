@@ -20,22 +20,23 @@ func TestRaisingACountAndPuttingItBack(t *testing.T) {
 	deployment := func() *Scalable { return scalable(Deployments, Counts{Replicas: count(1)}) }
 	for name, c := range map[string]struct {
 		o *Scalable
-		// steps are +NODE, -NODE, and = for someone who sets the count to 5. The Deployment has 3 replicas under an autoscaler.
+		// steps are +NODE, -NODE, = for someone who sets the count to 5, and ^ for one who sets the maximum to 20. The Deployment has 3 replicas under an autoscaler.
 		steps, want string
 		recorded    bool
 	}{
-		"once for each node":                 {deployment(), "+a +a", `{"replicas":2}`, true},
-		"two nodes":                          {deployment(), "+a +b", `{"replicas":3}`, true},
-		"one of them is done":                {deployment(), "+a +b -a -a", `{"replicas":2}`, true},
-		"both are":                           {deployment(), "+a +b -a -b", `{"replicas":1}`, false},
-		"another node's is not ours to undo": {deployment(), "+a -b", `{"replicas":2}`, true},
-		"someone else's count stands":        {deployment(), "+a +b = -a", `{"replicas":5}`, false},
-		"and is what a later surge restores": {deployment(), "+a = +b -a -b", `{"replicas":5}`, false},
-		"an autoscaler's minimum":            {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(9)}), "+a", `{"minReplicas":4,"maxReplicas":9}`, true},
-		"and its maximum, if need be":        {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(3)}), "+a", `{"minReplicas":4,"maxReplicas":4}`, true},
-		"both come back":                     {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(3)}), "+a -a", `{"minReplicas":1,"maxReplicas":3}`, false},
-		"KEDA's minimum":                     {scalable(ScaledObjects, Counts{}), "+a", `{"minReplicaCount":4}`, true},
-		"is absent again":                    {scalable(ScaledObjects, Counts{MaxReplicaCount: count(3)}), "+a -a", `{"maxReplicaCount":3}`, false},
+		"once for each node":                  {deployment(), "+a +a", `{"replicas":2}`, true},
+		"two nodes":                           {deployment(), "+a +b", `{"replicas":3}`, true},
+		"one of them is done":                 {deployment(), "+a +b -a -a", `{"replicas":2}`, true},
+		"both are":                            {deployment(), "+a +b -a -b", `{"replicas":1}`, false},
+		"another node's is not ours to undo":  {deployment(), "+a -b", `{"replicas":2}`, true},
+		"someone else's count stands":         {deployment(), "+a +b = -a", `{"replicas":5}`, false},
+		"and is what a later surge restores":  {deployment(), "+a = +b -a -b", `{"replicas":5}`, false},
+		"an autoscaler's minimum":             {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(9)}), "+a", `{"minReplicas":4,"maxReplicas":9}`, true},
+		"and its maximum, if need be":         {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(3)}), "+a", `{"minReplicas":4,"maxReplicas":4}`, true},
+		"both come back":                      {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(3)}), "+a -a", `{"minReplicas":1,"maxReplicas":3}`, false},
+		"someone else's maximum stands alone": {scalable(Autoscalers, Counts{MinReplicas: count(1), MaxReplicas: count(3)}), "+a ^ +b -a -b", `{"minReplicas":1,"maxReplicas":20}`, false},
+		"KEDA's minimum":                      {scalable(ScaledObjects, Counts{}), "+a", `{"minReplicaCount":4}`, true},
+		"is absent again":                     {scalable(ScaledObjects, Counts{MaxReplicaCount: count(3)}), "+a -a", `{"maxReplicaCount":3}`, false},
 	} {
 		for _, step := range strings.Fields(c.steps) {
 			switch step[0] {
@@ -43,6 +44,8 @@ func TestRaisingACountAndPuttingItBack(t *testing.T) {
 				c.o.Raise(step[1:], 3, start)
 			case '-':
 				c.o.Restore(func(node string) bool { return node == step[1:] })
+			case '^':
+				c.o.Spec.MaxReplicas = count(20)
 			default:
 				c.o.Spec.Replicas = count(5)
 			}

@@ -64,13 +64,22 @@ func (o *Options) InService(node *corev1.Node) bool {
 // availableElsewhere reports whether the workload has a pod that can take the load, on a node that is not leaving.
 func (c *clock) availableElsewhere(w Scaling, leaving ...string) bool {
 	return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
-		i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
-		if terminating(pod) || !object.PodReady(pod) || !w.InService[pod.Spec.NodeName] || slices.Contains(leaving, pod.Spec.NodeName) {
-			return false
-		}
-		return w.Deployment == nil || w.Deployment.Spec.MinReadySeconds == 0 ||
-			c.reached(pod.Status.Conditions[i].LastTransitionTime.Add(time.Duration(w.Deployment.Spec.MinReadySeconds)*time.Second))
+		return serving(pod) && w.InService[pod.Spec.NodeName] && !slices.Contains(leaving, pod.Spec.NodeName) && c.readyForLongEnough(w, pod)
 	})
+}
+
+func serving(pod *corev1.Pod) bool { return !terminating(pod) && object.PodReady(pod) }
+
+// readyForLongEnough takes a pod that is Ready.
+func (c *clock) readyForLongEnough(w Scaling, pod *corev1.Pod) bool {
+	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+	return w.Deployment == nil || w.Deployment.Spec.MinReadySeconds == 0 ||
+		c.reached(pod.Status.Conditions[i].LastTransitionTime.Add(time.Duration(w.Deployment.Spec.MinReadySeconds)*time.Second))
+}
+
+// someNotYetAvailable reports whether a budget counts a pod that the Deployment does not.
+func (c *clock) someNotYetAvailable(w Scaling) bool {
+	return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return serving(pod) && !c.readyForLongEnough(w, pod) })
 }
 
 // wantsSurge reports whether the pod is one that a surge is to protect.
@@ -86,13 +95,17 @@ func (all budgets) neverAllows(p podPlan) *budget {
 	return nil
 }
 
-// keepsOne reports whether a budget stops the eviction of the workload's last ready pod.
-func (all budgets) keepsOne(p podPlan) bool {
-	return p.action != Delete && slices.ContainsFunc(all.over(p.pod), func(b *budget) bool { return b.Status.DesiredHealthy > 0 })
+// keepsOne reports whether a budget stops the eviction of the last of a workload's ready pods. One that other pods can satisfy does not.
+func (all budgets) keepsOne(p podPlan, ready int) bool {
+	return p.action != Delete && slices.ContainsFunc(all.over(p.pod), func(b *budget) bool {
+		return int(b.Status.DesiredHealthy) > max(int(b.Status.CurrentHealthy)-ready, 0)
+	})
 }
 
+// needsSurge relies on a budget only where there can be no surge, since a budget counts pods that are merely Ready, wherever they are.
 func (s *step) needsSurge(p podPlan, w Scaling, leaving ...string) bool {
-	return !w.Gone && (s.budgets.neverAllows(p) != nil || !s.budgets.keepsOne(p) && !s.availableElsewhere(w, leaving...))
+	ready := len(slices.DeleteFunc(slices.Clone(w.Pods), func(pod *corev1.Pod) bool { return !serving(pod) }))
+	return !w.Gone && (s.budgets.neverAllows(p) != nil || !s.availableElsewhere(w, leaving...) && (!s.budgets.keepsOne(p, ready) || !s.surgeRefusal(p, w).stuck))
 }
 
 // surgeRefusal says why a second copy would be wrong, or would not help. Its reason is empty if neither.
@@ -279,7 +292,7 @@ func (s *step) awaitNewPod(n *nodeState, p *podState, g *surgeState, w Scaling) 
 	began = latest(began, g.readyAt)
 	why := whyPending(w.Pods)
 	switch {
-	case s.availableElsewhere(w, n.name) && (p.action == Delete || s.budgetObstacle(p.podPlan).reason == ""):
+	case s.availableElsewhere(w, n.name) && !s.someNotYetAvailable(w) && (p.action == Delete || s.budgetObstacle(p.podPlan).reason == ""):
 		p.awaitsSurge, g.ready, g.readyAt, g.status = false, true, s.now, status{}
 	case !w.Scalable.raisedFor(n.name) && int(*w.Deployment.Spec.Replicas) <= here:
 		g.status = status{SurgeFailed, fmt.Sprintf("it stays, because someone else has changed the count of %s during the surge", g.target), true}

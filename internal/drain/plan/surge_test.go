@@ -52,6 +52,8 @@ func TestWhatAPlanSaysOfASurge(t *testing.T) {
 	noSurge := with(func(w *Scaling) {
 		w.Deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("0%"))}
 	})
+	bothHere := recreate
+	bothHere.Pods = []*corev1.Pod{old, deployed("other")}
 	two := scaling(old, deployed("other", on("spare")))
 	const surges, plain, refused = "evict Surges goes once deployment default/web has started a new pod on another node", "evict InOrder", "refuse SurgeRefused "
 	for name, c := range map[string]struct {
@@ -71,7 +73,8 @@ func TestWhatAPlanSaysOfASurge(t *testing.T) {
 		"not with a replica elsewhere":      {surge, old, two, nil, plain},
 		"unless that is being drained too":  {surge, old, scaling(old, deployed("other", on("cordoned"))), nil, surges},
 		"or a budget requires both":         {surge, old, two, minAvailable(intstr.FromInt32(2), 2, 2), surges},
-		"not if a budget keeps one":         {surge, old, recreate, minAvailable(intstr.FromInt32(1), 2, 1), plain},
+		"no refusal if a budget keeps one":  {surge, old, bothHere, minAvailable(intstr.FromInt32(1), 2, 1), plain},
+		"which one that is shared does not": {surge, old, scaling(old), minAvailable(intstr.FromInt32(1), 2, 1), surges},
 		"not a plain ReplicaSet":            {surge, replica("old"), scaling(), nil, plain},
 		"without the flag it is suggested":  {Options{}, old, two, minAvailable(intstr.FromInt32(1), 1, 1), "relax the budget, or pass --surge"},
 		"Recreate":                          {surge, old, recreate, nil, refused + "Deployment default/web cannot surge, because its strategy Recreate forbids a second copy"},
@@ -114,6 +117,12 @@ func TestASurge(t *testing.T) {
 			young, reply := fresh.DeepCopy(), raised()
 			young.Status.Conditions[0].LastTransitionTime.Time = start
 			reply.Scaling.Pods, reply.Scaling.Deployment.Spec.MinReadySeconds = []*corev1.Pod{old, young}, 2
+			begin(s).reply(reply).step("").wakes(time.Second).step("read scaling, evict old")
+		}},
+		"whatever other pod is available": {surge, func(s *script) {
+			young, reply := fresh.DeepCopy(), raised()
+			young.Status.Conditions[0].LastTransitionTime.Time = start
+			reply.Scaling.Pods, reply.Scaling.Deployment.Spec.MinReadySeconds = []*corev1.Pod{old, deployed("other", on("spare")), young}, 2
 			begin(s).reply(reply).step("").wakes(time.Second).step("read scaling, evict old")
 		}},
 		"it waits for the budget to count the new pod": {surge, func(s *script) {

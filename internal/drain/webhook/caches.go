@@ -113,7 +113,8 @@ func (c *caches) eviction(pod *corev1.Pod) plan.Eviction {
 			if e.Pods = append(e.Pods, other); c.namespaces != nil {
 				e.Namespaces[other.Namespace], _ = c.namespaces.Get("", other.Namespace)
 			}
-		} else if workload.Kind == "Deployment" && other.Namespace == pod.Namespace && plan.WorkloadOf(other) == workload {
+		}
+		if workload.Kind == "Deployment" && other.Namespace == pod.Namespace && plan.WorkloadOf(other) == workload {
 			node, known := c.nodes.Get("", other.Spec.NodeName)
 			e.Scaling.Pods, e.Scaling.InService[other.Spec.NodeName] = append(e.Scaling.Pods, other), known && c.options.InService(node)
 		}

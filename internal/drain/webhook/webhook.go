@@ -10,9 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -62,12 +64,13 @@ type Webhook struct {
 
 	mu sync.Mutex
 	// heldSince is this replica's own record for each node, which it copies to the node for the others.
-	heldSince map[string]time.Time
+	heldSince    map[string]time.Time
+	dryRunsSince map[string]time.Time
 }
 
 // New makes a webhook and registers its metric.
 func New(client kube.Client, options Options, registry prometheus.Registerer) *Webhook {
-	w := &Webhook{Options: options, drainer: drain.Drainer{Client: client}, changed: backoff.NewWakeup(), heldSince: map[string]time.Time{}}
+	w := &Webhook{Options: options, drainer: drain.Drainer{Client: client}, changed: backoff.NewWakeup(), heldSince: map[string]time.Time{}, dryRunsSince: map[string]time.Time{}}
 	w.held = promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "swab_drain_evictions_held_total", Help: "Evictions that the webhook answered with 429, by reason: NotItsTurn or Surges.",
 	}, []string{"reason"})
@@ -170,21 +173,25 @@ func (w *Webhook) exempt(pod *corev1.Pod) bool {
 
 // admit gives a reason only for a pod on a marked node. It waits for the mark only where that would make a difference.
 func (w *Webhook) admit(ctx context.Context, pod *corev1.Pod) (reason report.Reason, cause string, node *corev1.Node) {
-	for deadline := time.Now().Add(markDelay); ; {
+	judge := func() {
 		e := w.caches.eviction(pod)
-		if e.Node == nil {
-			return "", "", nil
-		}
-		if reason, cause = plan.Admit(w.Drain, e, time.Now()); reason == "" || plan.Triggered(e.Node, w.Drain.Triggers) {
-			return reason, cause, e.Node
-		}
-		if time.Now().After(deadline) || !backoff.Sleep(ctx, markDelay/4) {
-			return "", "", nil
+		if reason, cause, node = "", "", e.Node; node != nil {
+			reason, cause = plan.Admit(w.Drain, e, time.Now())
 		}
 	}
+	if judge(); reason == "" || plan.Triggered(node, w.Drain.Triggers) {
+		return reason, cause, node
+	}
+	for deadline := time.Now().Add(markDelay); time.Now().Before(deadline) && backoff.Sleep(ctx, markDelay/4); {
+		if latest, known := w.caches.nodes.Get("", node.Name); known && plan.Triggered(latest, w.Drain.Triggers) {
+			judge()
+			return reason, cause, node
+		}
+	}
+	return "", "", nil
 }
 
-// noteHold gives the time of the first hold on the node. A dry run does not start that clock.
+// noteHold gives the time of the first hold on the node. Dry runs have a clock of their own, which real evictions do not go by.
 func (w *Webhook) noteHold(node *corev1.Node, dryRun bool) time.Time {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -192,10 +199,12 @@ func (w *Webhook) noteHold(node *corev1.Node, dryRun bool) time.Time {
 	if recorded := plan.HeldSince(node); !recorded.IsZero() && recorded.Before(since) {
 		since = recorded
 	}
-	if !dryRun {
-		w.heldSince[node.Name] = since
-		w.changed.Wake()
+	if dryRun {
+		w.dryRunsSince[node.Name] = slices.MinFunc([]time.Time{since, cmp.Or(w.dryRunsSince[node.Name], since)}, time.Time.Compare)
+		return w.dryRunsSince[node.Name]
 	}
+	w.heldSince[node.Name] = since
+	w.changed.Wake()
 	return since
 }
 
@@ -240,6 +249,10 @@ func (w *Webhook) wrongRecords() map[string]time.Time {
 			}
 		}
 	}
+	maps.DeleteFunc(w.dryRunsSince, func(name string, _ time.Time) bool {
+		node, known := w.caches.nodes.Get("", name)
+		return !known || !plan.Triggered(node, w.Drain.Triggers)
+	})
 	if w.heldSince = marked; w.DryRun {
 		return nil
 	}
