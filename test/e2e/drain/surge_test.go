@@ -157,11 +157,11 @@ func TestTwoNodesSurgeOneDeployment(t *testing.T) {
 	w.kubectl("scale", "deployment/web", "--replicas=2")
 	w.Budget("web", fixture.MinAvailable("web", 2), 2)
 	w.cordon(second, true)
+	fewestReady := w.watchFewestReady("web")
 	one, other := w.drain("--surge"), w.swab("drain", second, "--surge")
 	// The second raise may not be needed until the first is over, so only the first is certain.
 	one.says("waits")
 	other.says("waits")
-	fewestReady := w.watchFewestReady("web")
 	w.addNode("spare", corev1.ConditionTrue)
 	one.exits(0)
 	other.exits(0)
