@@ -39,10 +39,7 @@ func (d Drainer) perform(ctx context.Context, request plan.Request) plan.Reply {
 	case plan.ReadPVC:
 		reply.Volume, reply.Err = d.readVolume(ctx, request.PVC)
 	case plan.ListAttachments:
-		items, err := d.attachments().All(ctx)
-		if reply.Attachments = (&plan.Attachments{Items: items, InNodeStatus: apierrors.IsForbidden(err)}); err != nil && !apierrors.IsForbidden(err) {
-			reply.Attachments.Err = fmt.Errorf("listing volume attachments: %w", err)
-		}
+		reply.Attachments = d.listAttachments(ctx)
 	case plan.ReadController:
 		reply.Controller, reply.Err = d.readController(ctx, request.Owner, request.WithPods)
 	case plan.ListPendingPods:
@@ -64,6 +61,15 @@ func (d Drainer) perform(ctx context.Context, request plan.Request) plan.Reply {
 		d.record(ctx, request.Event)
 	}
 	return reply
+}
+
+func (d Drainer) listAttachments(ctx context.Context) *plan.Attachments {
+	items, err := d.attachments().All(ctx)
+	all := &plan.Attachments{Items: items, InNodeStatus: apierrors.IsForbidden(err)}
+	if err != nil && !all.InNodeStatus {
+		all.Err = fmt.Errorf("listing volume attachments: %w", err)
+	}
+	return all
 }
 
 func (d Drainer) performAll(ctx context.Context, requests []plan.Request) []plan.Reply {

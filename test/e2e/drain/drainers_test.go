@@ -107,7 +107,7 @@ func noRequestFailsUnderEitherDrainer(w *env) {
 		w.node = w.Running("app=web", 1)[0].Spec.NodeName
 		stop := w.startLoad()
 		drain().exits(0)
-		w.awaitCount("web", 1)
+		w.awaitWebCount(1)
 		w.eventually("the extra pods to go", func() bool {
 			pods, err := w.pods.List(w.ctx, metav1.ListOptions{})
 			return err == nil && len(pods.Items) == 1 && pods.Items[0].Spec.NodeName != w.node
@@ -237,13 +237,13 @@ func theControllerEndsASurgeThatWasLeft(w *env) {
 	flags := []string{"--leader-elect=false", w.asController("drain-on", "surge")}
 	controller := w.startController(flags...)
 	w.cordon(w.node, true)
-	w.awaitCount("web", 2)
+	w.awaitWebCount(2)
 	w.cordon(w.node, false)
-	w.awaitCount("web", 1)
+	w.awaitWebCount(1)
 
 	w.Running("app=web", 1)
 	w.cordon(w.node, true)
-	w.awaitCount("web", 2)
+	w.awaitWebCount(2)
 	controller.Kill()
 	w.must(w.client.CoreV1().Nodes().Delete(w.ctx, w.node, metav1.DeleteOptions{}))
 	w.startController(flags...).says("removed the extra replica").Stop()

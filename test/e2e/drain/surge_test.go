@@ -35,9 +35,9 @@ func (w *env) deployment(name string) *appsv1.Deployment {
 	return deployment
 }
 
-func (w *env) awaitCount(name string, replicas int32) {
+func (w *env) awaitWebCount(replicas int32) {
 	w.Helper()
-	w.eventually(fmt.Sprintf("%s to have the count %d", name, replicas), func() bool { return *w.deployment(name).Spec.Replicas == replicas })
+	w.eventually(fmt.Sprint("web to have the count ", replicas), func() bool { return *w.deployment("web").Spec.Replicas == replicas })
 }
 
 // wantAsBefore insists on the count, on the first revision, and that nothing of swab's is left.
@@ -130,11 +130,11 @@ func TestASurgeAfterKill(t *testing.T) {
 	w.deploy("web", 1, rollingUpdate, w.here, slow)
 	old, rules := w.Running("app=web", 1)[0].Name, w.rules("rules: [{selector: app=web, action: surge}]")
 	w.drain(rules).says("waits for the new pod").Kill()
-	w.awaitCount("web", 2)
+	w.awaitWebCount(2)
 	scan := w.swab("scan", "-n", w.Namespace, "--stuck-after=0", "-o", "json").exits(3).reports("web", "stuck SurgeLeft")
 	scan.prints("swab undrain " + w.node + " --ignore-not-found")
 	w.swab("undrain", w.node, "--dry-run=server").exits(0).prints("would remove the extra replica")
-	w.awaitCount("web", 2)
+	w.awaitWebCount(2)
 	w.swab("undrain", w.node, "--ignore-not-found").exits(0).prints("removed the extra replica from deployment " + w.Namespace + "/web")
 	w.wantAsBefore("web", 1)
 
@@ -144,7 +144,7 @@ func TestASurgeAfterKill(t *testing.T) {
 	w.addNode("spare", corev1.ConditionTrue)
 	w.drain(rules).says(old + ": is stopping").Kill()
 	w.remove(old)
-	w.awaitCount("web", 2)
+	w.awaitWebCount(2)
 	w.drain(rules).exits(0).reports("deployment/web", "garbage SurgeUndone removed")
 	w.wantAsBefore("web", 1)
 }
@@ -180,7 +180,7 @@ func TestTwoNodesRaiseOneCountAtOnce(t *testing.T) {
 	w.eventually("both replicas", func() bool { return w.deployment("web").Status.ReadyReplicas == 2 })
 	w.cordon(second, true)
 	one, other := w.drain("--surge"), w.swab("drain", second, "--surge")
-	w.awaitCount("web", 4)
+	w.awaitWebCount(4)
 	w.addNode("spare", corev1.ConditionTrue)
 	one.exits(0)
 	other.exits(0)
@@ -203,7 +203,7 @@ func TestASurgeGoesThroughTheAutoscaler(t *testing.T) {
 		return w.kubectl("get", "hpa/scaler", "-o", "jsonpath={.spec.minReplicas} {.spec.maxReplicas} {.metadata.labels}")
 	}
 	p := w.drain("--surge").says("waits for the new pod of horizontalpodautoscaler")
-	w.awaitCount("web", 2)
+	w.awaitWebCount(2)
 	if got := limits(); got != `2 2 {"swab.dev/surged":"true"}` || len(w.deployment("web").Labels) > 0 {
 		t.Fatalf("the autoscaler has %s", got)
 	}
@@ -214,7 +214,7 @@ func TestASurgeGoesThroughTheAutoscaler(t *testing.T) {
 	if p.exits(0); limits() != "1 1 " {
 		t.Errorf("the autoscaler has %s", limits())
 	}
-	w.awaitCount("web", 1)
+	w.awaitWebCount(1)
 }
 
 const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {group: keda.sh, scope: Namespaced,
