@@ -75,8 +75,9 @@ func (s *soak) startLongRunning() {
 	w.Replicas("crashing", 1, runs("sleep 2; exit 1"))
 	w.Daemons("host-network", steady, onHostNetwork)
 	w.Daemons(check.HostPort, steady, withHostPort)
+	// In an earlier wave, a surge that is slow under the faults would keep every drain from reaching the guarded pods.
 	for name, replicas := range surging {
-		_, err := s.deployments().Create(s.t.Context(), deployment(name, replicas, steady, fixture.Priority("20"), fixture.Annotated("swab.dev/surge", "true")), metav1.CreateOptions{})
+		_, err := s.deployments().Create(s.t.Context(), deployment(name, replicas, steady, fixture.Priority("10"), fixture.Annotated("swab.dev/surge", "true")), metav1.CreateOptions{})
 		s.must(err)
 		w.Budget(name, fixture.MinAvailable(name, replicas), replicas)
 	}
