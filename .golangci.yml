@@ -55,7 +55,7 @@ linters:
             - {pkg: github.com/swab-gc/swab/test, desc: "the product does not import its tests"}
         # Rules run on plain values.
         rules:
-          files: ["**/internal/drain/plan/*.go", "**/internal/cluster/owners/*.go", "**/internal/cluster/podgc/judge.go", "**/internal/cluster/explain/{view,why,tree,scan}/*.go", "**/internal/node/{state,sweep,cnirepair}/*.go", "**/internal/node/agent/judge.go", "**/internal/kube/{object,eviction,backoff}/*.go", "**/internal/report/*.go", "!$test"]
+          files: ["**/internal/drain/plan/*.go", "**/internal/cluster/owners/*.go", "**/internal/cluster/podgc/judge.go", "**/internal/cluster/explain/{view,why,tree,scan,fix}/*.go", "**/internal/node/{state,sweep,cnirepair}/*.go", "**/internal/node/agent/judge.go", "**/internal/kube/{object,eviction,backoff}/*.go", "**/internal/report/*.go", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: "a rule imports no client"}
             - {pkg: google.golang.org/grpc, desc: "a rule imports no client"}

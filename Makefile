@@ -16,7 +16,7 @@ DURATION ?= 20m
 SEED ?= 1
 # The packages that hold rules. make test-short wants 85% of the statements of each covered.
 RULE_PACKAGES = ./internal/drain/plan ./internal/cluster/owners ./internal/cluster/podgc ./internal/cluster/explain/why \
-	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/cluster/explain/view \
+	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/cluster/explain/fix ./internal/cluster/explain/view \
 	./internal/node/state ./internal/node/sweep ./internal/node/cnirepair
 # make test-shapes runs the tests of these files on a node of each shape.
 SHAPES ?= talos aks

@@ -68,7 +68,7 @@ func rootCommand() *cobra.Command {
 	// -v is verbosity to users of kubectl, so cobra must not take it.
 	root.Flags().Bool("version", false, "print swab's version")
 	root.AddCommand(nodecmd.Node(), nodecmd.Agent(), controllercmd.Controller(), draincmd.Drain(), draincmd.Drained(), draincmd.Undrain())
-	root.AddCommand(explaincmd.Why(), explaincmd.Tree(), explaincmd.Scan(), versionCommand(), completionCommand())
+	root.AddCommand(explaincmd.Why(), explaincmd.Tree(), explaincmd.Scan(), explaincmd.Fix(), versionCommand(), completionCommand())
 	return root
 }
 

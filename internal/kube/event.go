@@ -22,7 +22,7 @@ const (
 // lose its last Events, and it needs the right to patch them, which the agent and the collector do not have.
 type Recorder struct {
 	Client corev1client.EventsGetter
-	// Part is "agent", "drain" or "gc".
+	// Part is "agent", "drain", "fix" or "gc".
 	Part string
 	// Component is the source that kubectl shows. It is "swab" if empty.
 	Component string

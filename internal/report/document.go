@@ -68,6 +68,11 @@ type List func(*bufio.Writer, Format) error
 // ListOf makes a list to add to a document under key.
 func ListOf[T any](key string, items []T) List { return listOf(key, slices.Values(items)) }
 
+// ValueOf makes a single value to add to a document under key.
+func ValueOf[T any](key string, value T) List {
+	return func(out *bufio.Writer, format Format) error { return writeObject(out, format, key, value) }
+}
+
 func listOf[T any](key string, items iter.Seq[T]) List {
 	return func(out *bufio.Writer, format Format) error {
 		syntax := jsonList

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -75,4 +76,6 @@ func showStuckNamespace(d *demo, n *fixture.Node) {
 	d.kubectl(n, "delete namespace shop --wait=false")
 	d.kubectl(n, "wait widget/a -n shop --for=jsonpath={.metadata.deletionTimestamp} --timeout=3m")
 	d.asAdmin(n, 3, "swab why namespace/shop")
+	say("Suppose that the operator is gone for good. swab removes its finalizer only if that is allowed by name.")
+	d.asAdmin(n, 0, "swab fix namespace/shop --apply --yes --remove-finalizer=example.com/cleanup --backup-dir="+filepath.Join(n.Lab.Dir, "backup"))
 }

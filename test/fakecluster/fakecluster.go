@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -32,7 +34,7 @@ var ErrForbidden error = apierrors.NewForbidden(schema.GroupResource{}, "", erro
 var served = slices.Concat(
 	typesOf("v1", true, "ConfigMap", "PersistentVolumeClaim", "Pod", "Secret", "Service"),
 	typesOf("v1", false, "Namespace", "Node", "PersistentVolume"),
-	typesOf("admissionregistration.k8s.io/v1", false, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
+	typesOf("admissionregistration.k8s.io/v1", false, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
 	typesOf("apiextensions.k8s.io/v1", false, "CustomResourceDefinition"),
 	typesOf("apiregistration.k8s.io/v1", false, "APIService"),
 	typesOf("apps/v1", true, "DaemonSet", "Deployment", "StatefulSet"),
@@ -40,18 +42,27 @@ var served = slices.Concat(
 	typesOf("discovery.k8s.io/v1", true, "EndpointSlice"),
 	typesOf("example.com/v1", true, "Widget"),
 	typesOf("policy/v1", true, "PodDisruptionBudget"),
+	typesOf("project.openshift.io/v1", false, "Project"),
+	typesOf("storage.k8s.io/v1", false, "VolumeAttachment"),
+	unwatchable(typesOf("example.com/v1", true, "Snapshot")),
 	typesOf("swab.dev/v1alpha1", false, "NodeReport"),
 )
 
 func typesOf(apiVersion string, namespaced bool, kinds ...string) (all []*owners.Type) {
 	for _, kind := range kinds {
 		api := schema.FromAPIVersionAndKind(apiVersion, kind).GroupVersion()
+		resource, _ := meta.UnsafeGuessKindToResource(api.WithKind(kind))
 		all = append(all, &owners.Type{
-			GroupVersionResource: api.WithResource(strings.ToLower(kind) + "s"), Kind: kind, Namespaced: namespaced,
+			GroupVersionResource: resource, Kind: kind, Namespaced: namespaced,
 			Versions: []string{api.Version}, Verbs: []string{"delete", "get", "list", "watch"},
 		})
 	}
 	return all
+}
+
+func unwatchable(types []*owners.Type) []*owners.Type {
+	types[0].Verbs = []string{"delete", "get", "list"}
+	return types
 }
 
 // Object is an API object. Its methods give changed copies.
@@ -92,9 +103,15 @@ func (o Object) With(body string) Object {
 	return o
 }
 
-// Label sets the only label.
+// Label adds a label.
 func (o Object) Label(key, value string) Object {
-	o.Meta.Labels = map[string]string{key: value}
+	o.Meta.Labels = labels.Merge(o.Meta.Labels, labels.Set{key: value})
+	return o
+}
+
+// Annotation adds an annotation.
+func (o Object) Annotation(key, value string) Object {
+	o.Meta.Annotations = labels.Merge(o.Meta.Annotations, labels.Set{key: value})
 	return o
 }
 
@@ -155,7 +172,8 @@ func (o Object) ManagedBy(manager string) Object {
 // InGraph gives the object as the graph would hold it.
 func (o Object) InGraph() *owners.Object { return owners.ObjectOf(o.Type, &o.Meta) }
 
-func (o Object) json() []byte {
+// JSON gives the object without its kind, as a list of a built-in type does.
+func (o Object) JSON() []byte {
 	encoded, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{metadata: %s, %s}", encode(o.Meta), o.body))
 	must(err)
 	return encoded
@@ -213,10 +231,20 @@ func (c Cluster) find(resource schema.GroupVersionResource, namespace, name stri
 // Get implements view.Cluster.
 func (c Cluster) Get(_ context.Context, t *owners.Type, namespace, name string) (*metav1.ObjectMeta, error) {
 	found, err := c.find(t.GroupVersionResource, namespace, name, false)
+	if len(found) == 0 && err == nil && t.GroupResource() == view.Namespaces && name != GoneNamespace && c.uses(name) {
+		found = []Object{New("Namespace", name)}
+	}
 	if len(found) == 0 {
 		return nil, err
 	}
 	return &found[0].Meta, nil
+}
+
+// GoneNamespace does not exist. Any other that has an object can be read by name, whether or not a test has made it.
+const GoneNamespace = "gone"
+
+func (c Cluster) uses(namespace string) bool {
+	return slices.ContainsFunc(slices.Concat(c.Objects, c.JustGone), func(o Object) bool { return o.Meta.Namespace == namespace })
 }
 
 // List implements view.Cluster.
@@ -234,7 +262,7 @@ func (c Cluster) GetFull(_ context.Context, resource schema.GroupVersionResource
 	if len(found) == 0 {
 		return cmp.Or(err, view.ErrAbsent)
 	}
-	return json.Unmarshal(found[0].json(), into)
+	return json.Unmarshal(found[0].JSON(), into)
 }
 
 // ListFull implements view.Cluster.
@@ -244,8 +272,20 @@ func (c Cluster) ListFull(_ context.Context, resource schema.GroupVersionResourc
 	found, err := c.find(resource, namespace, "", true)
 	for _, o := range found {
 		if parsed.Matches(labels.Set(o.Meta.Labels)) {
-			visit(&runtime.Unknown{Raw: o.json()})
+			visit(&runtime.Unknown{Raw: o.JSON()})
 		}
 	}
 	return err
+}
+
+// PodsOn implements view.Cluster.
+func (c Cluster) PodsOn(_ context.Context, node string) (pods []*corev1.Pod, err error) {
+	found, err := c.find(view.Pods.WithVersion("v1"), "", "", true)
+	for _, o := range found {
+		pod := &corev1.Pod{}
+		if must(json.Unmarshal(o.JSON(), pod)); pod.Spec.NodeName == node {
+			pods = append(pods, pod)
+		}
+	}
+	return pods, err
 }

@@ -1,22 +1,16 @@
-// Package explaincmd is the command line of swab why, tree and scan.
+// Package explaincmd is the command line of swab why, tree, scan and fix.
 package explaincmd
 
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
-	"github.com/swab-gc/swab/internal/cluster/explain/scan"
 	"github.com/swab-gc/swab/internal/cluster/explain/tree"
-	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
@@ -32,15 +26,16 @@ func Why() *cobra.Command {
 Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is unseen, or there is no such object; 2 wrong usage.`,
 		Example: `  swab why namespace/shop
   swab why pvc data -n shop
+  swab why node/node1
   swab why -f restored.yaml`,
 	}
 	r := newRunner(command)
 	cmdutil.AddOutputFlag(command, &r.format)
-	command.Flags().StringVarP(&file, "filename", "f", "", "say whether the object in this file would be collected once created")
+	command.Flags().StringVarP(&file, "filename", "f", "", "say whether the objects in this file, or with - in standard input, would be collected once created")
 	command.ValidArgsFunction = r.complete
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if file != "" && len(args) == 0 {
-			return r.whyManifest(file)
+			return r.whyManifests(file)
 		}
 		target, err := parseTarget(args)
 		if err != nil {
@@ -52,10 +47,10 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
 		if err != nil {
 			return r.fail(target.kind, err)
 		} else if o.UID != "" {
-			return r.printCauses(why.Explain(command.Context(), r.View, o))
+			return r.printCauses(o, why.Explain(command.Context(), r.View, o))
 		}
 		if causes := why.ExplainGone(command.Context(), r.View, o); len(causes) > 0 {
-			return r.printCauses(causes)
+			return r.printCauses(o, causes)
 		}
 		return r.fail(target.kind, &report.UnseenError{
 			Source: target.kind, Err: r.NotFound(command.Context(), o.Type, o.Namespace, o.Name),
@@ -65,39 +60,8 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
 	return command
 }
 
-func (r *runner) printCauses(causes []*why.Cause) error {
-	return r.finish(causes, why.Lines(causes), nil)
-}
-
-func (r *runner) whyManifest(file string) error {
-	manifest, err := readManifest(file)
-	if err != nil {
-		return fmt.Errorf("--filename: %w", err)
-	}
-	if err := r.connect(); err != nil {
-		return r.fail("api", err)
-	}
-	t, namespace, err := r.locate(manifest.GroupVersionKind().GroupKind().String())
-	if err != nil {
-		return r.fail(manifest.Kind, err)
-	}
-	if manifest.DeletionTimestamp = nil; manifest.Namespace == "" || !t.Namespaced {
-		manifest.Namespace = namespace
-	}
-	return r.printCauses(why.ExplainManifest(r.command.Context(), r.View, owners.ObjectOf(t, &manifest.ObjectMeta), file))
-}
-
-func readManifest(file string) (manifest metav1.PartialObjectMetadata, err error) {
-	content, err := os.Open(file)
-	if err != nil {
-		return manifest, err
-	}
-	defer content.Close()
-	decoder := yaml.NewYAMLOrJSONDecoder(content, 4096)
-	if err = decoder.Decode(&manifest); err == nil && (manifest.Kind == "" || manifest.Name == "" || !errors.Is(decoder.Decode(&struct{}{}), io.EOF)) {
-		err = fmt.Errorf("%s must hold one object, with a kind and a name", file)
-	}
-	return manifest, err
+func (r *runner) printCauses(o *owners.Object, causes []*why.Cause) error {
+	return r.finish(causes, append(why.Lines(causes), why.Ending(r.View, o, causes)...), nil, report.ValueOf("fix", why.FixCommand(r.Shell, o, causes)))
 }
 
 var cascades = map[string]metav1.DeletionPropagation{
@@ -149,42 +113,6 @@ Exit codes: 0 it could print; 1 it could not; 2 wrong usage.`,
 			err = report.WriteExtended(command.OutOrStdout(), r.format, report.Report{Findings: slices.Values(t.Findings), Unseen: r.Unseen()}, "objects", t.Nodes)
 		}
 		return r.end(report.ExitClean, err)
-	}
-	return command
-}
-
-// Scan makes the command swab scan.
-func Scan() *cobra.Command {
-	var options scan.Options
-	command := &cobra.Command{
-		Use: "scan", Short: "List everything stuck or leaked in the cluster",
-		Long: `List what is stuck or leaked in the cluster, or with -n in one namespace, by root cause. It changes nothing.
-
-Exit codes: 0 nothing; 3 something is stuck or garbage; 1 something is unknown or unseen; 2 wrong usage.`,
-		Example: `  swab scan
-  swab scan -n shop --stuck-after=1m -o json`,
-		Args: cobra.NoArgs,
-	}
-	r := newRunner(command)
-	cmdutil.AddOutputFlag(command, &r.format)
-	cmdutil.AddDurationFlag(command.Flags(), &options.StuckAfter, "stuck-after", 5*time.Minute, "a deletion is stuck once it has taken this long")
-	command.Flags().IntVar(&options.FinishedPods, "finished-pods", 100, "this many finished pods in a namespace are a finding; 0 is never")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		if options.FinishedPods < 0 {
-			return errors.New("--finished-pods cannot be negative")
-		}
-		ctx, err := command.Context(), r.connect()
-		if err != nil {
-			return r.fail("api", err)
-		}
-		// A mistyped namespace must not scan as clean. Whoever may not read it can still scan what is in it.
-		if options.Namespace = *r.connection.Namespace; options.Namespace != "" {
-			if namespace, err := r.Get(ctx, r.Type(view.Namespaces), "", options.Namespace); namespace == nil && err == nil {
-				return r.fail("namespace", r.NotFound(ctx, r.Type(view.Namespaces), "", options.Namespace))
-			}
-		}
-		result := scan.Run(ctx, r.View, options)
-		return r.finish(result.Findings, result.Lines(), result.Totals(), report.ListOf("nodeTotals", result.Fleet.Totals))
 	}
 	return command
 }

@@ -19,9 +19,10 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// A runner connects, finds objects and prints for why, tree and scan.
+// A runner connects, finds objects and prints for why, tree, scan and fix.
 type runner struct {
 	*view.View
+	cluster    apiclient.Cluster
 	command    *cobra.Command
 	connection *genericclioptions.ConfigFlags
 	format     report.Format
@@ -36,7 +37,9 @@ func (r *runner) connect() error {
 	if err != nil {
 		return &report.UnseenError{Source: "kubeconfig", Err: err}
 	}
-	r.View, err = apiclient.Connect(r.command.Context(), config, view.Shell{Flags: cmdutil.ClusterFlags(r.command)})
+	if r.cluster, err = apiclient.Connect(config); err == nil {
+		r.View, err = r.cluster.View(r.command.Context(), view.Shell{Flags: cmdutil.ClusterFlags(r.command)})
+	}
 	return err
 }
 
@@ -130,14 +133,14 @@ func (r *runner) end(code int, writeErr error) error {
 	var unseen []report.Unseen
 	var forbidden []string
 	for _, u := range r.Unseen() {
-		if u.Remedy == view.RemedyForbidden {
+		if u.Remedy == r.ForbiddenRemedy {
 			forbidden = append(forbidden, u.Source)
 		} else {
 			unseen = append(unseen, u)
 		}
 	}
 	if len(forbidden) > 0 {
-		unseen = append(unseen, report.Unseen{Source: report.Some(forbidden), Error: "forbidden, so the answer may be incomplete", Remedy: view.RemedyForbidden})
+		unseen = append(unseen, report.Unseen{Source: report.Some(forbidden), Error: "forbidden, so the answer may be incomplete", Remedy: r.ForbiddenRemedy})
 	}
 	cmdutil.PrintUnseen(r.command, unseen)
 	if err := errors.Join(writeErr, r.command.Context().Err()); err != nil {
@@ -148,11 +151,7 @@ func (r *runner) end(code int, writeErr error) error {
 
 // finish prints causes as lines or as a document, and ends with their exit code.
 func (r *runner) finish(causes []*why.Cause, lines []string, examined []report.Examined, more ...report.List) error {
-	var findings []report.Finding
-	for _, cause := range causes {
-		findings = append(findings, cause.Finding)
-	}
-	result := report.Report{Findings: slices.Values(findings), Unseen: r.Unseen(), Examined: examined}
+	result := report.Report{Findings: why.Findings(causes), Unseen: r.Unseen(), Examined: examined}
 	if r.format == report.Table {
 		return r.end(result.ExitCode(), r.print(lines))
 	}

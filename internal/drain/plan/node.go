@@ -65,6 +65,15 @@ func drainStands(node *corev1.Node) bool {
 	return node.Annotations[beganAtKey] != "" && node.Spec.Unschedulable && (node.Annotations[cordonedKey] == "" || ownsCordon(node))
 }
 
+// DrainBegan reports whether swab drain has cordoned the node and nobody has undone that. The time is zero if it is not on record.
+func DrainBegan(node *corev1.Node) (at time.Time, began bool) {
+	if !drainStands(node) {
+		return time.Time{}, ownsCordon(node)
+	}
+	at, _ = time.Parse(time.RFC3339, node.Annotations[beganAtKey])
+	return at, true
+}
+
 func forgetDrain(node *corev1.Node) {
 	if !ownsCordon(node) {
 		delete(node.Annotations, cordonedKey)

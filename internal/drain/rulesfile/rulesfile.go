@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/swab-gc/swab/internal/drain/plan"
+	"github.com/swab-gc/swab/internal/kube/yamlfile"
 )
 
-// With these limits, and since no value is nested, aliases cannot make a file expand beyond reason.
 const (
-	maxSize        = 1 << 20
+	maxMiB         = 1
 	maxRules       = 1000
 	maxEmptyDirs   = 100
 	maxValueLength = 4096
@@ -31,12 +30,7 @@ const (
 
 // Read gives all the rules of a file, or an error that names the line of the first mistake.
 func Read(path string) (plan.Rules, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	text, err := yamlfile.Read(path, maxMiB)
 	if err != nil {
 		return nil, err
 	}
@@ -47,68 +41,51 @@ func Read(path string) (plan.Rules, error) {
 	return rules, nil
 }
 
-func errorAt(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("line %d: %w", node.Line, fmt.Errorf(format, args...))
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
+// parse joins the lists of all documents, and lets empty documents pass, such as those around a stray "---".
 func parse(text []byte) (rules plan.Rules, err error) {
-	if len(text) > maxSize {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxSize>>20)
+	for decoder, empty := yaml.NewDecoder(bytes.NewReader(text)), true; ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && empty:
+			return nil, errors.New(`it is empty; write "rules: []" for no rules`)
+		case errors.Is(err, io.EOF):
+			return rules, nil
+		case err != nil:
+			return nil, fmt.Errorf("it is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		case document.Content[0].ShortTag() == "!!null":
+			continue
+		}
+		if rules, err = appendRules(rules, document.Content[0]); err != nil {
+			return nil, err
+		}
+		empty = false
 	}
-	root, err := onlyDocument(text)
-	if err != nil {
-		return nil, err
-	}
+}
+
+func appendRules(rules plan.Rules, root *yaml.Node) (plan.Rules, error) {
 	if root.Kind != yaml.MappingNode || len(root.Content) == 0 {
-		return nil, errorAt(root, `the file must begin with "rules:"`)
+		return nil, yamlfile.ErrorAt(root, `the file must begin with "rules:"`)
 	}
 	for i := 0; i < len(root.Content); i += 2 {
 		if key := root.Content[i]; key.Value != "rules" || i > 0 {
-			return nil, errorAt(key, `the file has the one key "rules", and cannot have %.40q here`, key.Value)
+			return nil, yamlfile.ErrorAt(key, `the file has the one key "rules", and cannot have %.40q here`, key.Value)
 		}
 	}
 	list := root.Content[1]
 	switch {
 	case list.Kind != yaml.SequenceNode:
-		return nil, errorAt(list, `"rules" must be a list, each of whose entries begins with "-"; write "rules: []" for none`)
-	case len(list.Content) > maxRules:
+		return nil, yamlfile.ErrorAt(list, `"rules" must be a list, each of whose entries begins with "-"; write "rules: []" for none`)
+	case len(rules)+len(list.Content) > maxRules:
 		return nil, fmt.Errorf("it has more than the limit of %d rules", maxRules)
 	}
 	for _, entry := range list.Content {
-		rule, err := parseRule(resolve(entry))
+		rule, err := parseRule(yamlfile.Resolve(entry))
 		if err != nil {
 			return nil, err
 		}
 		rules = append(rules, rule)
 	}
 	return rules, nil
-}
-
-// onlyDocument lets empty documents pass, such as those around a stray "---".
-func onlyDocument(text []byte) (root *yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errors.New(`it is empty; write "rules: []" for no rules`)
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, fmt.Errorf("it is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
-		case document.Content[0].ShortTag() == "!!null":
-		case root != nil:
-			return nil, errorAt(document.Content[0], "a second document begins here; put all the rules in one list")
-		default:
-			root = document.Content[0]
-		}
-	}
 }
 
 // fields has a setter for each key of a rule but deleteEmptyDir, which is not always a single value.
@@ -166,17 +143,17 @@ var kind = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 
 func parseRule(entry *yaml.Node) (rule plan.Rule, err error) {
 	if entry.Kind != yaml.MappingNode {
-		return rule, errorAt(entry, "a rule has keys and values, as in {selector: app=debug, action: skip}")
+		return rule, yamlfile.ErrorAt(entry, "a rule has keys and values, as in {selector: app=debug, action: skip}")
 	}
 	var seen []string
 	for pair := range slices.Chunk(entry.Content, 2) {
 		if slices.Contains(seen, pair[0].Value) {
-			return rule, errorAt(pair[0], "the rule has %s twice; does the next rule lack its \"-\"?", pair[0].Value)
+			return rule, yamlfile.ErrorAt(pair[0], "the rule has %s twice; does the next rule lack its \"-\"?", pair[0].Value)
 		}
 		if seen = append(seen, pair[0].Value); pair[0].Value == emptyDirKey {
-			err = setEmptyDirs(&rule, resolve(pair[1]))
+			err = setEmptyDirs(&rule, yamlfile.Resolve(pair[1]))
 		} else {
-			err = setField(&rule, pair[0], resolve(pair[1]))
+			err = setField(&rule, pair[0], yamlfile.Resolve(pair[1]))
 		}
 		if err != nil {
 			return rule, err
@@ -184,11 +161,11 @@ func parseRule(entry *yaml.Node) (rule plan.Rule, err error) {
 	}
 	switch changesRemoval := rule.Priority != nil || slices.Contains(seen, emptyDirKey); {
 	case rule.Timeout > 0 && rule.Action != plan.Wait:
-		err = errorAt(entry, "timeout only goes with action: wait")
+		err = yamlfile.ErrorAt(entry, "timeout only goes with action: wait")
 	case rule.Action == plan.Skip && changesRemoval:
-		err = errorAt(entry, "a pod that is skipped stays, so its rule can have neither priority nor deleteEmptyDir")
+		err = yamlfile.ErrorAt(entry, "a pod that is skipped stays, so its rule can have neither priority nor deleteEmptyDir")
 	case rule.Action == "" && !changesRemoval:
-		err = errorAt(entry, "the rule does nothing; give it a priority, an action or deleteEmptyDir")
+		err = yamlfile.ErrorAt(entry, "the rule does nothing; give it a priority, an action or deleteEmptyDir")
 	}
 	return rule, err
 }
@@ -197,21 +174,21 @@ func setField(rule *plan.Rule, key, value *yaml.Node) error {
 	set, known := fields[key.Value]
 	switch {
 	case !known && strings.Contains(key.Value, "="):
-		return errorAt(key, "%.40q is not a key of a rule; put a selector that has a comma in quotes", key.Value)
+		return yamlfile.ErrorAt(key, "%.40q is not a key of a rule; put a selector that has a comma in quotes", key.Value)
 	case !known:
-		return errorAt(key, "%.40q is not a key of a rule; the keys are %s and %s", key.Value, strings.Join(slices.Sorted(maps.Keys(fields)), ", "), emptyDirKey)
+		return yamlfile.ErrorAt(key, "%.40q is not a key of a rule; the keys are %s and %s", key.Value, strings.Join(slices.Sorted(maps.Keys(fields)), ", "), emptyDirKey)
 	case value.Kind != yaml.ScalarNode:
-		return errorAt(value, "%s takes one value; a selector is written as for kubectl -l, such as app=web", key.Value)
+		return yamlfile.ErrorAt(value, "%s takes one value; a selector is written as for kubectl -l, such as app=web", key.Value)
 	case value.Style&yaml.TaggedStyle != 0:
-		return errorAt(value, "%s begins with \"!\", so it needs quotes", key.Value)
+		return yamlfile.ErrorAt(value, "%s begins with \"!\", so it needs quotes", key.Value)
 	// An empty selector would match every pod.
 	case value.ShortTag() == "!!null" || strings.TrimSpace(value.Value) == "":
-		return errorAt(key, "%s has no value", key.Value)
+		return yamlfile.ErrorAt(key, "%s has no value", key.Value)
 	case len(value.Value) > maxValueLength:
-		return errorAt(value, "%s is longer than the limit of %d bytes", key.Value, maxValueLength)
+		return yamlfile.ErrorAt(value, "%s is longer than the limit of %d bytes", key.Value, maxValueLength)
 	}
 	if err := set(rule, strings.TrimSpace(value.Value)); err != nil {
-		return errorAt(value, "%s is %.60q: %w", key.Value, value.Value, err)
+		return yamlfile.ErrorAt(value, "%s is %.60q: %w", key.Value, value.Value, err)
 	}
 	return nil
 }
@@ -221,11 +198,11 @@ func setEmptyDirs(rule *plan.Rule, value *yaml.Node) error {
 		return value.Decode(&rule.AllEmptyDirs)
 	}
 	if value.Kind != yaml.SequenceNode || len(value.Content) > maxEmptyDirs {
-		return errorAt(value, "%s is true, false, or a list of up to %d volumes, such as [istio-envoy]", emptyDirKey, maxEmptyDirs)
+		return yamlfile.ErrorAt(value, "%s is true, false, or a list of up to %d volumes, such as [istio-envoy]", emptyDirKey, maxEmptyDirs)
 	}
 	for _, name := range value.Content {
-		if name = resolve(name); len(name.Value) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Label(name.Value)) > 0 {
-			return errorAt(name, "%.60q in %s is not the name of a volume", name.Value, emptyDirKey)
+		if name = yamlfile.Resolve(name); len(name.Value) > validation.DNS1123LabelMaxLength || len(validation.IsDNS1123Label(name.Value)) > 0 {
+			return yamlfile.ErrorAt(name, "%.60q in %s is not the name of a volume", name.Value, emptyDirKey)
 		}
 		rule.EmptyDirs = append(rule.EmptyDirs, name.Value)
 	}

@@ -89,14 +89,14 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		second + "skip":                                            "line 3: a rule has keys and values",
 		second + "{selector: " + strings.Repeat("a,", 9) + "\n":    "not valid YAML: line",
 		second + "{selector: " + strings.Repeat("a", 5000) + "}":   "limit of 4096 bytes",
-		"rule: []":                  `line 1: the file has the one key "rules", and cannot have "rule" here`,
-		"rules: []\nrules: []":      "line 2: ",
-		"- {action: skip}":          `line 1: the file must begin with "rules:"`,
-		"rules:\n":                  `"rules" must be a list`,
-		"# nothing":                 "it is empty",
-		"rules: []\n---\nrules: []": "line 3: a second document",
+		"rule: []":                 `line 1: the file has the one key "rules", and cannot have "rule" here`,
+		"rules: []\nrules: []":     "line 2: ",
+		"- {action: skip}":         `line 1: the file must begin with "rules:"`,
+		"rules:\n":                 `"rules" must be a list`,
+		"# nothing":                "it is empty",
+		"rules: []\n---\nrule: []": "line 3: the file has the one key",
 		"rules: [&a {action: skip}" + strings.Repeat(",*a", 1000) + "]": "limit of 1000 rules",
-		"#" + strings.Repeat("x", maxSize):                              "limit of 1 MiB",
+		"#" + strings.Repeat("x", maxMiB<<20):                           "limit of 1 MiB",
 	} {
 		if rules, err := read(t, text); rules != nil || err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "rules.yaml: ") {
 			t.Errorf("%.80q: got %v, want %q", text, err, want)

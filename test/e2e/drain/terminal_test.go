@@ -5,12 +5,9 @@ package drain
 import (
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab/labtest"
@@ -19,17 +16,7 @@ import (
 // onTerminal starts a drain whose stderr is a terminal of 60 columns.
 func (w *env) onTerminal(env ...string) *process {
 	w.Helper()
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	w.must(err)
-	w.Cleanup(func() { _ = screen.Close() })
-	fd := int(screen.Fd())
-	w.must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
-	w.must(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 60}))
-	number, err := unix.IoctlGetInt(fd, unix.TIOCGPTN)
-	w.must(err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	w.must(err)
-	defer terminal.Close()
+	screen, terminal := fixture.Terminal(w)
 	p := w.prepare("drain", w.node)
 	// Under CI the colour library takes nothing for a terminal.
 	p.Command.Env, p.Command.Stderr = append(append(p.Command.Env, "TERM=xterm-256color", "CI=", "NO_COLOR="), env...), terminal

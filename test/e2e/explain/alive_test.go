@@ -4,8 +4,6 @@ package explain
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 )
 
@@ -42,8 +40,13 @@ func restored(c cluster) {
 	c.delete(old, background)
 	c.create("v1 ConfigMap", "owner", "")
 	c.awaitGone(c.create("v1 Secret", "key", "", old))
-	file := filepath.Join(c.Lab.Dir, "key.yaml")
-	c.Must(os.WriteFile(file, []byte("apiVersion: v1\nkind: Secret\nmetadata: {name: key, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+old.GetUID()+"}]}"), 0o600))
+	manifest := "# From the backup\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: key, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: " + string(old.GetUID()) + "}]}\n---\n# The end\n"
+	file := c.file(manifest)
+	piped := c.shell("swab why -n restore -f -")
+	piped.Command.Stdin = strings.NewReader("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: fine}\n---\n" + manifest)
+	if out := c.exits(3, piped.Start()).Stdout.String(); !strings.Contains(out, "Cause 1 of 2:\nsecret/key") {
+		c.t.Errorf("for two documents: %s", out)
+	}
 	c.runStep(c.expect("why -n restore -f "+file, 3, `
 secret/key in restore would be created with a bad owner reference
   → owner v1 ConfigMap "owner" is gone, and what has its name now has another UID, as after a restore; the collector will delete the dependent [OwnerRecreated]
@@ -93,6 +96,7 @@ stuck: poddisruptionbudget.policy findings/db [BudgetNeverAllows]
 stuck: finalizer example.com/cleanup [ControllerMissing]
   last written by findings-operator; no workload has a name like that, so its controller was probably uninstalled, or runs outside the cluster
   Affects: configmap/a in findings, configmap/b in findings
+  Since: … (…)
   Next: Install or start the controller that handles example.com/cleanup. Risk: it acts on all its objects, not only this one.
 
 stuck: owner Gone/g [OwnerUnserved]

@@ -5,6 +5,7 @@ package explain
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -14,7 +15,11 @@ func (c cluster) addDownWebhook(operation, resource string, attempt ...string) {
 	c.create("admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration", c.ns, fmt.Sprintf(`webhooks: [{name: check.example.com, sideEffects: None,
 		admissionReviewVersions: [v1], clientConfig: {service: {namespace: %s, name: policy}}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
 		rules: [{operations: [%s], apiGroups: [""], apiVersions: [v1], resources: [%s]}]}]`, c.ns, operation, resource))
-	c.Await("the webhook to take effect", func() error {
+	c.awaitRefusal(attempt...)
+}
+
+func (c cluster) awaitRefusal(attempt ...string) {
+	c.Await("the request to be refused", func() error {
 		if c.exec("kubectl", append(attempt, "-n="+c.ns, "--dry-run=server")...).Code == 0 {
 			return errors.New("it is allowed")
 		}
@@ -32,16 +37,16 @@ func webhookSteps(configuration string) string {
 
 Last resort: Remove the webhook.
     kubectl patch validatingwebhookconfiguration/` + configuration + ` --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.`
+  Risk: nothing that it checks or sets is checked or set until it is put back, and it may be a security policy.`
 }
 
 func webhookDown(c cluster) {
 	owner := c.create("v1 ConfigMap", "owner", "")
 	c.addDownWebhook("UPDATE", "configmaps", "label", "cm/owner", "a=b")
 	c.delete(owner, metav1.DeletePropagationForeground)
-	c.runStep(c.expect("why cm/owner -n webhook", 3, `
+	c.mend(c.expect("why cm/owner -n webhook", 3, `
 configmap/owner in webhook is being deleted in the foreground, and has no dependent left to wait for
-  → the webhook check.example.com must allow each update of configmaps, and its service/policy in webhook does not exist [WebhookDown]`+webhookSteps("webhook"))[0])
+  → the webhook check.example.com must allow each update of configmaps, and its service/policy in webhook does not exist [WebhookDown]`+webhookSteps("webhook")), 0)
 	c.awaitGone(owner)
 }
 
@@ -50,7 +55,7 @@ func outlivedOwner(c cluster) {
 	dependent := c.create("v1 Secret", "key", "", owner)
 	c.addDownWebhook("DELETE", "secrets", "delete", "secret/key")
 	c.delete(owner, background)
-	c.runStep(c.expect("why secret/key -n outlived", 3, `
+	c.mend(c.expect("why secret/key -n outlived", 3, `
 Cause 1 of 2:
 secret/key in outlived has a bad owner reference
   → owner v1 ConfigMap "owner" is gone; the collector will delete the dependent [OwnersGone]
@@ -65,7 +70,7 @@ Or: If it is not needed, delete it.
 
 Cause 2 of 2:
 secret/key in outlived has outlived its owners
-  → the webhook check.example.com must allow each delete of secrets, and its service/policy in outlived does not exist [WebhookDown]`+webhookSteps("outlived"))[2])
+  → the webhook check.example.com must allow each delete of secrets, and its service/policy in outlived does not exist [WebhookDown]`+webhookSteps("outlived")), 2)
 	c.awaitGone(dependent)
 }
 
@@ -79,14 +84,15 @@ func apiDown(c cluster) {
 		}
 		return nil
 	})
+	c.await("tree ns/api --cascade=background", 0, "namespace api will block because apiservice/v1.dead.example.com is unavailable")
 	c.kubectl("delete", "namespace/api", "--wait=false")
-	c.runStep(c.expect("why ns/api", 3, `
+	c.mend(c.expect("why ns/api", 3, `
 namespace/api is being deleted, and cannot be proven empty while an API is down
   → apiservice/v1.dead.example.com is unavailable (ServiceNotFound): its service/adapter in default does not exist [APIServiceUnavailable]`+reinstall+`
 
 Last resort: If it was uninstalled for good, unregister the API.
     kubectl delete apiservice/v1.dead.example.com
-  Risk: its clients lose the API, and whatever it stores is not cleaned up.`)[0])
+  Risk: its clients lose the API, and whatever it stores is not cleaned up.`), 0)
 	c.awaitNamespaceGone()
 }
 
@@ -103,11 +109,44 @@ func conversionDown(c cluster) {
 		}
 		return nil
 	})
+	c.await("scan --only=WebhookDown", 3, "gizmos.example.com needs its conversion webhook")
 	c.kubectl("delete", "namespace/conversion", "--wait=false")
-	c.expect("why ns/conversion", 3, `
+	c.mend(c.expect("why ns/conversion", 3, `
 namespace/conversion is being deleted, and cannot be emptied
-  → gizmos.example.com cannot be listed, and has a conversion webhook: its service/converter in default does not exist [TypeUnreadable]`+reinstall)
-	// Conversion without a webhook stands in for one that is back.
-	c.kubectl("patch", "crd/gizmos.example.com", "--type=json", "-p", `[{"op":"replace","path":"/spec/conversion","value":{"strategy":"None"}}]`)
+  → gizmos.example.com cannot be listed, and has a conversion webhook: its service/converter in default does not exist [TypeUnreadable]`+reinstall+`
+
+Last resort: If it was uninstalled for good, remove the conversion webhook.
+    kubectl patch customresourcedefinition.apiextensions.k8s.io/gizmos.example.com --type=json -p '[{"op":"test","path":"/metadata/uid","value":"UID"},{"op":"replace","path":"/spec/conversion","value":{"strategy":"None"}}]'
+  Risk: in every namespace, these objects are then read unconverted, and a write can lose the fields that differ between versions.`), 0)
+	c.awaitNamespaceGone()
+}
+
+func twoDeadOwners(c cluster) {
+	key := c.create("v1 Secret", "key", "")
+	// The webhook holds the collector back until the advice has been followed.
+	c.addDownWebhook("DELETE", "secrets", "delete", "secret/key")
+	c.await("scan --only=WebhookDown", 3, "validatingwebhookconfiguration keep [WebhookDown]")
+	c.kubectl("patch", "secret/key", "-p", `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "uid": "1"}, {"apiVersion": "v1", "kind": "ConfigMap", "name": "b", "uid": "2"}]}}`)
+	c.runStep(c.await("why secret/key -n keep", 3, "To keep it, remove all 2 references")[0])
+	c.kubectl("delete", "validatingwebhookconfiguration/keep")
+	if c.awaitCollector(); c.get(key) == nil || len(c.get(key).GetOwnerReferences()) > 0 {
+		c.t.Errorf("it is not kept: %v", c.get(key))
+	}
+}
+
+func refusingPolicy(c cluster) {
+	c.create("v1 Secret", "key", "")
+	c.create("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicyBinding", "keys", `spec: {policyName: keys, validationActions: [Deny],
+		matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: policy}}}}`)
+	c.kubectl("create", "-f", c.file(`---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: keys}, spec: {validations: [{expression: "false", message: keys stay}],
+ matchConstraints: {resourceRules: [{operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [secrets]}]}}}`))
+	c.awaitRefusal("delete", "secret/key")
+	c.delete(c.namespace, background)
+	steps := c.await("why ns/policy", 3, `refusing this one with "keys stay". The namespace's status says: `)
+	if refused := c.exits(1, c.shell(steps[0]).Start()); !strings.Contains(refused.Stderr.String(), "keys stay") {
+		c.t.Errorf("the dry run said %s", &refused.Stderr)
+	}
+	c.runStep(steps[1])
 	c.awaitNamespaceGone()
 }

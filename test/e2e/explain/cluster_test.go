@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -30,17 +32,20 @@ type object = *unstructured.Unstructured
 // cluster is the lab as one subtest sees it, with a namespace of the subtest's name.
 type cluster struct {
 	*fixture.Node
-	t       *testing.T
-	dynamic dynamic.Interface
-	ns      string
+	t         *testing.T
+	dynamic   dynamic.Interface
+	ns        string
+	namespace object
 	// manager is the field manager of what it creates.
 	manager string
+	// byFix says that mend runs swab fix.
+	byFix bool
 }
 
 func (c cluster) run(name string, test func(cluster)) {
 	c.t.Run(name, func(t *testing.T) {
 		c.t, c.Node, c.ns, c.manager = t, c.For(t), name, name+"-operator"
-		c.create("v1 Namespace", name, "")
+		c.namespace = c.create("v1 Namespace", name, "")
 		test(c)
 	})
 }
@@ -50,7 +55,7 @@ func (c cluster) client(o object) dynamic.ResourceInterface {
 	return c.dynamic.Resource(resource).Namespace(o.GetNamespace())
 }
 
-var clusterScoped = regexp.MustCompile(`Namespace|Cluster|Definition|APIService|Webhook|Node|Volume$`)
+var clusterScoped = regexp.MustCompile(`Namespace|Cluster|Definition|APIService|Webhook|Node|Volume$|Attachment|Admission`)
 
 // create waits out a CRD or a service account that is not there yet.
 func (c cluster) create(kind, name, body string, owners ...object) (created object) {
@@ -132,7 +137,9 @@ func (c cluster) document(line string, into any) {
 
 var (
 	uids = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	ages = regexp.MustCompile(`\b[0-9ms]+ ago|\d+ objects\.`)
+	ages = regexp.MustCompile(`\b[0-9ms]+ ago|\d+ objects\.\n$|\d{4}-[0-9T:-]+Z`)
+	// The table tests have the words of the ending, and mend runs its command.
+	ending = regexp.MustCompile(`\nStuck since .*\n|\nswab can take these steps.*\n.*\n`)
 )
 
 // expect waits until a command prints just this, but for UIDs and ages, and gives the commands in it.
@@ -143,25 +150,64 @@ func (c cluster) expect(line string, code int, want string) (commands []string) 
 	// The answer may depend on the built-in collector, which looks for new types every 30 s.
 	labtest.EventuallyWithin(c.t, labtest.LongTimeout, "swab "+line, func() error {
 		got = c.swab(line)
-		text := "\n" + ages.ReplaceAllString(uids.ReplaceAllString(got.Stdout, "UID"), "…")
-		if text == want+"\n" && got.Code == code {
+		text := "\n" + strings.TrimSuffix(ages.ReplaceAllString(uids.ReplaceAllString(ending.ReplaceAllString(got.Stdout, ""), "UID"), "…"), "\n")
+		if text == want && got.Code == code {
 			return nil
 		}
 		if text != logged {
 			logged = text
 			c.t.Logf("not yet: swab %s: exit %d: %s%s", line, got.Code, got.Stderr, text)
 		}
-		return fmt.Errorf("exit %d, want %d: %s%s", got.Code, code, got.Stderr, cmp.Diff(want+"\n", text))
+		return fmt.Errorf("exit %d, want %d: %s%s", got.Code, code, got.Stderr, cmp.Diff(want, text))
 	})
-	for text := range strings.Lines(got.Stdout) {
+	return commandsIn(got.Stdout)
+}
+
+// await waits until a command prints this among other things, and gives the commands that it has printed.
+func (c cluster) await(line string, code int, part string) []string {
+	c.t.Helper()
+	var got fixture.Outcome
+	labtest.EventuallyWithin(c.t, labtest.LongTimeout, fmt.Sprintf("swab %s to say %q", line, part), func() error {
+		if got = c.swab(line); got.Code != code || !strings.Contains(got.Stdout+got.Stderr, part) {
+			return fmt.Errorf("%+v", got)
+		}
+		return nil
+	})
+	return commandsIn(got.Stdout)
+}
+
+func commandsIn(output string) (commands []string) {
+	for text := range strings.Lines(output) {
 		if command, is := strings.CutPrefix(text, "    "); is {
-			commands = append(commands, command)
+			commands = append(commands, strings.TrimSpace(command))
 		}
 	}
 	return commands
 }
 
-func (c cluster) runStep(command string) { c.succeed("sh", "-ec", command) }
+// shell prepares a pasted command, in a directory of its own.
+func (c cluster) shell(line string) *fixture.Run {
+	run := fixture.NewRun(c.t, c.Lab.Command(c.t.Context(), "bash", "-eo", "pipefail", "-c", line))
+	run.Command.Dir = c.t.TempDir()
+	return run
+}
+
+func (c cluster) exits(code int, run *fixture.Run) *fixture.Run {
+	c.t.Helper()
+	if got := run.Wait(); got != code {
+		c.t.Fatalf("%v: exit %d, want %d", run.Command.Args, got, code)
+	}
+	return run
+}
+
+func (c cluster) runStep(command string) string {
+	c.t.Helper()
+	return c.exits(0, c.shell(command).Start()).Stdout.String()
+}
+
+func (c cluster) field(target, path string) string {
+	return c.runStep("kubectl get " + target + " -n " + c.ns + " -o 'jsonpath={" + path + "}'")
+}
 
 func lastResort(target, namespace string) string {
 	return `
@@ -181,5 +227,11 @@ Next: Install or start the controller that handles example.com/cleanup.
 
 // awaitNamespaceGone allows for the namespace controller's back-off.
 func (c cluster) awaitNamespaceGone() {
-	c.kubectl("wait", "namespace/"+c.ns, "--for=delete", "--timeout="+labtest.LongTimeout.String())
+	c.awaitGone(c.namespace)
+}
+
+func (c cluster) file(content string) string {
+	path := filepath.Join(c.t.TempDir(), "file.yaml")
+	c.Must(os.WriteFile(path, []byte(content), 0o600))
+	return path
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package explain tests why, tree and scan on deletions that are really stuck.
+// Package explain tests why, tree, scan and fix on deletions that are really stuck.
 package explain
 
 import (
@@ -16,35 +16,73 @@ import (
 
 func TestMain(m *testing.M) { fixture.Main(m.Run) }
 
-// TestExplain shares one lab. Pods run on node2, and node1 loses its kubelet.
-func TestExplain(t *testing.T) {
+// start gives a lab that the subtests share. Pods run on node2, and node1 loses its kubelet.
+func start(t *testing.T) cluster {
 	labtest.RequireNodes(t)
+	t.Parallel()
 	binary := fixture.Checked(t)
 	l := labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{"--kube-api-qps=500", "--kube-api-burst=1000"}})
 	c := cluster{Node: fixture.On(t, l, binary), t: t, dynamic: dynamic.NewForConfigOrDie(l.Config)}
 	c.kubectl("apply", "-f", "../../../deploy/crds")
-	c.run("healthy", healthy)
+	return c
+}
+
+// stuckCases runs each deletion that swab fix can clear, and the other tests beside them.
+func (c cluster) stuckCases(others ...func()) {
 	var group sync.WaitGroup
+	for _, other := range others {
+		group.Go(other)
+	}
 	group.Go(func() { c.run("silent", silentKubelet) })
-	group.Go(func() { c.run("random", randomGraphs) })
 	group.Go(func() {
 		c.run("shop", stoppedOperator)
 		c.run("crd", uninstalledOperator)
+		c.run("many", manyInstances)
 		c.run("claim", claimInUse)
-		c.run("volume", boundVolume)
 		c.run("outlived", outlivedOwner)
-		c.run("secrets", secretsStayUnread)
 	})
 	group.Go(func() {
 		c.run("foreground", foreground)
 		c.run("ring", ring)
 		c.run("webhook", webhookDown)
-		c.run("restore", restored)
-		c.run("partial", partialAccess)
-		c.run("findings", scanFindings)
+		c.run("spec", specFinalizer)
+		c.run("attachment", failedDetach)
 	})
 	group.Wait()
 	// An API that is down shows in every other answer.
 	c.run("api", apiDown)
 	c.run("conversion", conversionDown)
+}
+
+// TestExplain clears each stuck case by pasting the commands that why prints.
+func TestExplain(t *testing.T) {
+	c := start(t)
+	c.run("healthy", healthy)
+	c.stuckCases(func() { c.run("random", randomGraphs) }, func() {
+		c.run("volume", boundVolume)
+		c.run("secrets", secretsStayUnread)
+		c.run("restore", restored)
+		c.run("partial", partialAccess)
+		c.run("findings", scanFindings)
+		c.run("keep", twoDeadOwners)
+		c.run("policy", refusingPolicy)
+	})
+}
+
+// TestFix clears each of them with swab fix.
+func TestFix(t *testing.T) {
+	c := start(t)
+	c.byFix = true
+	c.stuckCases(func() {
+		c.run("alive", liveController)
+		c.run("prompt", consentAtThePrompt)
+		c.run("killed", killedInMidStep)
+		c.run("replaced", changedBeforeTheWrite)
+	}, func() {
+		c.run("gate", gate)
+		c.run("removed", removedNamespace)
+		c.run("storage", leftoverStorage)
+		c.run("half", halfDrained)
+		c.run("helm", interruptedHelm)
+	})
 }

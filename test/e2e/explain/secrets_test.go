@@ -10,8 +10,9 @@ import (
 	"github.com/swab-gc/swab/test/fixture"
 )
 
+const password = "hunter2"
+
 func secretsStayUnread(c cluster) {
-	const password = "hunter2"
 	c.delete(c.create("v1 Secret", "key", `stringData: {password: `+password+`}, metadata: {finalizers: [example.com/cleanup],
 		annotations: {kubectl.kubernetes.io/last-applied-configuration: `+password+`}}`, c.create("v1 ConfigMap", "owner", "")), background)
 	var reads atomic.Int32
@@ -24,7 +25,7 @@ func secretsStayUnread(c cluster) {
 		}
 		return false
 	})
-	for _, line := range []string{"why secret/key", "tree cm/owner --cascade=foreground", "scan --stuck-after=0"} {
+	for _, line := range []string{"why secret/key", "tree cm/owner --cascade=foreground", "scan --stuck-after=0", "fix secret/key"} {
 		before := reads.Load()
 		got := c.swab(line + " -n secrets -o json --kubeconfig=" + kubeconfig)
 		if reads.Load() == before || !strings.Contains(got.Stdout, "example.com/cleanup") || strings.Contains(got.Stdout+got.Stderr, password) {

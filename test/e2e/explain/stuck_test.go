@@ -5,7 +5,6 @@ package explain
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,17 +27,19 @@ widget.example.com/a in shop (finalizers: example.com/cleanup): blocks until its
 Goes: 0. Blocks: 1. Waits for what blocks: 0. Survives: 0.
 widget.example.com shop/a will block until its controller removes example.com/cleanup.`)
 	c.kubectl("delete", "namespace/shop", "--wait=false")
-	c.runStep(c.expect("why ns shop", 3, `
+	steps := c.expect("why ns shop", 3, `
 namespace/shop is being deleted, and waits for 1 object
   → widget.example.com/a in shop is being deleted, and waits for the finalizer example.com/cleanup
   → last written by shop-operator; its controller is probably deployment.apps/shop-operator in ops, which is scaled to 0 [ControllerDown]
 
 Next: Start it again.
     kubectl scale deployment.apps/shop-operator --replicas=1 -n ops
-  Risk: it resumes all its work, and someone may have stopped it on purpose.`+lastResort("widget.example.com/a", "shop"))[0])
+  Risk: it resumes all its work, and someone may have stopped it on purpose.`+lastResort("widget.example.com/a", "shop"))
 	// The test plays the operator, once its pod runs.
-	fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: "ops"}.Running("app=shop-operator", 1)
-	c.kubectl("patch", "widget/a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	c.mendWhile(steps, []int{0}, func() {
+		fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: "ops"}.Running("app=shop-operator", 1)
+		c.kubectl("patch", "widget/a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	})
 	c.awaitNamespaceGone()
 }
 
@@ -56,9 +57,9 @@ gadget.example.com crd/g will block until its controller removes example.com/cle
 	const waits = "is being deleted, and waits for the finalizer example.com/cleanup"
 	rest := uninstalled("crd-operator") + lastResort("gadget.example.com/g", "crd")
 	c.expect("why secret/key -n crd", 3, "\nsecret/key in crd is kept by its owner gadget.example.com/g\n  → gadget.example.com/g "+waits+rest)
-	c.runStep(c.expect("why crd/gadgets.example.com", 3, `
+	c.mend(c.expect("why crd/gadgets.example.com", 3, `
 customresourcedefinition.apiextensions.k8s.io/gadgets.example.com is being deleted, and waits for 1 instance
-  → gadget.example.com/g in crd `+waits+rest)[0])
+  → gadget.example.com/g in crd `+waits+rest), 0)
 	c.awaitGone(crd)
 }
 
@@ -80,14 +81,14 @@ configmap/owner in foreground is being deleted in the foreground, and waits for 
 	c.create("v1 ConfigMap", "again", withFinalizer, owner)
 	c.awaitCollector()
 	c.runStep(blocked[0])
-	c.runStep(c.expect("why cm/owner -n foreground", 3, `
+	c.mend(c.expect("why cm/owner -n foreground", 3, `
 configmap/owner in foreground is being deleted in the foreground, and waits for 1 dependent
   → configmap/again was created after that deletion began
   → foreground-operator probably makes the dependents again as fast as they are deleted [DependentRecreated]
 
 Next: Delete it in the background instead.
     kubectl delete configmap/owner --cascade=background --wait=false -n foreground
-  Risk: it goes before its dependents, and not after them.`)[0])
+  Risk: it goes before its dependents, and not after them.`), 0)
 	c.awaitGone(owner)
 }
 
@@ -108,41 +109,46 @@ func ring(c cluster) {
 		c.kubectl("patch", "configmap/"+holder.GetName(), "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
 		c.awaitGone(holder)
 	}
-	c.runStep(c.expect("why cm/a -n ring", 3, `
+	c.mend(c.expect("why cm/a -n ring", 3, `
 configmap/a in ring is being deleted in the foreground, and waits for 1 dependent
   → configmap/b is being deleted in the foreground, and waits for 1 dependent
   → what it waits for waits for it in turn. The built-in collector can stay in such a ring for ever; swab's collector breaks it [DeletionCycle]
 
 Next: Delete it in the background instead.
     kubectl delete configmap/b --cascade=background --wait=false -n ring
-  Risk: it goes before its dependents, and not after them.`)[0])
+  Risk: it goes before its dependents, and not after them.`), 0)
 	c.awaitGone(a)
 }
 
-func claimInUse(c cluster) {
-	claim := c.create("v1 PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}")
-	c.create("v1 Pod", "db", podSpec("node2", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
-	c.expect("tree pvc/data -n claim --cascade=background", 0, `
-persistentvolumeclaim/data in claim (finalizers: kubernetes.io/pvc-protection): blocks while it is used by pod/db
+func manyInstances(c cluster) {
+	crd := c.define("Gear")
+	for i := range 40 {
+		c.create("example.com/v1 Gear", fmt.Sprint("g", i), withFinalizer)
+	}
+	c.delete(crd, background)
+	steps := c.await("why crd/gears.example.com", 3, "Remove the finalizer, for all 40 objects")
+	if c.byFix {
+		c.mend(steps)
+	} else {
+		c.exits(0, c.onTerminal(steps[0], "[y/N]", "y\n"))
+	}
+	c.awaitGone(crd)
+}
 
-Goes: 0. Blocks: 1. Waits for what blocks: 0. Survives: 0.
-persistentvolumeclaim claim/data will block while it is used by pod/db.
-persistentvolumeclaim claim/data goes.`)
-	c.delete(claim, background)
-	c.runStep(c.expect("why pvc/data -n claim", 3, `
-persistentvolumeclaim/data in claim is being deleted, and is protected while a pod uses it
-  → pod/db uses the claim, and has not been deleted [ClaimInUse]
-
-Next: Delete the pod.
-    kubectl delete pod/db --wait=false -n claim
-  Risk: the pod stops, and the volume's data goes too if its reclaim policy is Delete.`)[0])
-	c.awaitGone(claim)
+func specFinalizer(c cluster) {
+	c.runStep(`kubectl get namespace/spec -o json | sed 's|"kubernetes"|&, "example.com/tenant"|' | kubectl replace --raw /api/v1/namespaces/spec/finalize -f -`)
+	c.await("tree ns/spec --cascade=background", 0, "namespace spec will block until its controller removes example.com/tenant.")
+	c.delete(c.namespace, background)
+	c.kubectl("wait", "namespace/spec", "--for=jsonpath={.spec.finalizers[0]}=example.com/tenant", "--timeout="+labtest.LongTimeout.String())
+	c.mend(c.await("why ns/spec", 3, "waits for the finalizer example.com/tenant in its spec"), 0)
+	c.awaitNamespaceGone()
 }
 
 func silentKubelet(c cluster) {
 	pod := c.create("v1 Pod", "web", podSpec("node1", ""))
+	stray := c.create("v1 Pod", "stray", podSpec("node1", ""))
 	c.create("v1 Pod", "forced", podSpec("node1", ""))
-	fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 2)
+	fixture.Workloads{T: c.t, Lab: c.Lab, Namespace: c.ns}.Running("", 3)
 	c.Await("the kubelet's Lease", func() error {
 		_, err := c.Lab.Client.CoordinationV1().Leases("kube-node-lease").Get(c.t.Context(), "node1", metav1.GetOptions{})
 		return err
@@ -180,25 +186,19 @@ Or: If the machine is off for certain, say so.
 Last resort: Delete the pod without that confirmation.
     kubectl delete pod/web --force --grace-period=0 --wait=false -n silent
   Risk: it may still be running, and write to its volumes beside its replacement.`)
-	for _, riskier := range steps[1:] {
-		c.runStep(strings.TrimSpace(riskier) + " --dry-run=client")
+	c.await("tree ns/silent --cascade=background", 0, "pod silent/stray will block because the kubelet of node1 has stopped reporting")
+	c.delete(c.namespace, background)
+	c.await("why ns/silent", 3, "→ pod/stray in silent is being deleted, and waits for the kubelet of node1")
+	if c.byFix {
+		c.changesNothing("swab fix pod/web -n silent --apply --yes --delete-pod=web")
+		c.runStep(steps[1])
+		// The pod collector may now be the first to remove it.
+		c.runStep("swab fix pod/web -n silent --apply --yes --delete-pod=web")
+	} else {
+		c.runStep(steps[2])
+		c.awaitGone(pod)
+		c.Must(c.StartKubelet(c.t.Context())) // A lab node has no systemd.
 	}
-	c.Must(c.StartKubelet(c.t.Context())) // A lab node has no systemd.
+	c.awaitGone(stray)
 	c.awaitGone(pod)
-}
-
-func boundVolume(c cluster) {
-	const size = "accessModes: [ReadWriteOnce], storageClassName: manual"
-	volume := c.create("v1 PersistentVolume", "disk", "spec: {capacity: {storage: 1Mi}, hostPath: {path: /disk}, "+size+"}")
-	c.create("v1 PersistentVolumeClaim", "data", "spec: {volumeName: disk, resources: {requests: {storage: 1Mi}}, "+size+"}")
-	c.kubectl("wait", "pvc/data", "--for=jsonpath={.status.phase}=Bound", "--timeout="+labtest.DefaultTimeout.String())
-	c.delete(volume, background)
-	c.runStep(c.expect("why pv/disk", 3, `
-persistentvolume/disk is being deleted, and is protected while a claim is bound to it
-  → persistentvolumeclaim/data in volume is bound to it, and has not been deleted [VolumeBound]
-
-Next: Delete the claim.
-    kubectl delete persistentvolumeclaim/data --wait=false -n volume
-  Risk: the volume's data goes too if its reclaim policy is Delete.`)[0])
-	c.awaitGone(volume)
 }

@@ -50,7 +50,7 @@ func TestInstall(t *testing.T) {
 	c.uninstalls()
 	must(t, l.Close())
 
-	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "went after a new pod was available", "waits for the finalizer")
+	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "went after a new pod was available", "waits for the finalizer", "namespace/shop is gone")
 	if len(commands) > 0 {
 		t.Errorf("no test runs these commands of the README: %v", commands)
 	}

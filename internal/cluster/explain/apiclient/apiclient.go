@@ -1,4 +1,4 @@
-// Package apiclient implements view.Cluster for an API server. It is the only part of explain that has a client.
+// Package apiclient implements view.Cluster and fix.Writer for an API server. It is the only part of explain that has a client.
 package apiclient
 
 import (
@@ -7,21 +7,25 @@ import (
 	"encoding/json"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/cluster/owners/metaclient"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/kube/object"
 )
 
-type cluster struct {
+// Cluster is a connection to an API server.
+type Cluster struct {
 	*metaclient.Client
-	rest    rest.Interface
+	clients *kube.Clientset
 	timeout time.Duration
 }
 
@@ -31,22 +35,24 @@ type jsonList struct {
 	Items []runtime.Unknown `json:"items"`
 }
 
-// Connect discovers the API, and reads no object yet.
-func Connect(ctx context.Context, config *rest.Config, shell view.Shell) (*view.View, error) {
+// Connect makes no request yet.
+func Connect(config *rest.Config) (Cluster, error) {
 	config = rest.CopyConfig(config)
 	// Listing every type means listing the deprecated ones.
 	config.WarningHandler, config.WarningHandlerWithContext = rest.NoWarnings{}, nil
 	config.Timeout = cmp.Or(config.Timeout, kube.RequestTimeout)
-	clients, err := kube.New(config, nil) // The view's number of workers bounds the load.
-	if err != nil {
-		return nil, err
-	}
-	c := cluster{metaclient.New(clients), clients.CoreV1().RESTClient(), config.Timeout}
+	clients, err := kube.New(config, nil) // The number of workers bounds the load.
+	return Cluster{metaclient.New(clients), clients, config.Timeout}, err
+}
+
+// View discovers the API, and reads no object yet.
+func (c Cluster) View(ctx context.Context, shell view.Shell) (*view.View, error) {
 	catalog, err := c.Discover(ctx, nil, true)
 	return view.New(c, catalog, shell), err
 }
 
-func (c cluster) GetFull(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into any) error {
+// GetFull implements view.Cluster.
+func (c Cluster) GetFull(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into any) error {
 	err := decode(c.request(resource, namespace).Name(name).Do(ctx), into)
 	if object.Absent(err, name) {
 		return view.ErrAbsent
@@ -54,23 +60,41 @@ func (c cluster) GetFull(ctx context.Context, resource schema.GroupVersionResour
 	return err
 }
 
-func (c cluster) ListFull(ctx context.Context, resource schema.GroupVersionResource, namespace, selector string, visit func(runtime.Object)) error {
+// ListFull implements view.Cluster.
+func (c Cluster) ListFull(ctx context.Context, resource schema.GroupVersionResource, namespace, selector string, visit func(runtime.Object)) error {
+	// Pods and nodes are many, and protobuf is much cheaper to decode.
+	_, err := c.source(resource, namespace, selector, scheme.Scheme.IsVersionRegistered(resource.GroupVersion())).Each(ctx, visit)
+	return err
+}
+
+// definitionsPerPage is low because a CRD's schema can take a megabyte.
+const definitionsPerPage = 25
+
+func (c Cluster) source(resource schema.GroupVersionResource, namespace, selector string, typed bool) kube.Source[runtime.Object] {
 	source := kube.Source[runtime.Object]{ListOptions: metav1.ListOptions{LabelSelector: selector, Limit: kube.PageSize}, PageTimeout: c.timeout}
+	if resource == owners.Definitions {
+		source.Limit = definitionsPerPage
+	}
 	source.ListPage = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		request := c.request(resource, namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-		// Pods and nodes are many, and protobuf is much cheaper to decode.
-		if scheme.Scheme.IsVersionRegistered(resource.GroupVersion()) {
+		if typed {
 			return request.SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON).Do(ctx).Get()
 		}
 		page := &jsonList{}
 		return page, decode(request.Do(ctx), page)
 	}
-	_, err := source.Each(ctx, visit)
-	return err
+	return source
 }
 
-func (c cluster) request(resource schema.GroupVersionResource, namespace string) *rest.Request {
-	request := c.rest.Get()
+// PodsOn implements view.Cluster.
+func (c Cluster) PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	source := kube.SourceOf[*corev1.Pod](c.clients.CoreV1().Pods(metav1.NamespaceAll))
+	source.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
+	return source.All(ctx)
+}
+
+func (c Cluster) request(resource schema.GroupVersionResource, namespace string) *rest.Request {
+	request := c.clients.CoreV1().RESTClient().Get()
 	if resource.Group != "" {
 		request.AbsPath("apis", resource.Group, resource.Version)
 	}

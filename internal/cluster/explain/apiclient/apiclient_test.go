@@ -37,7 +37,11 @@ func serve(t *testing.T, handler http.HandlerFunc) *view.View {
 		}
 	}))
 	t.Cleanup(server.Close)
-	v, err := Connect(t.Context(), &rest.Config{Host: server.URL}, view.Shell{})
+	cluster, err := Connect(&rest.Config{Host: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	v, err := cluster.View(t.Context(), view.Shell{})
 	if err != nil {
 		t.Fatal(err)
 	}

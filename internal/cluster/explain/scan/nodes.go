@@ -2,16 +2,16 @@ package scan
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/kube/object"
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -20,10 +20,25 @@ import (
 const firstReportWithin = 10 * time.Minute
 
 // nodes judges the nodes and their reports, and sums the reports up.
-func (s *scanner) nodes(ctx context.Context) (fleet Fleet) {
+func (s *scanner) nodes(ctx context.Context) Fleet {
 	// unreported has the finding that each node gets if it turns out to have no report.
 	unreported := map[string]*why.Cause{}
-	_ = view.Each(ctx, s.View, view.Nodes.WithVersion("v1"), "", "", func(node *corev1.Node) {
+	names, labels, leftOut := map[string]bool{}, map[label]bool{}, map[string]bool{}
+	var cordoned []*corev1.Node
+	err := view.Each(ctx, s.View, view.Nodes.WithVersion("v1"), "", "", func(node *corev1.Node) {
+		names[node.Name] = true
+		for key, value := range node.Labels {
+			if namesOneNode(key) {
+				labels[label{key, value}] = true
+			}
+		}
+		if !s.selects(node.Labels) {
+			leftOut[node.Name] = true
+			return
+		}
+		if node.Spec.Unschedulable {
+			cordoned = append(cordoned, node)
+		}
 		if object.HasDrainTaint(node) && !node.Spec.Unschedulable {
 			s.add(why.NewCause("node", node.Name, report.Stuck, TaintLeft, "it is uncordoned, and the taint "+object.DrainTaintKey+" still keeps pods off it",
 				why.Step{Do: "Remove the taint", Command: s.Command("swab", "", "undrain", node.Name), Risk: "pods are scheduled there again"}))
@@ -32,16 +47,49 @@ func (s *scanner) nodes(ctx context.Context) (fleet Fleet) {
 			unreported[node.Name] = s.missingReport(node)
 		}
 	})
+	if err == nil {
+		s.nodeNames, s.nodeLabels = names, labels
+	}
+	for _, node := range cordoned {
+		s.unfinishedDrain(ctx, node)
+	}
+	return s.reportsOf(ctx, unreported, func(node string) bool { return !leftOut[node] })
+}
+
+// unfinishedDrain leaves alone a node that someone else has cordoned, since pods may be meant to stay there.
+func (s *scanner) unfinishedDrain(ctx context.Context, node *corev1.Node) {
+	at, began := plan.DrainBegan(node)
+	if !began || s.Now.Sub(at) < s.StuckAfter || s.Now.Before(plan.HeldUntil(node)) {
+		return
+	}
+	items, _ := s.PodsToDrain(ctx, node) // The view has noted the pods as unseen.
+	if len(items) == 0 {
+		return
+	}
+	cause := why.NewCause("node", node.Name, report.Stuck, DrainUnfinished, "a drain has cordoned it and is no longer running, and it still has "+report.Count(len(items), "pod")+" to remove",
+		why.Step{Do: "See what keeps it from being drained", Command: s.Command("swab", "", "why", "node/"+node.Name), Risk: why.OnlyReads},
+		why.Step{Do: "Put it back in service", Command: s.Command("swab", "", "undrain", node.Name), Risk: "pods are scheduled there again"})
+	cause.Since = at
+	for _, item := range items {
+		namespace, name, _ := strings.Cut(item.Name, "/")
+		s.add(cause, "pod/"+name+" in "+namespace)
+	}
+}
+
+func (s *scanner) reportsOf(ctx context.Context, unreported map[string]*why.Cause, wanted func(node string) bool) (fleet Fleet) {
 	reports, err := s.NodeReports(ctx)
 	for _, r := range reports {
+		if !wanted(r.Name) {
+			continue
+		}
 		delete(unreported, r.Name)
 		fleet.add(r, s.Now)
-		if cause := s.judgeReport(r); cause != nil {
+		if cause := s.ReportCause(r); cause != nil {
 			s.add(cause)
 		}
 		if waiting := r.Status.CNIRepairWaiting; waiting != "" && !why.Stale(r, s.Now) {
 			s.add(why.NewCause("node", r.Name, report.Keep, CNIRepairWaiting, "CNI repair there is waiting for "+waiting,
-				s.listPodsOn(r.Name, "If that lasts, check the CNI's pod on the node")))
+				s.ListPodsOn(r.Name, "If that lasts, check the CNI's pod on the node")))
 		}
 	}
 	// A cluster with no report at all does not use the agent, and a list that failed may have left some out.
@@ -63,55 +111,12 @@ func canRunAgent(node *corev1.Node) bool {
 
 func (s *scanner) missingReport(node *corev1.Node) *why.Cause {
 	cause := why.NewCause("node", node.Name, report.Unknown, ReportMissing, "other nodes have an agent, and none has reported on this one",
-		s.listPodsOn(node.Name, "See whether an agent's pod runs there"))
+		s.ListPodsOn(node.Name, "See whether an agent's pod runs there"))
 	switch created := node.CreationTimestamp.Time; {
 	case object.OptedOut(node):
 		cause.Verdict, cause.Message = report.Keep, cause.Message+"; it is marked "+object.KeepKey
 	case s.Now.Sub(created) < firstReportWithin:
 		cause.Verdict, cause.Message = report.Keep, cause.Message+"; it joined only "+s.Since(created)+" ago"
-	}
-	return cause
-}
-
-func (s *scanner) listPodsOn(node, purpose string) why.Step {
-	return why.Step{Do: purpose, Risk: why.OnlyReads, Command: s.Command("kubectl", "", "get", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+node)}
-}
-
-// judgeReport gives nil for a node that is known to be clean.
-func (s *scanner) judgeReport(r v1alpha1.NodeReport) *why.Cause {
-	status := r.Status
-	cause := why.NewCause("node", r.Name, report.Unknown, why.LeftOnNode,
-		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), s.StepsOnNode(r, v1alpha1.Finding{})...)
-	// The agent puts the most urgent first.
-	if i := slices.IndexFunc(status.Findings, why.Unresolved); i >= 0 {
-		cause.Message, cause.Steps = cause.Message+"; first, "+why.DescribeFinding(status.Findings[i]), s.StepsOnNode(r, status.Findings[i])
-	}
-	for _, unseen := range status.Unseen {
-		cause.Message += "; it cannot see " + unseen.Source
-		if unseen.Error != "" {
-			cause.Message += " (" + unseen.Error + ")"
-		}
-	}
-	if why.Paused(r) {
-		cause.Reason, cause.Message = NodePaused, "it is paused with "+object.KeepKey+", so nothing is removed; "+cause.Message
-		if unpause := s.Unpause(r.Name); status.Garbage > 0 && cause.Steps[0] != unpause {
-			cause.Steps = append(cause.Steps, unpause)
-		}
-	}
-	switch {
-	case why.Stale(r, s.Now):
-		written := "stale, written " + s.Since(status.HeartbeatTime.Time) + " ago"
-		if status.Interval != "" {
-			written += " by an agent with an interval of " + status.Interval
-		}
-		cause.Reason, cause.Message = ReportStale, written+": "+cause.Message
-		cause.Steps = []why.Step{s.listPodsOn(r.Name, "Find out why its agent has stopped")}
-	case status.Stuck > 0:
-		cause.Verdict = report.Stuck
-	case status.Garbage > 0:
-		cause.Verdict = report.Garbage
-	case status.Unknown == 0 && len(status.Unseen) == 0:
-		return nil
 	}
 	return cause
 }

@@ -146,6 +146,7 @@ keep: node n2 [ReportMissing]
 			object("Node", "n4").Label("eks.amazonaws.com/compute-type", "fargate"), object("Node", "n5").DeletedAt(fakecluster.Now, 0),
 		}, want: `
 Nodes: 1 in the mode remove.
+Too young to judge: 1 deletion. --stuck-after sets the age.
 0 findings in 6 objects.`},
 		{name: "says nothing in a cluster that has no agents", objects: objects{n1, n2}, want: `
 0 findings in 2 objects.`},

@@ -4,7 +4,6 @@ package scan
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
@@ -26,9 +29,11 @@ const (
 	FinishedPods     report.Reason = "FinishedPods"
 	TaintLeft        report.Reason = "DrainTaintLeft"
 	SurgeLeft        report.Reason = "SurgeLeft"
-	ReportStale      report.Reason = "ReportStale"
+	DrainUnfinished  report.Reason = "DrainUnfinished"
 	ReportMissing    report.Reason = "ReportMissing"
-	NodePaused       report.Reason = "NodePaused"
+	VolumeReleased   report.Reason = "VolumeReleased"
+	VolumeOnGoneNode report.Reason = "VolumeOnGoneNode"
+	ReleasePending   report.Reason = "ReleasePending"
 	CNIRepairWaiting report.Reason = "CNIRepairWaiting"
 )
 
@@ -39,6 +44,13 @@ type Options struct {
 	StuckAfter time.Duration
 	// FinishedPods is how many finished pods in a namespace make a finding. Zero is off.
 	FinishedPods int
+	// Selector chooses the objects to judge, and nil is all. Their causes may lie in any other object.
+	Selector labels.Selector
+	// Only and Skip choose findings.
+	Only, Skip []report.Reason
+	Accepted   []Acceptance
+	// SkipForbidden takes an owner that the user may not read to exist.
+	SkipForbidden bool
 }
 
 // Result is the outcome of a scan.
@@ -48,6 +60,10 @@ type Result struct {
 	Objects, Healthy int
 	// Fleet is empty if no node has a report, or if one namespace was scanned.
 	Fleet Fleet
+	// TooYoung counts the deletions that have not yet taken StuckAfter.
+	TooYoung int
+
+	view *view.View
 }
 
 // Totals has a row for the healthy objects, and one for each kind of thing at fault.
@@ -67,6 +83,13 @@ type scanner struct {
 	findings []*why.Cause
 	byKey    map[string]*why.Cause
 	affected map[string]bool
+	// reported has each pair of a finding's key and a name that it affects.
+	reported map[[2]string]bool
+	selected map[types.UID]bool
+	releases map[release]map[int]revision
+	// These are nil unless all nodes have been listed.
+	nodeNames  map[string]bool
+	nodeLabels map[label]bool
 	// This is all that is kept of the pods, beyond their metadata.
 	podsByNode          map[string][]string
 	finishedByNamespace map[string]int
@@ -75,37 +98,63 @@ type scanner struct {
 // Run scans.
 func Run(ctx context.Context, v *view.View, options Options) Result {
 	s := &scanner{
-		Tracer: why.NewTracer(v), Options: options, byKey: map[string]*why.Cause{}, affected: map[string]bool{},
-		podsByNode: map[string][]string{}, finishedByNamespace: map[string]int{},
+		Tracer: why.NewTracer(v), Options: options, byKey: map[string]*why.Cause{}, affected: map[string]bool{}, reported: map[[2]string]bool{},
+		selected: map[types.UID]bool{}, releases: map[release]map[int]revision{}, podsByNode: map[string][]string{}, finishedByNamespace: map[string]int{},
 	}
+	v.Visit = s.visit
 	v.LoadWithPods(ctx, s.Namespace, s.podVisitor(ctx))
-	objects := v.Graph.Len()
-	var fleet Fleet
+	result := Result{Objects: v.Graph.Len(), view: v}
+	s.missingNamespaces(ctx)
+	result.TooYoung = s.objects(ctx)
 	if s.Namespace == "" {
-		for _, cause := range s.UnavailableAPIs(ctx) {
-			s.add(cause)
+		for _, cause := range slices.Concat(s.UnavailableAPIs(ctx, s.wanted), s.DownWebhooks(ctx, s.wanted), s.DownConversions(ctx, s.wanted)) {
+			// A deletion that it holds up has already given the same remedy.
+			if !slices.ContainsFunc(s.findings, func(f *why.Cause) bool { return f.SameRemedy(cause) }) {
+				s.add(cause)
+			}
 		}
-		fleet = s.nodes(ctx)
+		volumes := s.readVolumes(ctx)
+		result.Fleet = s.nodes(ctx)
+		s.volumes(volumes)
+		s.attachments(ctx)
 	}
-	s.objects(ctx)
 	s.pods(ctx)
 	s.surges(ctx)
+	s.pendingReleases()
 	slices.SortStableFunc(s.findings, func(a, b *why.Cause) int {
 		return cmp.Or(a.Verdict.Compare(b.Verdict), cmp.Compare(a.Reason, b.Reason), len(b.Affects)-len(a.Affects))
 	})
-	return Result{s.findings, objects, max(objects-len(s.affected), 0), fleet}
+	result.Findings, result.Healthy = s.findings, max(result.Objects-len(s.affected), 0)
+	return result
 }
 
-func (s *scanner) add(cause *why.Cause, affects ...string) {
+func (s *scanner) visit(t *owners.Type, meta *metav1.ObjectMeta) {
+	if s.Selector != nil {
+		s.selected[meta.UID] = s.selects(meta.Labels)
+	}
+	s.noteRevision(t, meta)
+}
+
+func (s *scanner) selects(set labels.Set) bool { return s.Selector == nil || s.Selector.Matches(set) }
+
+func (s *scanner) wanted(uid types.UID) bool { return s.Selector == nil || s.selected[uid] }
+
+// add gives the finding that the cause has become part of.
+func (s *scanner) add(cause *why.Cause, affects ...string) *why.Cause {
 	key := cause.Key()
 	if s.byKey[key] == nil {
 		s.byKey[key] = new(*cause) // A copy, since traces share their causes.
-		s.findings = append(s.findings, s.byKey[key])
+		if s.accept(s.byKey[key], s.Now); s.reports(cause.Reason) {
+			s.findings = append(s.findings, s.byKey[key])
+		}
 	}
-	s.byKey[key].Affects = append(s.byKey[key].Affects, affects...)
 	for _, name := range affects {
-		s.affected[name] = true
+		if !s.reported[[2]string{key, name}] {
+			s.byKey[key].Affects = append(s.byKey[key].Affects, name)
+		}
+		s.affected[name], s.reported[[2]string{key, name}] = true, true
 	}
+	return s.byKey[key]
 }
 
 func (s *scanner) overdue(o *owners.Object) bool {
@@ -117,11 +166,15 @@ func (s *scanner) hasBadReference(o *owners.Object) bool {
 }
 
 // objects finds stuck deletions and bad references. Lists are not made at one instant, so each candidate is read again.
-func (s *scanner) objects(ctx context.Context) {
+func (s *scanner) objects(ctx context.Context) (tooYoung int) {
 	var candidates []*owners.Object
 	for o := range s.Graph.Objects() {
-		if s.overdue(o) || s.hasBadReference(o) {
+		switch {
+		case !s.wanted(o.UID):
+		case s.overdue(o) || s.hasBadReference(o):
 			candidates = append(candidates, o)
+		case o.Terminating():
+			tooYoung++
 		}
 	}
 	s.ReadOwners(ctx, candidates...)
@@ -133,14 +186,21 @@ func (s *scanner) objects(ctx context.Context) {
 		case s.overdue(o):
 			for _, trace := range s.Follow(ctx, o) {
 				if trace.Cause.Verdict != report.Keep {
-					s.add(trace.Cause, view.NameFrom("", o))
+					s.NoteDeletion(s.add(trace.Cause, view.NameFrom("", o)), o)
 				}
 			}
 		case !o.Terminating():
-			if cause := s.BadReference(o, s.LiveVerdict(ctx, o)); cause != nil {
-				s.add(cause, view.NameFrom("", o))
-			}
+			s.references(o, s.LiveVerdict(ctx, o))
 		}
+	}
+	return tooYoung
+}
+
+func (s *scanner) references(o *owners.Object, verdict owners.Verdict) {
+	cause := s.BadReference(o, verdict)
+	forbidden := slices.ContainsFunc(verdict.Links, func(l owners.Link) bool { return apierrors.IsForbidden(l.Err) })
+	if cause != nil && (!s.SkipForbidden || !forbidden || cause.Reason != owners.OwnerUnknown) {
+		s.add(cause, view.NameFrom("", o))
 	}
 }
 
@@ -155,7 +215,7 @@ func (s *scanner) podVisitor(ctx context.Context) func(*corev1.Pod) {
 	return func(pod *corev1.Pod) {
 		name := "pod/" + pod.Name + " in " + pod.Namespace
 		// A terminating pod is traced, once it is overdue.
-		if pod.DeletionTimestamp != nil {
+		if pod.DeletionTimestamp != nil || !s.selects(pod.Labels) {
 			return
 		}
 		if pod.Spec.NodeName != "" {
@@ -196,40 +256,4 @@ func (s *scanner) pods(ctx context.Context) {
 			s.add(why.MissingNode(name), s.podsByNode[name]...)
 		}
 	}
-}
-
-// shownPerReason keeps many findings of one verdict and reason from hiding the others.
-const shownPerReason = 3
-
-// Lines words the result for a person, with the most urgent last. The lines are not yet printable.
-func (r Result) Lines() (lines []string) {
-	type group struct {
-		verdict report.Verdict
-		reason  report.Reason
-	}
-	total, shown := map[group]int{}, map[group]int{}
-	for _, f := range r.Findings {
-		total[group{f.Verdict, f.Reason}]++
-	}
-	for _, f := range r.Findings {
-		g := group{f.Verdict, f.Reason}
-		if shown[g]++; shown[g] == shownPerReason+1 {
-			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o json lists", total[g]-shownPerReason, f.Reason), "")
-		}
-		if shown[g] > shownPerReason {
-			continue
-		}
-		lines = append(lines, fmt.Sprintf("%s: %s %s [%s]", f.Verdict, f.Kind, f.Name, f.Reason), "  "+f.Message)
-		if len(f.Affects) > 0 {
-			lines = append(lines, "  Affects: "+report.Some(f.Affects))
-		}
-		if len(f.Steps) > 0 && !f.Steps[0].LastResort {
-			if lines = append(lines, fmt.Sprintf("  Next: %s. Risk: %s.", f.Steps[0].Do, f.Steps[0].Risk)); f.Steps[0].Command != "" {
-				lines = append(lines, "    "+f.Steps[0].Command)
-			}
-		}
-		lines = append(lines, "")
-	}
-	lines = append(lines, r.Fleet.lines()...)
-	return append(lines, report.Count(len(r.Findings), "finding")+" in "+report.Count(r.Objects, "object")+".")
 }

@@ -23,12 +23,14 @@ type testCase struct {
 	objects, justGone objects
 	forbidden         string
 	namespace         string
+	options           scan.Options
 	want              string
 }
 
 func (c testCase) scan(t *testing.T) (scan.Result, []report.Unseen) {
 	v := fakecluster.Cluster{Objects: c.objects, JustGone: c.justGone, Errors: map[string]error{c.forbidden: fakecluster.ErrForbidden}}.View()
-	result := scan.Run(t.Context(), v, scan.Options{Namespace: c.namespace, StuckAfter: 5 * time.Minute, FinishedPods: 2})
+	c.options.Namespace, c.options.StuckAfter, c.options.FinishedPods = c.namespace, 5*time.Minute, 2
+	result := scan.Run(t.Context(), v, c.options)
 	return result, v.Unseen()
 }
 
@@ -64,9 +66,11 @@ garbage: owner ConfigMap/owner [OwnersGone]
 stuck: finalizer example.com/cleanup [ControllerMissing]
   last written by shop-operator; no workload has a name like that, so its controller was probably uninstalled, or runs outside the cluster
   Affects: configmap/owner-00 in shop, configmap/owner-01 in shop, configmap/owner-02 in shop and 2 more
+  Since: 2030-01-01T11:00:00Z (60m ago)
   Next: Install or start the controller that handles example.com/cleanup. Risk: it acts on all its objects, not only this one.
 2 findings in 6 objects.`},
 		{name: "does not report a young deletion", objects: objects{stuck.DeletedAt(fakecluster.Now.Add(-time.Minute), 0)}, want: `
+Too young to judge: 1 deletion. --stuck-after sets the age.
 0 findings in 1 object.`},
 		{name: "does not report what has gone since it was listed", justGone: objects{stuck, key.OwnedBy(object("Widget", "shop/gone"))}, want: `
 0 findings in 2 objects.`},
@@ -83,16 +87,19 @@ unseen: configmaps`},
 stuck: secret shop/key-00 [CleanupPending]
   no finalizer holds it, so the request that deleted it was probably cut short
   Affects: secret/key-00 in shop
+  Since: 2030-01-01T11:00:00Z (60m ago)
   Next: Delete it again. Risk: none, it is already being deleted.
     kubectl delete secret/key-00 --wait=false -n shop
 stuck: secret shop/key-01 [CleanupPending]
   no finalizer holds it, so the request that deleted it was probably cut short
   Affects: secret/key-01 in shop
+  Since: 2030-01-01T11:00:00Z (60m ago)
   Next: Delete it again. Risk: none, it is already being deleted.
     kubectl delete secret/key-01 --wait=false -n shop
 stuck: secret shop/key-02 [CleanupPending]
   no finalizer holds it, so the request that deleted it was probably cut short
   Affects: secret/key-02 in shop
+  Since: 2030-01-01T11:00:00Z (60m ago)
   Next: Delete it again. Risk: none, it is already being deleted.
     kubectl delete secret/key-02 --wait=false -n shop
 … and 2 more of CleanupPending, which -o json lists
@@ -125,6 +132,7 @@ garbage: namespace shop [FinishedPods]
 			failed, node, running, object("Pod", "shop/kept").Label("swab.dev/keep", "true").With("status: {phase: Failed}"),
 			object("Pod", "shop/going").DeletedAt(fakecluster.Now, 0).With("status: {phase: Failed}"), object("Pod", "ops/done").With("status: {phase: Failed}"),
 		}, want: `
+Too young to judge: 1 deletion. --stuck-after sets the age.
 0 findings in 6 objects.`},
 		{name: "reports pods on a node that is gone", objects: objects{running}, want: `
 stuck: node n1 [NodeGone]

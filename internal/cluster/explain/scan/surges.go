@@ -35,7 +35,9 @@ func eachSurged[T any](ctx context.Context, s *scanner, resource schema.GroupVer
 	_ = view.Each(ctx, s.View, resource, s.Namespace, plan.SurgedLabel, func(object *T) {
 		o := &plan.Scalable{Resource: resource}
 		o.ObjectMeta, o.Spec.Counts = parts(object)
-		surged = append(surged, o)
+		if s.selects(o.Labels) {
+			surged = append(surged, o)
+		}
 	})
 	for _, o := range surged {
 		nodes, since := o.RaisedFor()

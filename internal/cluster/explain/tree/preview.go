@@ -41,6 +41,8 @@ func (t *Tree) preview(ctx context.Context, v *view.View, policy metav1.Deletion
 			n.Outcome = Goes
 		case o.Terminating() && len(foreignFinalizers(o)) > 0:
 			n.Outcome, n.Note = Blocks, "until its controller removes "+strings.Join(foreignFinalizers(o), ", ")
+		case len(s.obstacles[n.UID]) > 0:
+			n.Outcome, n.Note = Blocks, describeObstacle(s.obstacles[n.UID][0])
 		default:
 			n.Outcome = Waits
 		}
@@ -63,6 +65,13 @@ func (t *Tree) preview(ctx context.Context, v *view.View, policy metav1.Deletion
 			t.Findings = append(t.Findings, finding)
 		}
 	}
+}
+
+func describeObstacle(cause *why.Cause) string {
+	if cause.Kind == "finalizer" {
+		return "until its controller removes " + cause.Name
+	}
+	return "because " + cause.Message
 }
 
 func whySurvives(o *owners.Object, last owners.Verdict) string {
@@ -91,18 +100,21 @@ func describeVolume(ctx context.Context, v *view.View, o *owners.Object) string 
 type simulation struct {
 	owners.Judge
 	view   *view.View
-	queue  []types.UID
-	queued map[types.UID]bool
+	tracer *why.Tracer
+	// obstacles has what else holds up each deleted object, by the rules of why.
+	obstacles map[types.UID][]*why.Cause
+	queue     []types.UID
+	queued    map[types.UID]bool
 	// waitsFor has the objects that each deleted namespace, CRD or claim waits for.
 	waitsFor map[types.UID][]*owners.Object
-	// finalizersRemoved is set once every other controller is taken to have removed its finalizers.
+	// finalizersRemoved is set once every other controller is taken to have removed its finalizers, and every obstacle to be gone.
 	finalizersRemoved bool
 	verdicts          map[types.UID]owners.Verdict
 }
 
 func simulate(ctx context.Context, v *view.View, root *owners.Object, policy metav1.DeletionPropagation) *simulation {
 	s := &simulation{Judge: v.Judge, view: v, queued: map[types.UID]bool{}, waitsFor: map[types.UID][]*owners.Object{}, verdicts: map[types.UID]owners.Verdict{}}
-	s.Graph = owners.NewGraph()
+	s.Graph, s.tracer, s.obstacles = owners.NewGraph(), why.NewTracer(v), map[types.UID][]*why.Cause{}
 	for o := range v.Graph.Objects() {
 		s.Graph.Put(o)
 	}
@@ -202,6 +214,9 @@ func (s *simulation) delete(ctx context.Context, o *owners.Object, policy metav1
 	case metav1.DeletePropagationOrphan:
 		deleted.Finalizers = append(deleted.Finalizers, metav1.FinalizerOrphanDependents)
 	}
+	if _, judged := s.obstacles[o.UID]; !judged {
+		s.obstacles[o.UID] = s.tracer.Obstacles(ctx, o, len(deleted.Finalizers) > 0)
+	}
 	s.Graph.Put(&deleted)
 	s.enqueueDependents(o)
 	s.enqueue(o.UID)
@@ -217,7 +232,7 @@ func (s *simulation) delete(ctx context.Context, o *owners.Object, policy metav1
 }
 
 func (s *simulation) canGo(o *owners.Object) bool {
-	return o.Terminating() && !o.Waiting() && !o.Orphaning() && (s.finalizersRemoved || len(foreignFinalizers(o)) == 0) && len(s.heldBy(o)) == 0
+	return o.Terminating() && !o.Waiting() && !o.Orphaning() && (s.finalizersRemoved || len(foreignFinalizers(o))+len(s.obstacles[o.UID]) == 0) && len(s.heldBy(o)) == 0
 }
 
 func (s *simulation) heldBy(o *owners.Object) (names []string) {

@@ -203,7 +203,7 @@ persistentvolumeclaim shop/data will block while it is used by pod/db.
 persistentvolumeclaim shop/data goes, and its volume disk has the reclaim policy Delete.
 stuck: shop/data [WillBlock]
 garbage: shop/data [ClaimGoes]`},
-		{name: "a claim goes with the pod that uses it", policy: background, objects: objects{root, claim.OwnedBy(root), volume, pod.OwnedBy(root)}, want: `
+		{name: "a claim goes with the pod that uses it", policy: background, objects: objects{root, claim.OwnedBy(root), volume, pod.OwnedBy(root), object("Node", "n1")}, want: `
 configmap/root in shop: goes
 ├── persistentvolumeclaim/data (finalizers: kubernetes.io/pvc-protection): goes
 └── pod/db: goes

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,7 +17,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/owners"
 )
 
-// Cluster is all that why, tree and scan may ask of an API server. An empty namespace means all of them.
+// Cluster is all that why, tree and scan, and the plan of fix, may ask of an API server. An empty namespace means all of them.
 // Lists are consistent, and hold only a page at a time. The methods are called concurrently.
 type Cluster interface {
 	// Get gives an object's metadata, and nil only if the server says that there is no such object.
@@ -26,6 +27,7 @@ type Cluster interface {
 	GetFull(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, into any) error
 	// ListFull visits the objects that match a label selector, each as its API type or as a *runtime.Unknown with its JSON.
 	ListFull(ctx context.Context, resource schema.GroupVersionResource, namespace, selector string, visit func(runtime.Object)) error
+	PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error)
 }
 
 // ErrAbsent says that an object does not exist.
@@ -39,6 +41,7 @@ var (
 	Claims      = corev1.Resource("persistentvolumeclaims")
 	Volumes     = corev1.Resource("persistentvolumes")
 	Definitions = owners.Definitions.GroupResource()
+	Attachments = storagev1.Resource("volumeattachments")
 	nodeReports = v1alpha1.GroupVersion.WithResource("nodereports")
 )
 
@@ -53,6 +56,13 @@ func Read[T any](ctx context.Context, v *View, resource schema.GroupResource, na
 
 // Each visits the full objects that match a label selector. If it fails, the resource is unseen.
 func Each[T any](ctx context.Context, v *View, resource schema.GroupVersionResource, namespace, selector string, visit func(*T)) error {
+	err := Try(ctx, v, resource, namespace, selector, visit)
+	v.CheckRead(resource.GroupResource().String(), err)
+	return err
+}
+
+// Try is Each for what the answer does not depend on. If it fails, nothing is unseen.
+func Try[T any](ctx context.Context, v *View, resource schema.GroupVersionResource, namespace, selector string, visit func(*T)) error {
 	var decodeErr error
 	err := v.Cluster.ListFull(ctx, resource, namespace, selector, func(item runtime.Object) {
 		object, typed := any(item).(*T)
@@ -66,9 +76,7 @@ func Each[T any](ctx context.Context, v *View, resource schema.GroupVersionResou
 			visit(object)
 		}
 	})
-	err = cmp.Or(err, decodeErr)
-	v.CheckRead(resource.GroupResource().String(), err)
-	return err
+	return cmp.Or(err, decodeErr)
 }
 
 func (v *View) eachPod(ctx context.Context, namespace string, visit func(*corev1.Pod)) error {
@@ -76,6 +84,29 @@ func (v *View) eachPod(ctx context.Context, namespace string, visit func(*corev1
 		delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
 		visit(pod)
 	})
+}
+
+// maxPodGets is how many pods of a namespace are read one by one before a list is cheaper.
+const maxPodGets = 25
+
+// Pod gives at least a pod's node, phase and grace periods. It gives nil if the pod is absent or unseen.
+func (v *View) Pod(ctx context.Context, o *owners.Object) (pod *corev1.Pod, absent bool) {
+	if v.podReads[o.Namespace]++; v.podReads[o.Namespace] == maxPodGets {
+		_ = v.eachPod(ctx, o.Namespace, func(pod *corev1.Pod) {
+			v.listedPods[pod.UID] = &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{DeletionGracePeriodSeconds: pod.DeletionGracePeriodSeconds},
+				Spec:       corev1.PodSpec{NodeName: pod.Spec.NodeName, TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds},
+				Status:     corev1.PodStatus{Phase: pod.Status.Phase},
+			}
+		})
+	}
+	if pod := v.listedPods[o.UID]; pod != nil {
+		return pod, false
+	}
+	if pod, absent = Read[corev1.Pod](ctx, v, Pods, o.Namespace, o.Name); pod != nil && pod.UID != o.UID {
+		return nil, true
+	}
+	return pod, absent
 }
 
 // UsersOf gives the pods that keep a claim from going, as a finished one still does. It is nil if pods cannot be read.

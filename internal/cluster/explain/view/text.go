@@ -35,6 +35,11 @@ func Key(o *owners.Object) string { return strings.TrimPrefix(o.Namespace+"/"+o.
 // Since gives an age as kubectl prints it.
 func (v *View) Since(t time.Time) string { return duration.HumanDuration(max(v.Now.Sub(t), 0)) }
 
+// When gives a time and its age.
+func (v *View) When(t time.Time) string {
+	return fmt.Sprintf("%s (%s ago)", t.UTC().Format(time.RFC3339), v.Since(t))
+}
+
 // Resolve finds a type by any name that kubectl takes.
 func (v *View) Resolve(mapper meta.RESTMapper, kind string) (*owners.Type, error) {
 	versioned, resource := schema.ParseResourceArg(strings.ToLower(kind))
@@ -57,7 +62,7 @@ func (v *View) Resolve(mapper meta.RESTMapper, kind string) (*owners.Type, error
 		names = append(names, spellings...)
 	}
 	v.addFailedAPIs()
-	return nil, fmt.Errorf("the server lists no type %q%s", kind, suggest(strings.ToLower(kind), names))
+	return nil, fmt.Errorf("the server lists no type %q%s", kind, report.Suggest(strings.ToLower(kind), names))
 }
 
 // NotFound is the error for an object that does not exist, with a suggestion if a name is close.
@@ -66,7 +71,7 @@ func (v *View) NotFound(ctx context.Context, t *owners.Type, namespace, name str
 	if t.Namespaced {
 		where = " in namespace " + namespace
 	}
-	return fmt.Errorf("there is no %s %q%s%s", Kind(t), name, where, suggest(name, v.Names(ctx, t, namespace)))
+	return fmt.Errorf("there is no %s %q%s%s", Kind(t), name, where, report.Suggest(name, v.Names(ctx, t, namespace)))
 }
 
 // Names gives the names of a type's objects.
@@ -79,40 +84,6 @@ func (v *View) Names(ctx context.Context, t *owners.Type, namespace string) (nam
 		names = append(names, o.Name)
 	}
 	return names
-}
-
-func suggest(typed string, names []string) string {
-	best, limit := "", min(2, len(typed)/3)+1
-	for _, name := range names {
-		if d := distance(typed, name); d < limit {
-			best, limit = name, d
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", best)
-}
-
-// distance counts the insertions, deletions, changes and swaps that turn a into b.
-func distance(a, b string) int {
-	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for i := range len(a) + 1 {
-		older, last, row = last, row, older
-		for j := range row {
-			switch {
-			case i == 0 || j == 0:
-				row[j] = i + j
-			case a[i-1] == b[j-1]:
-				row[j] = last[j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				row[j] = 1 + min(last[j], row[j-1], older[j-2])
-			default:
-				row[j] = 1 + min(last[j], row[j-1], last[j-1])
-			}
-		}
-	}
-	return row[len(b)]
 }
 
 // Shell writes commands to paste into a POSIX shell.

@@ -25,11 +25,7 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// The remedies for what is unseen.
-const (
-	RemedyForbidden = "ask for get and list on it, or keep to one namespace with -n"
-	remedyDiscovery = "swab scan names the APIService and its backend"
-)
+const remedyDiscovery = "swab scan names the APIService and its backend"
 
 // View is what one command has read so far. Its methods are for one goroutine.
 type View struct {
@@ -37,18 +33,26 @@ type View struct {
 	Shell
 	Cluster Cluster
 	Now     time.Time
+	// ForbiddenRemedy is the advice for what the user may not read, which depends on the command.
+	ForbiddenRemedy string
+	// Visit, if it is set, sees the metadata of each object that is read, one at a time. It must not keep that.
+	Visit func(*owners.Type, *metav1.ObjectMeta)
 
 	// loaded has the namespaces of which every type was asked for.
 	loaded map[string]bool
 	// claimUsers is by namespace, and then by claim.
 	claimUsers map[string]map[string][]*owners.Object
+	podReads   map[string]int
+	listedPods map[types.UID]*corev1.Pod
 	// mu guards what the view's own workers write.
 	mu        sync.Mutex
 	listed    map[scope]error
 	byType    map[*owners.Type][]types.UID
 	createdAt map[types.UID]int64
 	details   map[types.UID]Detail
-	unseen    map[string]report.Unseen
+	// listedDetails spares a live read for each of many terminating objects.
+	listedDetails map[types.UID]Detail
+	unseen        map[string]report.Unseen
 }
 
 // New gives a view that has read no object yet.
@@ -57,6 +61,7 @@ func New(cluster Cluster, catalog *owners.Catalog, shell Shell) *View {
 		Judge: owners.Judge{Graph: owners.NewGraph(), Catalog: catalog, Reads: map[owners.Address]owners.Read{}}, Shell: shell, Cluster: cluster, Now: time.Now(),
 		loaded: map[string]bool{}, listed: map[scope]error{}, byType: map[*owners.Type][]types.UID{}, createdAt: map[types.UID]int64{},
 		details: map[types.UID]Detail{}, unseen: map[string]report.Unseen{}, claimUsers: map[string]map[string][]*owners.Object{},
+		podReads: map[string]int{}, listedPods: map[types.UID]*corev1.Pod{}, listedDetails: map[types.UID]Detail{}, ForbiddenRemedy: "ask for get and list on it",
 	}
 }
 
@@ -81,7 +86,7 @@ func (v *View) CheckRead(source string, err error) bool {
 func (v *View) addUnseen(source string, err error) {
 	unseen := report.Unseen{Source: source, Error: err.Error()}
 	if apierrors.IsForbidden(err) {
-		unseen.Remedy = RemedyForbidden
+		unseen.Remedy = v.ForbiddenRemedy
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -97,6 +102,17 @@ func (v *View) addFailedAPIs() {
 // Unseen lists what was needed and could not be read.
 func (v *View) Unseen() []report.Unseen {
 	return slices.SortedFunc(maps.Values(v.unseen), func(a, b report.Unseen) int { return cmp.Compare(a.Source, b.Source) })
+}
+
+// SkipForbidden takes what the user may not read out of Unseen, and gives its names.
+func (v *View) SkipForbidden() (sources []string) {
+	for _, unseen := range v.Unseen() {
+		if unseen.Remedy == v.ForbiddenRemedy {
+			delete(v.unseen, unseen.Source)
+			sources = append(sources, unseen.Source)
+		}
+	}
+	return sources
 }
 
 // workers is how many requests are under way at once.
@@ -122,6 +138,11 @@ func (v *View) collected(namespace string) []*owners.Type {
 	return slices.DeleteFunc(slices.Clone(v.Catalog.Types), func(t *owners.Type) bool {
 		return !owners.Ignored(nil).Collects(t) || namespace != "" && !t.Namespaced
 	})
+}
+
+// unwatchable gives the types that the collector passes over, and that a namespace must be emptied of all the same.
+func (v *View) unwatchable() []*owners.Type {
+	return slices.DeleteFunc(slices.Clone(v.Catalog.Types), func(t *owners.Type) bool { return !t.Namespaced || !t.Can("list", "delete") || t.Can("watch") })
 }
 
 // Load reads the metadata of every collected type, once.
@@ -156,7 +177,7 @@ func (v *View) LoadType(ctx context.Context, resource schema.GroupResource, name
 	}
 	err = v.List(ctx, t, namespace)
 	for _, uid := range v.byType[t] {
-		if o := v.Graph.Get(uid); o != nil && (namespace == "" || o.Namespace == namespace) {
+		if o := v.Graph.Get(uid); o != nil && o.Type == t && (namespace == "" || o.Namespace == namespace) {
 			objects = append(objects, o)
 		}
 	}
@@ -191,15 +212,34 @@ func (v *View) list(ctx context.Context, s scope, visit func(*corev1.Pod)) error
 }
 
 func (v *View) put(t *owners.Type, meta *metav1.ObjectMeta) *owners.Object {
-	o := owners.ObjectOf(t, meta)
-	if v.Graph.Get(o.UID) == nil {
+	o, known := owners.ObjectOf(t, meta), v.Graph.Get(meta.UID)
+	if known != nil && known.Type != t && compareTypes(known.Type, t) < 0 {
+		return known
+	}
+	if known == nil || known.Type != t {
 		v.byType[t] = append(v.byType[t], o.UID)
 	}
-	v.Graph.Put(o)
+	if v.Graph.Put(o); o.Terminating() {
+		v.listedDetails[o.UID] = detailOf(meta)
+	}
+	if v.Visit != nil {
+		v.Visit(t, meta)
+	}
 	if len(o.Owners) > 0 {
 		v.createdAt[o.UID] = meta.CreationTimestamp.Unix()
 	}
 	return o
+}
+
+// compareTypes puts Kubernetes' own first. Of two types that serve one object, as OpenShift's Project serves a Namespace, the first counts.
+func compareTypes(a, b *owners.Type) int {
+	addOn := func(t *owners.Type) int {
+		if strings.Contains(t.Group, ".") && !strings.HasSuffix(t.Group, ".k8s.io") {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(addOn(a)-addOn(b), cmp.Compare(a.String(), b.String()))
 }
 
 // CreatedAt gives the time at which a dependent was created.
@@ -216,7 +256,7 @@ func (v *View) Dependents(owner *owners.Object) []*owners.Object {
 func (v *View) ContentTypes(o *owners.Object) (held []*owners.Type, namespace string) {
 	switch o.Type.GroupResource() {
 	case Namespaces:
-		return v.collected(o.Name), o.Name
+		return append(v.collected(o.Name), v.unwatchable()...), o.Name
 	case Definitions:
 		if t := v.Type(schema.ParseGroupResource(o.Name)); t != nil {
 			return []*owners.Type{t}, ""
@@ -263,6 +303,11 @@ func (v *View) Get(ctx context.Context, t *owners.Type, namespace, name string) 
 	if meta == nil {
 		return nil, err
 	}
+	if t.Kind == "Project" && !t.Namespaced {
+		if namespace, _ := v.Get(ctx, v.Type(Namespaces), "", name); namespace != nil && namespace.UID == meta.UID {
+			return namespace, nil
+		}
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.details[meta.UID] = detailOf(meta)
@@ -287,8 +332,11 @@ func (v *View) Refresh(ctx context.Context, objects ...*owners.Object) {
 	})
 }
 
-// Detail refreshes an object. It is empty if the object has gone.
+// Detail refreshes an object, unless a list has shown it terminating. It is empty if the object has gone.
 func (v *View) Detail(ctx context.Context, o *owners.Object) Detail {
+	if _, refreshed := v.details[o.UID]; !refreshed && v.listedDetails[o.UID].FinalizerManagers != nil {
+		return v.listedDetails[o.UID]
+	}
 	v.Refresh(ctx, o)
 	return v.details[o.UID]
 }

@@ -61,7 +61,7 @@ func TestLoadGoesOnPastWhatItCannotRead(t *testing.T) {
 	equal(t, "unseen", []report.Unseen{
 		{Source: "down.example.com/v1", Error: "discovery failed: no answer", Remedy: "swab scan names the APIService and its backend"},
 		{Source: "pods", Error: "timeout"},
-		{Source: "secrets", Error: "forbidden: no access", Remedy: "ask for get and list on it, or keep to one namespace with -n"},
+		{Source: "secrets", Error: "forbidden: no access", Remedy: "ask for get and list on it"},
 	}, v.Unseen())
 }
 

@@ -2,9 +2,10 @@
 package why
 
 import (
-	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
+	"time"
 
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
@@ -35,6 +36,12 @@ const (
 	OwnerRing             report.Reason = "OwnerRing"
 	NotDeleted            report.Reason = "NotDeleted"
 	Unreadable            report.Reason = "Unreadable"
+	PolicySuspected       report.Reason = "PolicySuspected"
+	AttachedToGoneNode    report.Reason = "AttachedToGoneNode"
+	DetachFailed          report.Reason = "DetachFailed"
+	StillAttached         report.Reason = "StillAttached"
+	ReportStale           report.Reason = "ReportStale"
+	NodePaused            report.Reason = "NodePaused"
 )
 
 // Step is something that a person can do.
@@ -44,6 +51,10 @@ type Step struct {
 	Command    string `json:"command,omitempty"`
 	Risk       string `json:"risk"`
 	LastResort bool   `json:"lastResort,omitempty"`
+	// Then says that the step comes after the one before it, and not in its place.
+	Then bool `json:"then,omitempty"`
+	// Change is what the command does, if swab fix can do the same.
+	Change *Change `json:"-"`
 }
 
 // Hop is one statement on the way to a cause.
@@ -62,10 +73,36 @@ type Cause struct {
 	Chain []Hop `json:"chain,omitzero"`
 	// Affects, which scan sets, has the objects that it holds up. The steps are for the first.
 	Affects []string `json:"affects,omitempty"`
+	// Since is when the oldest deletion that it holds up began.
+	Since time.Time `json:"since,omitzero"`
+	// Accepted, which scan sets, is why the ignore file accepts the finding.
+	Accepted string `json:"accepted,omitempty"`
+	// Alike, which why sets, has the same cause as it was found for other objects, with the steps for those.
+	Alike []*Cause `json:"-"`
 }
 
 // Key is the same for causes that one remedy clears.
 func (c Cause) Key() string { return fmt.Sprintf("%q %q %q %q", c.Kind, c.Name, c.Reason, c.Message) }
+
+// SameRemedy reports whether two causes end in the same command.
+func (c Cause) SameRemedy(other *Cause) bool {
+	if len(c.Steps) == 0 || len(other.Steps) == 0 {
+		return false
+	}
+	command := c.Steps[len(c.Steps)-1].Command
+	return command != "" && command == other.Steps[len(other.Steps)-1].Command
+}
+
+// Findings gives the causes without their steps.
+func Findings(causes []*Cause) iter.Seq[report.Finding] {
+	return func(yield func(report.Finding) bool) {
+		for _, cause := range causes {
+			if !yield(cause.Finding) {
+				return
+			}
+		}
+	}
+}
 
 // NewCause makes a cause of any kind.
 func NewCause(kind, name string, verdict report.Verdict, reason report.Reason, message string, steps ...Step) *Cause {
@@ -79,28 +116,12 @@ func causeAt(o *owners.Object, verdict report.Verdict, reason report.Reason, mes
 // OnlyReads is the risk of a step that changes nothing.
 const OnlyReads = "none, it only reads"
 
+func justGone(o *owners.Object) *Cause {
+	return causeAt(o, report.Keep, GracePeriod, "it has just gone")
+}
+
 func unreadable(o *owners.Object, what string) *Cause {
 	return causeAt(o, report.Unknown, Unreadable, what+" could not be read, so the cause is not known")
-}
-
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
-}
-
-// patch is a command that fails, and changes nothing, if the object or the entry in question has been replaced.
-func (t *Tracer) patch(o *owners.Object, operations ...operation) string {
-	if t.manifest != "" {
-		local := view.Shell{}.Command("kubectl", "", "patch", "--local", "--filename="+t.manifest, "--type=json", "-p", encode(operations...), "-o", "yaml")
-		return local + " | " + t.Command("kubectl", o.Namespace, "apply", "-f", "-")
-	}
-	return t.Kubectl("patch", o, "--type=json", "-p", encode(append([]operation{{"test", "/metadata/uid", o.UID}}, operations...)...))
-}
-
-func encode(operations ...operation) string {
-	body, _ := json.Marshal(operations) // The values are all strings.
-	return string(body)
 }
 
 // What fits on a screen. The document has it all.
@@ -118,7 +139,9 @@ func Lines(all []*Cause) (lines []string) {
 		lines = append(lines, cause.chainLines()...)
 		for j, step := range cause.Steps {
 			label := "Next"
-			if step.LastResort {
+			if step.Then {
+				label = "Then"
+			} else if step.LastResort {
 				label = "Last resort"
 			} else if j > 0 {
 				label = "Or"

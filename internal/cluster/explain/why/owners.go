@@ -49,9 +49,10 @@ func (t *Tracer) notDeleted(ctx context.Context, o *owners.Object) (traces []*Tr
 }
 
 func (t *Tracer) unowned(ctx context.Context, o *owners.Object) []*Trace {
-	if namespace := t.namespaceOf(ctx, o); namespace != nil && namespace.Terminating() {
+	if namespace := t.namespaceOf(ctx, o).object; namespace != nil && namespace.Terminating() {
 		if traces := t.Follow(ctx, namespace); len(traces) > 0 {
-			return via(o, "has no owner, and goes with its namespace", traces)
+			t.wentToNamespace = true
+			return via(o, "has no owner, and goes with its namespace", forReadingOnly(traces))
 		}
 	}
 	return via(o, "has no owner", ends(causeAt(o, report.Keep, NotDeleted, "it stays until someone deletes it", t.preview(o))))
@@ -75,16 +76,19 @@ func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
 	}
 	link, path := v.Links[i], fmt.Sprint("/metadata/ownerReferences/", i)
 	ref, namesake := link.Reference, t.Reads[link.Address].Namesake
-	unchanged := operation{"test", path + "/uid", ref.UID}
 	cause := NewCause("owner", ref.Kind+"/"+ref.Name, report.Stuck, v.Reason, t.problem(link))
-	keep := Step{Do: "To keep it, remove the reference", Command: t.patch(o, unchanged, operation{Op: "remove", Path: path}), Risk: "nothing will collect it"}
+	keep := t.keep(o, v)
 	discard := Step{Do: "If it is not needed, delete it", Command: t.Kubectl("delete", o, "--wait=false"), Risk: "its dependents go with it"}
 	repoint := func(owner *owners.Object) Step {
-		return Step{
+		step := Step{
 			Do: "Point the reference at " + view.Name(owner), Risk: "it goes when that owner does",
-			Command: t.patch(o, unchanged, operation{"replace", path + "/uid", owner.UID},
-				operation{"replace", path + "/apiVersion", owner.Type.GroupVersion().String()}),
+			Command: t.patch(o, Operation{"test", path + "/uid", ref.UID}, Operation{"replace", path + "/uid", owner.UID},
+				Operation{"replace", path + "/apiVersion", owner.Type.GroupVersion().String()}),
 		}
+		if step.Command == "" {
+			step.Do += fmt.Sprintf(", which has the uid %s and the apiVersion %s", owner.UID, owner.Type.GroupVersion())
+		}
+		return step
 	}
 	switch {
 	case link.State == owners.Unknown:
@@ -110,10 +114,25 @@ func (t *Tracer) BadReference(o *owners.Object, v owners.Verdict) *Cause {
 			cause.Reason = OwnerRecreated
 		}
 	}
-	if t.manifest != "" && len(cause.Steps) > 0 {
+	if t.manifest != nil && len(cause.Steps) > 0 {
 		cause.Steps = cause.Steps[:1]
 	}
 	return cause
+}
+
+// keep removes every reference that gives no ground to keep the object, since a single one that stayed would have it collected.
+func (t *Tracer) keep(o *owners.Object, v owners.Verdict) Step {
+	var operations []Operation
+	for i, link := range slices.Backward(v.Links) {
+		if path := fmt.Sprint("/metadata/ownerReferences/", i); link.State != owners.Solid && link.State != owners.Unknown {
+			operations = append(operations, Operation{"test", path + "/uid", link.Reference.UID}, Operation{Op: "remove", Path: path})
+		}
+	}
+	step := Step{Do: "To keep it, remove the reference", Command: t.patch(o, operations...), Risk: "nothing will collect it"}
+	if count := len(operations) / 2; count > 1 {
+		step.Do = fmt.Sprintf("To keep it, remove all %d references that do not keep it", count)
+	}
+	return step
 }
 
 func (t *Tracer) problem(l owners.Link) string {

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
+	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/test/fakecluster"
 )
 
@@ -210,7 +211,7 @@ Next: Point the reference at configmap/owner.
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			v := c.view()
-			check(t, v, why.ExplainManifest(t.Context(), v, object("Secret", "shop/key").OwnedBy(owner).InGraph(), "key.yaml"), c.want)
+			check(t, v, why.ExplainManifests(t.Context(), v, []*owners.Object{object("Secret", "shop/key").OwnedBy(owner).InGraph()}, why.Manifest{File: "key.yaml"}), c.want)
 		})
 	}
 }

@@ -2,16 +2,11 @@ package why
 
 import (
 	"context"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube/object"
@@ -20,13 +15,13 @@ import (
 
 // pod explains the wait for the kubelet, and gives nothing once only finalizers are left.
 func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trace {
-	pod, absent := view.Read[corev1.Pod](ctx, t.View, view.Pods, o.Namespace, o.Name)
+	pod, absent := t.Pod(ctx, o)
 	switch {
-	case absent || pod != nil && pod.UID != o.UID:
-		return ends(causeAt(o, report.Keep, GracePeriod, "it has just gone"))
+	case absent:
+		return ends(justGone(o))
 	case pod == nil:
 		return via(o, "is being deleted", ends(unreadable(o, "the pod")))
-	case pod.Spec.NodeName == "" || pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0:
+	case pod.DeletionGracePeriodSeconds == nil || !waitsForKubelet(pod):
 		return nil
 	}
 	node := pod.Spec.NodeName
@@ -34,17 +29,32 @@ func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trace {
 	force := Step{
 		Do: "Delete the pod without that confirmation", Command: t.Kubectl("delete", o, "--force", "--grace-period=0", "--wait=false"),
 		Risk: "it may still be running, and write to its volumes beside its replacement", LastResort: true,
+		Change: &Change{Verb: ForceDelete, Object: o, Consent: Consent{DeletePod, view.Key(o)}},
 	}
-	if shared := t.nodes.get(node, func() *Cause { return t.nodeCause(ctx, node) }); shared != nil {
-		return via(o, says, ends(&Cause{Finding: shared.Finding, Steps: append(slices.Clone(shared.Steps), force)}))
+	if shared := t.nodeCause(ctx, node); shared != nil {
+		force.Change.Refusal = t.unlessOff(ctx, node)
+		return via(o, says, ends(&Cause{Finding: shared.Finding, Steps: slices.Concat(shared.Steps, t.retainingData(ctx, force))}))
 	}
 	// A pod's deletion timestamp is the end of its grace period.
 	if t.Now.Before(o.DeletedAt.Time) {
 		return via(o, says, ends(causeAt(o, report.Keep, GracePeriod, "its grace period has not ended")))
 	}
+	force.Change.Refusal = "its kubelet is running, and should confirm that the pod has stopped"
 	return via(o, says, append(t.blockingWebhooks(ctx, o, remove, false), ends(NewCause("node", node, report.Stuck, PodNotStopping,
 		"the grace period is over and the node looks alive, so a container, a sandbox or a volume probably will not stop",
-		Step{Do: "Read the pod's events", Command: t.Kubectl("describe", o), Risk: OnlyReads}, force))...))
+		append([]Step{{Do: "Read the pod's events", Command: t.Kubectl("describe", o), Risk: OnlyReads}}, t.retainingData(ctx, force)...)...))...))
+}
+
+// unlessOff gives a refusal for a node that may be running. Silence is not enough, since a partition looks the same.
+func (t *Tracer) unlessOff(ctx context.Context, name string) (refusal string) {
+	if t.nodesOff.get(name, func() bool {
+		node, gone := view.Read[corev1.Node](ctx, t.View, view.Nodes, "", name)
+		return gone || node != nil && !object.NodeReady(node) &&
+			slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+	}) {
+		return ""
+	}
+	return "node/" + name + " may be running, since it is neither gone nor marked out of service"
 }
 
 func restartKubelet(do string) Step {
@@ -59,6 +69,10 @@ func MissingNode(node string) *Cause {
 
 // nodeCause gives nil for a node whose kubelet reports.
 func (t *Tracer) nodeCause(ctx context.Context, name string) *Cause {
+	return t.nodes.get(name, func() *Cause { return t.readNodeCause(ctx, name) })
+}
+
+func (t *Tracer) readNodeCause(ctx context.Context, name string) *Cause {
 	node, absent := view.Read[corev1.Node](ctx, t.View, view.Nodes, "", name)
 	if absent {
 		return MissingNode(name)
@@ -83,117 +97,4 @@ func (t *Tracer) nodeCause(ctx context.Context, name string) *Cause {
 			Do: "If the machine is off for certain, say so", Risk: "all its pods and volumes are released, which corrupts data if it is still running",
 			Command: t.Command("kubectl", "", "taint", "node", name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute"),
 		})
-}
-
-// onNode gives what the report of a pod's node says about it.
-func (t *Tracer) onNode(ctx context.Context, o *owners.Object) []*Trace {
-	pod, _ := view.Read[corev1.Pod](ctx, t.View, view.Pods, o.Namespace, o.Name)
-	if pod == nil || pod.Spec.NodeName == "" {
-		return nil
-	}
-	return via(o, "(or an earlier pod of that name) is in its node's report", t.leftovers(o, t.NodeReport(ctx, pod.Spec.NodeName)))
-}
-
-// cniKind is the kind of a pod that is on the wrong network, which no sweep repairs.
-const cniKind = "cni"
-
-var podUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-
-// findingsOf follows a pod's name to its UID, since a pod's directory is known by that alone.
-func findingsOf(pod *owners.Object, r v1alpha1.NodeReport) []v1alpha1.Finding {
-	uids := map[string]bool{string(pod.UID): true, pod.Name: true}
-	for _, f := range r.Status.Findings {
-		if f.Pod == view.Key(pod) {
-			uids[podUID.FindString(f.Name)] = true
-		}
-	}
-	delete(uids, "")
-	return slices.DeleteFunc(slices.Clone(r.Status.Findings), func(f v1alpha1.Finding) bool {
-		return f.Pod != view.Key(pod) && !uids[podUID.FindString(f.Name)]
-	})
-}
-
-// leftovers gives a cause for each thing that needs a person, and one for all that a sweep would remove.
-func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) []*Trace {
-	var causes []*Cause
-	var garbage []string
-	for _, f := range findingsOf(pod, r) {
-		switch verdict := report.Verdict(f.Verdict); {
-		case !Unresolved(f):
-		case verdict == report.Garbage && f.Error == "" && f.Kind != cniKind && !needsRemoveFlag(f):
-			garbage = append(garbage, f.Kind)
-		default:
-			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+DescribeFinding(f), t.StepsOnNode(r, f)...))
-		}
-	}
-	if slices.Sort(garbage); len(garbage) > 0 {
-		causes = append(causes, NewCause("node", r.Name, report.Garbage, LeftOnNode, r.Name+" reports garbage of it: "+strings.Join(slices.Compact(garbage), ", "), t.sweepSteps(r)...))
-	}
-	for _, cause := range causes {
-		if cause.Pod = view.Key(pod); Stale(r, t.Now) {
-			cause.Verdict = report.Unknown
-			cause.Message += " (stale: written " + t.Since(r.Status.HeartbeatTime.Time) + " ago)"
-		}
-	}
-	return ends(causes...)
-}
-
-// Unresolved reports whether a finding of a node's report still needs something done.
-func Unresolved(f v1alpha1.Finding) bool {
-	plain := report.Finding{Verdict: report.Verdict(f.Verdict), Result: report.Result(f.Result)}
-	return plain.Remains() || plain.Verdict == report.Unknown
-}
-
-// Stale reports whether a working agent would have written again by now.
-func Stale(r v1alpha1.NodeReport, now time.Time) bool { return now.After(r.Status.StaleAfter.Time) }
-
-// Paused reports whether the node was marked swab.dev/keep. Under a CRD that lacks the field, only the findings say so.
-func Paused(r v1alpha1.NodeReport) bool {
-	return r.Status.Paused || slices.ContainsFunc(r.Status.Findings, func(f v1alpha1.Finding) bool { return report.Result(f.Result) == report.Paused })
-}
-
-// DescribeFinding words one finding of a node's report.
-func DescribeFinding(f v1alpha1.Finding) string {
-	return strings.TrimSuffix(fmt.Sprintf("a %s as %s (%s): %s: %s", f.Kind, f.Verdict, f.Reason, f.Message, f.Error), ": ")
-}
-
-// StepsOnNode gives the steps for a finding of a node's report, as docs/reasons.md has them.
-func (t *Tracer) StepsOnNode(r v1alpha1.NodeReport, f v1alpha1.Finding) []Step {
-	node := r.Name
-	switch {
-	case f.Reason == "WorkloadRunning" || f.Reason == "Mounted":
-		return []Step{restartKubelet("On " + node + ", restart the kubelet, which stops and unmounts what is left")}
-	case report.Verdict(f.Verdict) != report.Garbage || f.Error != "":
-		return []Step{{Do: "On " + node + ", list what is left and why", Command: "swab node scan", Risk: OnlyReads}}
-	case f.Kind == cniKind && !Paused(r):
-		return []Step{{Do: "Replace the pod " + f.Pod + ", or let the agent do so with --mode=remove and --cni-repair=evict", Risk: "the pod stops, and its emptyDir volumes are lost"}}
-	case needsRemoveFlag(f) && !Paused(r):
-		return []Step{{Do: "On " + node + ", remove the garbage of this kind", Command: "swab node sweep --remove " + f.Kind, Risk: "swab removes this kind only when asked to, so read 'swab node scan' first"}}
-	}
-	return t.sweepSteps(r)
-}
-
-var kindName = regexp.MustCompile(`^[a-z]+(-[a-z]+)*$`)
-
-// needsRemoveFlag reports whether a plain sweep would leave the garbage. Anyone on a node can write its report, so the
-// kind goes into a command only if it names one kind.
-func needsRemoveFlag(f v1alpha1.Finding) bool {
-	return f.Kind == "host-port" || f.Kind == "shim" || report.Result(f.Result) == report.Excluded && kindName.MatchString(f.Kind) && f.Kind != "all"
-}
-
-// sweepSteps does not suggest a sweep on a paused node, where it would remove nothing.
-func (t *Tracer) sweepSteps(r v1alpha1.NodeReport) []Step {
-	if Paused(r) {
-		return []Step{t.Unpause(r.Name)}
-	}
-	return []Step{{Do: "On " + r.Name + ", remove the garbage", Command: "swab node sweep", Risk: "the logs of pods that are gone go too"}}
-}
-
-// Unpause is the step that takes swab.dev/keep off a node, whether that is a label or an annotation.
-func (t *Tracer) Unpause(node string) Step {
-	unmark := fmt.Sprintf(`{"metadata":{"labels":{%[1]q:null},"annotations":{%[1]q:null}}}`, object.KeepKey)
-	return Step{
-		Do: "To let swab remove the garbage, take " + object.KeepKey + " off " + node, Command: t.Command("kubectl", "", "patch", "node/"+node, "-p", unmark),
-		Risk: "someone may have paused the node to investigate it, and an agent in the mode remove acts in its next pass",
-	}
 }

@@ -41,12 +41,12 @@ Last resort: Delete the pod without that confirmation.
 		}, want: `
 stuck: finalizer batch.kubernetes.io/job-tracking
 pod/web in shop is being deleted, and waits for the finalizer batch.kubernetes.io/job-tracking
-  → last written by kube-controller-manager, which has not removed it [FinalizerPending]
+  → it is handled by kube-controller-manager, which has not removed it [FinalizerPending]
 Next: Check that kube-controller-manager runs, and read its log.
   Risk: none, it only reads.
 Last resort: Remove the finalizer.
     kubectl patch pod/web --type=json -p '[{"op":"test","path":"/metadata/uid","value":"uid-web"},{"op":"test","path":"/metadata/finalizers/0","value":"batch.kubernetes.io/job-tracking"},{"op":"remove","path":"/metadata/finalizers/0"}]' -n shop
-  Risk: its clean-up never runs, so what it guards, perhaps outside the cluster, is left behind.`},
+  Risk: its clean-up never runs, so its Job may not count the pod, and may run it again.`},
 		{name: "names a node that is gone", objects: objects{pod}, want: `
 stuck: node n1
 pod/web in shop is being deleted, and waits for the kubelet of n1 to confirm that it has stopped

@@ -51,6 +51,8 @@ func (t *Tracer) terminating(ctx context.Context, o *owners.Object) (traces []*T
 		switch explain := byFinalizer[finalizer]; {
 		case explain != nil:
 			traces = append(traces, explain(ctx, o)...)
+		case strings.HasPrefix(finalizer, attacherPrefix):
+			traces = append(traces, t.attacher(ctx, o, finalizer)...)
 		case finalizer == JobTracking && running: // It goes once the pod has stopped.
 		default:
 			traces = append(traces, t.finalizer(ctx, o, finalizer)...)
@@ -59,7 +61,7 @@ func (t *Tracer) terminating(ctx context.Context, o *owners.Object) (traces []*T
 	if len(traces) == 0 && len(o.Finalizers) == 0 {
 		return via(o, "is being deleted", ends(causeAt(o, report.Stuck, CleanupPending,
 			"no finalizer holds it, so the request that deleted it was probably cut short",
-			Step{Do: "Delete it again", Command: t.Kubectl("delete", o, "--wait=false"), Risk: "none, it is already being deleted"})))
+			Step{Do: "Delete it again", Command: t.Kubectl("delete", o, "--wait=false"), Risk: "none, it is already being deleted", Change: &Change{Verb: Delete, Object: o}})))
 	}
 	return traces
 }
@@ -94,7 +96,7 @@ func (t *Tracer) cascade(ctx context.Context, o *owners.Object) []*Trace {
 	if i := slices.IndexFunc(waitsFor, isNew); i >= 0 {
 		traces = t.recreated(ctx, o, waitsFor[i])
 	}
-	traces = append(traces, t.followSample(ctx, slices.DeleteFunc(waitsFor, isNew))...)
+	traces = append(traces, t.followEach(ctx, slices.DeleteFunc(waitsFor, isNew))...)
 	if len(traces) == 0 {
 		traces = ends(causeAt(o, report.Stuck, DeletionCycle,
 			"what it waits for waits for it in turn. The built-in collector can stay in such a ring for ever; swab's collector breaks it", t.inBackground(o)))
@@ -115,6 +117,8 @@ func (t *Tracer) inBackground(o *owners.Object) Step {
 	return Step{
 		Do: "Delete it in the background instead", Command: t.Kubectl("delete", o, "--cascade=background", "--wait=false"),
 		Risk: "it goes before its dependents, and not after them",
+		// The effect is the same. The API server fails such a delete if it has a resourceVersion as its precondition.
+		Change: t.removeFinalizer(o, metav1.FinalizerDeleteDependents).Change,
 	}
 }
 
@@ -132,61 +136,4 @@ func (t *Tracer) runCollector() Step {
 		Do: "If kube-controller-manager cannot be started, run swab's collector", Command: t.Command("swab", "", "controller", "--enable-garbage-collector"),
 		Risk: "it collects all garbage in the cluster, which --dry-run lists first",
 	}
-}
-
-// finalizer looks for the controller that should remove a finalizer. Nothing in the API ties the two, so it guesses.
-func (t *Tracer) finalizer(ctx context.Context, o *owners.Object, finalizer string) []*Trace {
-	detail := t.Detail(ctx, o)
-	if detail.Err == nil && t.Graph.Get(o.UID) == nil {
-		return ends(causeAt(o, report.Keep, GracePeriod, "it has just gone"))
-	}
-	manager := detail.FinalizerManagers[finalizer]
-	cause := NewCause("finalizer", finalizer, report.Stuck, FinalizerPending, "last written by "+manager)
-	if manager == "" {
-		cause.Message = "no writer of it is on record"
-	}
-	hints := nameHints(manager, finalizer)
-	found := t.controllers.get(strings.Join(hints, " "), func() workloadMatch { return t.findWorkload(ctx, hints) })
-	reinstall := Step{Do: "Install or start the controller that handles " + finalizer, Risk: "it acts on all its objects, not only this one"}
-	switch {
-	case manager == "kube-controller-manager":
-		cause.Message += ", which has not removed it"
-		cause.Steps = []Step{{Do: "Check that kube-controller-manager runs, and read its log", Risk: OnlyReads}}
-	case found.workload != nil:
-		cause.Message += fmt.Sprintf("; its controller is probably %s, which %s", found.workload, found.workload.state())
-		if cause.Steps = []Step{found.workload.remedy(t.Shell)}; found.workload.ready == 0 {
-			cause.Reason = ControllerDown
-		}
-	case found.incomplete:
-		cause.Message += "; not all workloads could be read, so its controller was not found"
-		cause.Steps = []Step{reinstall}
-	default:
-		cause.Reason, cause.Steps = ControllerMissing, []Step{reinstall}
-		cause.Message += "; no workload has a name like that, so its controller was probably uninstalled, or runs outside the cluster"
-	}
-	path := fmt.Sprint("/metadata/finalizers/", slices.Index(o.Finalizers, finalizer))
-	cause.Steps = append(cause.Steps, Step{
-		Do: "Remove the finalizer", Command: t.patch(o, operation{"test", path, finalizer}, operation{Op: "remove", Path: path}),
-		Risk: "its clean-up never runs, so what it guards, perhaps outside the cluster, is left behind", LastResort: true,
-	})
-	// A webhook that is down comes first: it would refuse the controller and the last resort alike.
-	return via(o, "is being deleted, and waits for the finalizer "+finalizer, append(t.blockingWebhooks(ctx, o, update, false), ends(cause)...))
-}
-
-// genericWords are the default names of programs and libraries, and the parts of domains, that point to no workload.
-var genericWords = []string{
-	"", "manager", "main", "controller", "controller-manager", "operator", "app", "unknown", "go-http-client", "openapi-generator", "kopf", "helm",
-	"finalizer", "finalizers", "k8s", "x-k8s", "kubernetes", "io", "com", "org", "net", "dev", "sh", "apps", "service", "resources", "storage",
-}
-
-// nameHints gives the words that a controller's workload may be named after, the best first.
-func nameHints(manager, finalizer string) []string {
-	generic := func(word string) bool {
-		return slices.Contains(genericWords, word) || strings.HasPrefix(word, "kubectl")
-	}
-	if manager = strings.ToLower(manager); !generic(manager) {
-		return []string{manager}
-	}
-	domain, _, _ := strings.Cut(strings.ToLower(finalizer), "/")
-	return slices.DeleteFunc(strings.Split(domain, "."), generic)
 }

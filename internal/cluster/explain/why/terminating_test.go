@@ -173,7 +173,7 @@ func TestClaimsAndVolumes(t *testing.T) {
 	const mounts = "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]"
 	claim, pod := object("PersistentVolumeClaim", "shop/data"), object("Pod", "shop/db").With("spec: {nodeName: n1, "+mounts+"}")
 	deleted := claim.Deleted(why.ClaimProtection)
-	volume := object("PersistentVolume", "disk").Deleted("kubernetes.io/pv-protection").With("spec: {claimRef: {namespace: shop, name: data, uid: uid-data}}")
+	volume := object("PersistentVolume", "disk").Deleted("kubernetes.io/pv-protection").With("spec: {persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: shop, name: data, uid: uid-data}}")
 	run(t, []testCase{
 		{name: "names the pod that uses a claim, and its owner", objects: objects{deleted, pod.OwnedBy(object("StatefulSet", "shop/set"))}, want: `
 stuck: pod shop/db
@@ -181,7 +181,7 @@ persistentvolumeclaim/data in shop is being deleted, and is protected while a po
   → pod/db uses the claim, and has not been deleted [ClaimInUse]
 Next: Delete the pod.
     kubectl delete pod/db --wait=false -n shop
-  Risk: the pod stops, and the volume's data goes too if its reclaim policy is Delete; StatefulSet set may make a new pod that needs the claim.`},
+  Risk: the pod stops; StatefulSet set may make a new pod that needs the claim.`},
 		{name: "follows a terminating pod that uses a claim", objects: objects{deleted, pod.Deleted()}, want: `
 stuck: node n1
 persistentvolumeclaim/data in shop is being deleted, and is protected while a pod uses it
@@ -195,12 +195,12 @@ Last resort: Delete the pod without that confirmation.
 		{name: "does not blame a pod that is not scheduled", objects: objects{deleted.ManagedBy("kube-controller-manager"), pod.With("spec: {" + mounts + "}")}, want: `
 stuck: finalizer kubernetes.io/pvc-protection
 persistentvolumeclaim/data in shop is being deleted, and waits for the finalizer kubernetes.io/pvc-protection
-  → last written by kube-controller-manager, which has not removed it [FinalizerPending]
+  → it is handled by kube-controller-manager, which has not removed it [FinalizerPending]
 Next: Check that kube-controller-manager runs, and read its log.
   Risk: none, it only reads.
 Last resort: Remove the finalizer.
     kubectl patch persistentvolumeclaim/data --type=json -p '[{"op":"test","path":"/metadata/uid","value":"uid-data"},{"op":"test","path":"/metadata/finalizers/0","value":"kubernetes.io/pvc-protection"},{"op":"remove","path":"/metadata/finalizers/0"}]' -n shop
-  Risk: its clean-up never runs, so what it guards, perhaps outside the cluster, is left behind.`},
+  Risk: its clean-up never runs, so the claim goes at once, and the volume's data goes too if its reclaim policy is Delete.`},
 		{name: "does not offer to remove a claim's protection when pods cannot be read", objects: objects{deleted}, errors: failing{"pods": fakecluster.ErrForbidden}, want: `
 unknown: persistentvolumeclaim shop/data
 persistentvolumeclaim/data in shop is being deleted, and is protected while a pod uses it
@@ -210,9 +210,12 @@ unseen: pods`},
 stuck: persistentvolumeclaim shop/data
 persistentvolume/disk is being deleted, and is protected while a claim is bound to it
   → persistentvolumeclaim/data in shop is bound to it, and has not been deleted [VolumeBound]
-Next: Delete the claim.
+Next: Set the volume disk to Retain, because its reclaim policy Delete destroys the data with the claim.
+    kubectl patch persistentvolume/disk --type=json -p '[{"op":"test","path":"/metadata/uid","value":"uid-disk"},{"op":"replace","path":"/spec/persistentVolumeReclaimPolicy","value":"Retain"}]'
+  Risk: the disk stays, and costs money, until you remove it.
+Then: Delete the claim.
     kubectl delete persistentvolumeclaim/data --wait=false -n shop
-  Risk: the volume's data goes too if its reclaim policy is Delete.`},
+  Risk: whatever needs the claim can no longer start, and without the step before, the volume's data is deleted.`},
 		{name: "follows a volume to its terminating claim", objects: objects{volume, deleted, pod}, want: `
 stuck: pod shop/db
 persistentvolume/disk is being deleted, and is protected while a claim is bound to it
@@ -220,16 +223,16 @@ persistentvolume/disk is being deleted, and is protected while a claim is bound 
   → pod/db uses the claim, and has not been deleted [ClaimInUse]
 Next: Delete the pod.
     kubectl delete pod/db --wait=false -n shop
-  Risk: the pod stops, and the volume's data goes too if its reclaim policy is Delete.`},
+  Risk: the pod stops.`},
 		{name: "does not blame a namesake of the claim", objects: objects{volume.ManagedBy("kube-controller-manager"), claim.UID("uid-new")}, want: `
 stuck: finalizer kubernetes.io/pv-protection
 persistentvolume/disk is being deleted, and waits for the finalizer kubernetes.io/pv-protection
-  → last written by kube-controller-manager, which has not removed it [FinalizerPending]
+  → it is handled by kube-controller-manager, which has not removed it [FinalizerPending]
 Next: Check that kube-controller-manager runs, and read its log.
   Risk: none, it only reads.
 Last resort: Remove the finalizer.
     kubectl patch persistentvolume/disk --type=json -p '[{"op":"test","path":"/metadata/uid","value":"uid-disk"},{"op":"test","path":"/metadata/finalizers/0","value":"kubernetes.io/pv-protection"},{"op":"remove","path":"/metadata/finalizers/0"}]'
-  Risk: its clean-up never runs, so what it guards, perhaps outside the cluster, is left behind.`},
+  Risk: its clean-up never runs, so the disk may stay behind, and go on costing money.`},
 		{name: "does not offer to remove a volume's protection when its claim cannot be read", objects: objects{volume},
 			errors: failing{"persistentvolumeclaims": fakecluster.ErrForbidden}, want: `
 unknown: persistentvolume disk
@@ -267,14 +270,22 @@ namespace/shop is being deleted, and waits for 1 object
 Next: Touch it, so that its controller looks again.
     kubectl annotate namespace/shop --overwrite swab.dev/touched=1893499200
   Risk: none.`},
-		{name: "quotes the spec and status of an empty namespace", objects: objects{namespace.With(`spec: {finalizers: [kubernetes, example.com/x]},
+		{name: "quotes the status of an empty namespace, and follows a finalizer in its spec", objects: objects{namespace.With(`spec: {finalizers: [kubernetes, example.com/x]},
 			status: {conditions: [{status: "True", message: Some content remains.}, {status: "False", message: fine}]}`)}, want: `
 stuck: namespace shop
 namespace/shop is being deleted, and nothing is seen in it
-  → the namespace controller has probably not tried again yet, or is not running. Its spec has the finalizer example.com/x, which that controller will not remove. Its status says: Some content remains [CleanupPending]
+  → the namespace controller has probably not tried again yet, or is not running. The namespace's status says: Some content remains [CleanupPending]
 Next: Touch it, so that its controller looks again.
     kubectl annotate namespace/shop --overwrite swab.dev/touched=1893499200
-  Risk: none.`},
+  Risk: none.
+stuck: finalizer example.com/x
+namespace/shop is being deleted, and waits for the finalizer example.com/x in its spec
+  → no writer of it is on record; no workload has a name like that, so its controller was probably uninstalled, or runs outside the cluster [ControllerMissing]
+Next: Install or start the controller that handles example.com/x.
+  Risk: it acts on all its objects, not only this one.
+Last resort: Remove the finalizer.
+    kubectl get namespace/shop -o json | kubectl patch --local -f - --type=json -p '[{"op":"test","path":"/metadata/uid","value":"uid-shop"},{"op":"test","path":"/spec/finalizers/1","value":"example.com/x"},{"op":"remove","path":"/spec/finalizers/1"}]' -o json | kubectl replace --raw /api/v1/namespaces/shop/finalize -f -
+  Risk: its clean-up never runs, so what it guards, perhaps outside the cluster, is left behind.`},
 		{name: "does not call a namespace empty when a type cannot be listed", objects: objects{namespace}, errors: failing{"secrets": fakecluster.ErrForbidden}, want: `
 unknown: namespace shop
 namespace/shop is being deleted, and nothing is seen in it
@@ -314,6 +325,9 @@ namespace/shop is being deleted, and cannot be emptied
   → widgets.example.com cannot be listed, and has a conversion webhook: its service/converter in ops does not exist [TypeUnreadable]
 Next: Install or start what served it.
   Risk: none beyond running it again.
+Last resort: If it was uninstalled for good, remove the conversion webhook.
+    kubectl patch customresourcedefinition.apiextensions.k8s.io/widgets.example.com --type=json -p '[{"op":"test","path":"/metadata/uid","value":"uid-widgets.example.com"},{"op":"replace","path":"/spec/conversion","value":{"strategy":"None"}}]'
+  Risk: in every namespace, these objects are then read unconverted, and a write can lose the fields that differ between versions.
 unseen: widgets.example.com`},
 		{name: "gives the server's error for another type that cannot be listed", objects: objects{namespace},
 			errors: failing{"secrets": apierrors.NewInternalError(errors.New("cannot decrypt"))}, want: `

@@ -33,7 +33,7 @@ Next: Install or start what served it.
   Risk: none beyond running it again.
 Last resort: Remove the webhook.
     kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.`},
+  Risk: nothing that it checks or sets is checked or set until it is put back, and it may be a security policy.`},
 		{name: "names the stopped workload behind a webhook", objects: objects{
 			awaitsUpdate, webhook(updatesOfConfigMaps + ", matchConditions: [{name: c, expression: e}]"), service.With("spec: {selector: {app: policy}}"),
 			endpoints.With("endpoints: [{conditions: {ready: false}}]"), object("EndpointSlice", "ops/other").With("endpoints: [{}]"), object("Deployment", "ops/other"),
@@ -47,7 +47,7 @@ Next: Start it again.
   Risk: it resumes all its work, and someone may have stopped it on purpose.
 Last resort: Remove the webhook.
     kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.`},
+  Risk: nothing that it checks or sets is checked or set until it is put back, and it may be a security policy.`},
 		{name: "does not call a webhook down that has an endpoint", objects: objects{awaitsUpdate, hook, service, endpoints.With("endpoints: [{}]")}, want: `
 stuck: validatingwebhookconfiguration policy
 configmap/owner in shop is being deleted in the foreground, and has no dependent left to wait for
@@ -57,7 +57,7 @@ Next: See whether the change is refused, with a dry run.
   Risk: none, nothing is stored.
 Last resort: Remove the webhook.
     kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.`},
+  Risk: nothing that it checks or sets is checked or set until it is put back, and it may be a security policy.`},
 		{name: "does not call a webhook down whose Service cannot be read", objects: objects{awaitsUpdate, hook}, errors: failing{"get services": fakecluster.ErrForbidden}, want: `
 stuck: validatingwebhookconfiguration policy
 configmap/owner in shop is being deleted in the foreground, and has no dependent left to wait for
@@ -67,7 +67,7 @@ Next: See whether the change is refused, with a dry run.
   Risk: none, nothing is stored.
 Last resort: Remove the webhook.
     kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.
+  Risk: nothing that it checks or sets is checked or set until it is put back, and it may be a security policy.
 unseen: services`},
 		{name: "names a webhook that stops a namespace from being emptied", objects: objects{
 			object("Namespace", "shop").Deleted(), object("Secret", "shop/key"), service,
@@ -81,7 +81,7 @@ Next: Install or start what served it.
   Risk: none beyond running it again.
 Last resort: Remove the webhook.
     kubectl patch validatingwebhookconfiguration/policy --type=json -p '[{"op":"test","path":"/webhooks/0/name","value":"check.example.com"},{"op":"remove","path":"/webhooks/0"}]'
-  Risk: nothing that it checks or sets is checked or set until it is put back.`},
+  Risk: nothing that it checks or sets is checked or set until it is put back, and it may be a security policy.`},
 	})
 }
 
