@@ -2,13 +2,15 @@ package lab
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 )
 
@@ -51,41 +53,60 @@ func (l *Lab) Requests(userAgentPrefix string) ([]Request, error) {
 	if !l.options.Audit {
 		return nil, errors.New("this lab keeps no audit log: set Options.Audit")
 	}
+	reader, _ := l.auditReaders.LoadOrStore(userAgentPrefix, &auditReader{position: map[string]int{}})
 	// An answer reaches the client a moment before it reaches the log.
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(pollInterval) {
-		requests, err := readRequests(l.path(auditLogFile), userAgentPrefix)
+		requests, err := reader.(*auditReader).read(l.path(auditLogFile), userAgentPrefix)
 		if !slices.ContainsFunc(requests, func(r Request) bool { return r.Code == 0 }) || time.Now().After(deadline) {
 			return requests, err
 		}
 	}
 }
 
-func readRequests(path, userAgentPrefix string) ([]Request, error) {
+// An auditReader decodes each of one client's lines once. Under the race detector, a whole log takes a minute.
+type auditReader struct {
+	mu       sync.Mutex
+	offset   int64
+	requests []Request
+	// position is by audit ID, since a request has an event for each of its stages.
+	position map[string]int
+}
+
+func (r *auditReader) read(path, userAgentPrefix string) ([]Request, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
 
-	var requests []Request
-	position := map[string]int{} // A request has an event for each of its stages.
-	for lines := bufio.NewReader(file); ; {
+	wanted := []byte(`"userAgent":"` + userAgentPrefix)
+	for lines := bufio.NewReader(io.NewSectionReader(file, r.offset, math.MaxInt64)); ; {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
-			return requests, nil // A line with no end is still being written.
+			return slices.Clone(r.requests), nil // A line with no end is still being written.
 		}
-		var event auditEvent
-		if err := errors.Join(err, json.Unmarshal(line, &event)); err != nil {
+		if err == nil && bytes.Contains(line, wanted) {
+			err = r.add(line)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", path, err)
 		}
-		if !strings.HasPrefix(event.UserAgent, userAgentPrefix) {
-			continue
-		}
-		if _, seen := position[event.AuditID]; !seen {
-			position[event.AuditID] = len(requests)
-			requests = append(requests, Request{Verb: event.Verb, URI: event.RequestURI, UserAgent: event.UserAgent})
-		}
-		request := &requests[position[event.AuditID]]
-		request.Code, request.Ended = event.ResponseStatus.Code, event.StageTimestamp
+		r.offset += int64(len(line))
 	}
+}
+
+func (r *auditReader) add(line []byte) error {
+	var event auditEvent
+	if err := json.Unmarshal(line, &event); err != nil {
+		return err
+	}
+	if _, seen := r.position[event.AuditID]; !seen {
+		r.position[event.AuditID] = len(r.requests)
+		r.requests = append(r.requests, Request{Verb: event.Verb, URI: event.RequestURI, UserAgent: event.UserAgent})
+	}
+	request := &r.requests[r.position[event.AuditID]]
+	request.Code, request.Ended = event.ResponseStatus.Code, event.StageTimestamp
+	return nil
 }

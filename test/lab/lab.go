@@ -63,6 +63,8 @@ type Lab struct {
 	network   *network.Network
 	ports     ports
 	dirLock   *os.File
+	// auditReaders has an *auditReader for each prefix that Requests was given.
+	auditReaders sync.Map
 
 	// ctx ends when Close begins, and with it every operation and command.
 	ctx    context.Context

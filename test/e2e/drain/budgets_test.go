@@ -120,7 +120,7 @@ func TestBlockedPodsNeitherStarveOthersNorPoll(t *testing.T) {
 	w.pod("web")
 	w.Budget("db", fixture.MinAvailable("db", blocked), blocked)
 	p := w.drain().says("/web: gone").says(fmt.Sprintf("pod %s/db%d: budget", w.Namespace, blocked-1))
-	if evictions, reads := w.requests("create", "pods/db00/eviction"), w.requests("get", "pods/db00"); evictions > 2 || reads > evictions {
+	if reads, evictions := w.requests("get", "pods/db00"), w.requests("create", "pods/db00/eviction"); evictions > 2 || reads > evictions {
 		t.Errorf("a blocked pod cost %d evictions and %d reads", evictions, reads)
 	}
 	w.patchBudget("db", `{"minAvailable": 0}`)

@@ -17,10 +17,10 @@ import (
 func TestMain(m *testing.M) { fixture.Main(m.Run) }
 
 // start gives a lab that the subtests share. Pods run on node2, and node1 loses its kubelet.
-func start(t *testing.T) cluster {
+func start(t *testing.T, build func(fixture.T) string) cluster {
 	labtest.RequireNodes(t)
 	t.Parallel()
-	binary := fixture.Checked(t)
+	binary := build(t)
 	l := labtest.Start(t, lab.Options{Nodes: 2, ManagerFlags: []string{"--kube-api-qps=500", "--kube-api-burst=1000"}})
 	c := cluster{Node: fixture.On(t, l, binary), t: t, dynamic: dynamic.NewForConfigOrDie(l.Config)}
 	c.kubectl("apply", "-f", "../../../deploy/crds")
@@ -56,7 +56,8 @@ func (c cluster) stuckCases(others ...func()) {
 
 // TestExplain clears each stuck case by pasting the commands that why prints.
 func TestExplain(t *testing.T) {
-	c := start(t)
+	// TestFix runs the same code under the race detector.
+	c := start(t, fixture.Static)
 	c.run("healthy", healthy)
 	c.stuckCases(func() { c.run("random", randomGraphs) }, func() {
 		c.run("volume", boundVolume)
@@ -71,7 +72,7 @@ func TestExplain(t *testing.T) {
 
 // TestFix clears each of them with swab fix.
 func TestFix(t *testing.T) {
-	c := start(t)
+	c := start(t, fixture.Checked)
 	c.byFix = true
 	c.stuckCases(func() {
 		c.run("alive", liveController)
