@@ -63,7 +63,7 @@ func (l *Lab) Requests(userAgentPrefix string) ([]Request, error) {
 	}
 }
 
-// An auditReader decodes each of one client's lines once. Under the race detector, a whole log takes a minute.
+// An auditReader decodes each of one client's lines once, since that is slow under the race detector.
 type auditReader struct {
 	mu       sync.Mutex
 	offset   int64

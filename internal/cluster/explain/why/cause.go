@@ -139,11 +139,12 @@ func Lines(all []*Cause) (lines []string) {
 		lines = append(lines, cause.chainLines()...)
 		for j, step := range cause.Steps {
 			label := "Next"
-			if step.Then {
+			switch {
+			case step.Then:
 				label = "Then"
-			} else if step.LastResort {
+			case step.LastResort:
 				label = "Last resort"
-			} else if j > 0 {
+			case j > 0:
 				label = "Or"
 			}
 			if lines = append(lines, "", label+": "+step.Do+"."); step.Command != "" {
