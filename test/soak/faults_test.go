@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,8 +130,9 @@ func (s *soak) clusterFaults() []fault {
 }
 
 func (s *soak) killADrain(r *rand.Rand) error {
-	name, config := s.nodes[r.IntN(len(s.nodes))].Name, "--kubeconfig="+s.api.kubeconfig
-	drain := []string{"drain", name, config, "--force", "--delete-emptydir-data", "--timeout=10s"}
+	// A run has to see an eviction under the budget, and earlier drains may have moved all of its pods to one node.
+	name := cmp.Or(s.nodeServing(guarded), s.nodes[r.IntN(len(s.nodes))].Name)
+	drain := []string{"drain", name, "--kubeconfig=" + s.api.kubeconfig, "--force", "--delete-emptydir-data", "--timeout=10s"}
 	killed, cancel := context.WithTimeout(s.t.Context(), between(r, 100*time.Millisecond, 2*time.Second))
 	defer cancel()
 	_ = s.Command(killed, s.binary, drain...).Run()
@@ -140,13 +142,11 @@ func (s *soak) killADrain(r *rand.Rand) error {
 
 // killASurge kills a drain while it has a count raised. Half the time, undrain alone has to put that back.
 func (s *soak) killASurge(r *rand.Rand) error {
-	pods, err := s.nodes[0].Pods().List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=single"})
-	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return fixture.Serving(&pod) })
-	if err != nil || i < 0 {
-		return err
+	name := s.nodeServing("single")
+	if name == "" {
+		return nil
 	}
-	name := pods.Items[i].Spec.NodeName
-	drain := []string{"drain", name, "--kubeconfig=" + s.api.kubeconfig, "--pod-selector=app in (single, pair)", "--timeout=10s"}
+	drain := []string{"drain", name, "--kubeconfig=" + s.api.kubeconfig, "--pod-selector=app in (single, pair, " + guarded + ")", "--timeout=10s"}
 	running, kill := context.WithTimeout(s.t.Context(), 10*time.Second)
 	defer kill()
 	command := s.Command(running, s.binary, drain...)
@@ -165,10 +165,20 @@ func (s *soak) killASurge(r *rand.Rand) error {
 	if _ = command.Wait(); raised() {
 		s.killedSurges.Add(1)
 	}
+	var err error
 	if r.IntN(2) == 0 {
 		err = s.drainAgain(drain)
 	}
 	return errors.Join(err, s.undrain(name))
+}
+
+// nodeServing is empty if the app has no ready pod, or if that cannot be read.
+func (s *soak) nodeServing(app string) string {
+	pods, err := s.nodes[0].Pods().List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
+	if i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return fixture.Serving(&pod) }); err == nil && i >= 0 {
+		return pods.Items[i].Spec.NodeName
+	}
+	return ""
 }
 
 func (s *soak) drainAgain(args []string) error {
