@@ -2,10 +2,8 @@
 package rulesfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -41,25 +39,18 @@ func Read(path string) (plan.Rules, error) {
 	return rules, nil
 }
 
-// parse joins the lists of all documents, and lets empty documents pass, such as those around a stray "---".
+// parse joins the lists of all documents.
 func parse(text []byte) (rules plan.Rules, err error) {
-	for decoder, empty := yaml.NewDecoder(bytes.NewReader(text)), true; ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && empty:
-			return nil, errors.New(`it is empty; write "rules: []" for no rules`)
-		case errors.Is(err, io.EOF):
-			return rules, nil
-		case err != nil:
-			return nil, fmt.Errorf("it is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
-		case document.Content[0].ShortTag() == "!!null":
-			continue
-		}
-		if rules, err = appendRules(rules, document.Content[0]); err != nil {
-			return nil, err
-		}
+	empty := true
+	err = yamlfile.EachDocument(text, func(root *yaml.Node) (err error) {
 		empty = false
+		rules, err = appendRules(rules, root)
+		return err
+	})
+	if err == nil && empty {
+		err = errors.New(`it is empty; write "rules: []" for no rules`)
 	}
+	return rules, err
 }
 
 func appendRules(rules plan.Rules, root *yaml.Node) (plan.Rules, error) {

@@ -3,9 +3,11 @@ package yamlfile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -67,6 +69,24 @@ func sizeOf(node *yaml.Node, anchors map[*yaml.Node]int, limit int) int {
 		anchors[node] = size
 	}
 	return size
+}
+
+// EachDocument visits the root of each document, up to the first error. It passes over empty ones, such as those around a stray "---".
+func EachDocument(text []byte, visit func(root *yaml.Node) error) error {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("it is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		case document.Content[0].ShortTag() == "!!null":
+			continue
+		}
+		if err := visit(document.Content[0]); err != nil {
+			return err
+		}
+	}
 }
 
 // ErrorAt names the line of a mistake.

@@ -2,10 +2,8 @@
 package ignorefile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -26,23 +24,17 @@ func Read(file string) (all []scan.Acceptance, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return all, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: it is not valid YAML: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
-		}
-		if all, err = appendEntries(all, document.Content[0]); err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
+	err = yamlfile.EachDocument(text, func(root *yaml.Node) (err error) {
+		all, err = appendEntries(all, root)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	return all, nil
 }
 
 func appendEntries(all []scan.Acceptance, root *yaml.Node) ([]scan.Acceptance, error) {
-	if root.ShortTag() == "!!null" {
-		return all, nil
-	}
 	if root.Kind != yaml.MappingNode || len(root.Content) != 2 || root.Content[0].Value != "ignore" {
 		return nil, yamlfile.ErrorAt(root, `the file must have the one key "ignore"`)
 	}
