@@ -85,7 +85,7 @@ type node struct {
 }
 
 func summarizeNode(n *corev1.Node) node {
-	tainted := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+	tainted := object.HasOutOfServiceTaint(n)
 	return node{keep: object.OptedOut(n), outOfService: tainted && !object.NodeReady(n)}
 }
 

@@ -61,3 +61,8 @@ func Absent(err error, name string) bool {
 	details := reply.Status().Details
 	return details != nil && details.Name == name
 }
+
+// HasOutOfServiceTaint reports whether someone has said that the node's machine is off.
+func HasOutOfServiceTaint(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+}

@@ -49,8 +49,7 @@ func (t *Tracer) pod(ctx context.Context, o *owners.Object) []*Trace {
 func (t *Tracer) unlessOff(ctx context.Context, name string) (refusal string) {
 	if t.nodesOff.get(name, func() bool {
 		node, gone := view.Read[corev1.Node](ctx, t.View, view.Nodes, "", name)
-		return gone || node != nil && !object.NodeReady(node) &&
-			slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+		return gone || node != nil && !object.NodeReady(node) && object.HasOutOfServiceTaint(node)
 	}) {
 		return ""
 	}
