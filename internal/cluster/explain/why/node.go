@@ -21,10 +21,13 @@ import (
 // PodsToDrain gives what a drain with no flags would say of each running pod that it has to remove.
 func (t *Tracer) PodsToDrain(ctx context.Context, node *corev1.Node) (items []plan.Item, read bool) {
 	pods, err := t.Cluster.PodsOn(ctx, node.Name)
-	snapshot := plan.Snapshot{Nodes: map[string]plan.NodeSnapshot{node.Name: {Node: node, Pods: slices.DeleteFunc(pods, object.Finished)}}}
-	snapshot.BudgetsUnseen = view.Each(ctx, t.View, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), "", "", func(budget *policyv1.PodDisruptionBudget) {
-		snapshot.Budgets = append(snapshot.Budgets, budget)
-	}) != nil
+	snapshot := t.budgets.get("", func() (read plan.Snapshot) {
+		read.BudgetsUnseen = view.Each(ctx, t.View, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), "", "", func(budget *policyv1.PodDisruptionBudget) {
+			read.Budgets = append(read.Budgets, budget)
+		}) != nil
+		return read
+	})
+	snapshot.Nodes = map[string]plan.NodeSnapshot{node.Name: {Node: node, Pods: slices.DeleteFunc(pods, object.Finished)}}
 	_, forecast := plan.Step(plan.NewState(plan.Options{Mode: plan.Forecast}, node.Name), snapshot, t.Now)
 	return plan.Where(forecast.Result.Items, plan.Item.Pending), t.CheckRead(view.Pods.String(), err)
 }

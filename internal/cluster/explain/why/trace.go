@@ -8,6 +8,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/cluster/owners"
+	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/report"
 )
 
@@ -157,6 +158,7 @@ type Tracer struct {
 	leases          memo[string, leases]
 	attachments     memo[string, attachments]
 	nodes           memo[string, *Cause]
+	budgets         memo[string, plan.Snapshot]
 	nodesOff        memo[string, bool]
 	deletedClaims   memo[string, []*owners.Object]
 	namespaces      memo[string, namespaceRead]
