@@ -51,11 +51,11 @@ func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) []*Trace {
 	var garbage []string
 	for _, f := range findingsOf(pod, r) {
 		switch verdict := report.Verdict(f.Verdict); {
-		case !Unresolved(f):
+		case !unresolved(f):
 		case verdict == report.Garbage && f.Error == "" && f.Kind != cniKind && !needsRemoveFlag(f):
 			garbage = append(garbage, f.Kind)
 		default:
-			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+DescribeFinding(f), t.StepsOnNode(r, f)...))
+			causes = append(causes, NewCause(f.Kind, f.Name, verdict, LeftOnNode, r.Name+" reports "+describeFinding(f), t.stepsOnNode(r, f)...))
 		}
 	}
 	if slices.Sort(garbage); len(garbage) > 0 {
@@ -70,8 +70,8 @@ func (t *Tracer) leftovers(pod *owners.Object, r v1alpha1.NodeReport) []*Trace {
 	return ends(causes...)
 }
 
-// Unresolved reports whether a finding of a node's report still needs something done.
-func Unresolved(f v1alpha1.Finding) bool {
+// unresolved reports whether a finding of a node's report still needs something done.
+func unresolved(f v1alpha1.Finding) bool {
 	plain := report.Finding{Verdict: report.Verdict(f.Verdict), Result: report.Result(f.Result)}
 	return plain.Remains() || plain.Verdict == report.Unknown
 }
@@ -84,13 +84,13 @@ func Paused(r v1alpha1.NodeReport) bool {
 	return r.Status.Paused || slices.ContainsFunc(r.Status.Findings, func(f v1alpha1.Finding) bool { return report.Result(f.Result) == report.Paused })
 }
 
-// DescribeFinding words one finding of a node's report.
-func DescribeFinding(f v1alpha1.Finding) string {
+// describeFinding words one finding of a node's report.
+func describeFinding(f v1alpha1.Finding) string {
 	return strings.TrimSuffix(fmt.Sprintf("a %s as %s (%s): %s: %s", f.Kind, f.Verdict, f.Reason, f.Message, f.Error), ": ")
 }
 
-// StepsOnNode gives the steps for a finding of a node's report, as docs/reasons.md has them.
-func (t *Tracer) StepsOnNode(r v1alpha1.NodeReport, f v1alpha1.Finding) []Step {
+// stepsOnNode gives the steps for a finding of a node's report, as docs/reasons.md has them.
+func (t *Tracer) stepsOnNode(r v1alpha1.NodeReport, f v1alpha1.Finding) []Step {
 	node := r.Name
 	switch {
 	case f.Reason == "WorkloadRunning" || f.Reason == "Mounted":
@@ -116,13 +116,13 @@ func needsRemoveFlag(f v1alpha1.Finding) bool {
 // sweepSteps does not suggest a sweep on a paused node, where it would remove nothing.
 func (t *Tracer) sweepSteps(r v1alpha1.NodeReport) []Step {
 	if Paused(r) {
-		return []Step{t.Unpause(r.Name)}
+		return []Step{t.unpause(r.Name)}
 	}
 	return []Step{{Do: "On " + r.Name + ", remove the garbage", Command: "swab node sweep", Risk: "the logs of pods that are gone go too"}}
 }
 
-// Unpause is the step that takes swab.dev/keep off a node, whether that is a label or an annotation.
-func (t *Tracer) Unpause(node string) Step {
+// unpause is the step that takes swab.dev/keep off a node, whether that is a label or an annotation.
+func (t *Tracer) unpause(node string) Step {
 	unmark := fmt.Sprintf(`{"metadata":{"labels":{%[1]q:null},"annotations":{%[1]q:null}}}`, object.KeepKey)
 	return Step{
 		Do: "To let swab remove the garbage, take " + object.KeepKey + " off " + node, Command: t.Command("kubectl", "", "patch", "node/"+node, "-p", unmark),
@@ -139,10 +139,10 @@ func (t *Tracer) ListPodsOn(node, purpose string) Step {
 func (t *Tracer) ReportCause(r v1alpha1.NodeReport) *Cause {
 	status := r.Status
 	cause := NewCause("node", r.Name, report.Unknown, LeftOnNode,
-		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), t.StepsOnNode(r, v1alpha1.Finding{})...)
+		fmt.Sprintf("its agent reports %d garbage, %d stuck and %d unknown", status.Garbage, status.Stuck, status.Unknown), t.stepsOnNode(r, v1alpha1.Finding{})...)
 	// The agent puts the most urgent first.
-	if i := slices.IndexFunc(status.Findings, Unresolved); i >= 0 {
-		cause.Message, cause.Steps = cause.Message+"; first, "+DescribeFinding(status.Findings[i]), t.StepsOnNode(r, status.Findings[i])
+	if i := slices.IndexFunc(status.Findings, unresolved); i >= 0 {
+		cause.Message, cause.Steps = cause.Message+"; first, "+describeFinding(status.Findings[i]), t.stepsOnNode(r, status.Findings[i])
 	}
 	for _, unseen := range status.Unseen {
 		cause.Message += "; it cannot see " + unseen.Source
@@ -152,7 +152,7 @@ func (t *Tracer) ReportCause(r v1alpha1.NodeReport) *Cause {
 	}
 	if Paused(r) {
 		cause.Reason, cause.Message = NodePaused, "it is paused with "+object.KeepKey+", so nothing is removed; "+cause.Message
-		if unpause := t.Unpause(r.Name); status.Garbage > 0 && cause.Steps[0] != unpause {
+		if unpause := t.unpause(r.Name); status.Garbage > 0 && cause.Steps[0] != unpause {
 			cause.Steps = append(cause.Steps, unpause)
 		}
 	}
