@@ -11,7 +11,8 @@ DIST ?= dist
 DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # What is shipped holds no path of the machine that built it. Tests turn that off, to share the build cache.
 TRIMPATH ?= true
-DEMO ?= go run ./test/demo
+# A demo that is already built, for a machine without Go.
+DEMO ?=
 DURATION ?= 20m
 SEED ?= 1
 # The packages that hold rules. make test-short wants 85% of the statements of each covered.
@@ -73,7 +74,8 @@ bench: tools
 	$(DELEGATED) go test -tags=bench ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=90m -v
 
 demo:
-	@$(DELEGATED) $(DEMO)
+	@$(if $(DEMO),,go run ./test/demo/prepare -ldflags='$(LDFLAGS)')
+	@$(DELEGATED) $(or $(DEMO),bin/demo -swab '$(CURDIR)/bin/swab')
 
 # The NodeReport's deep copies and its CRD, and the manual's flags and metrics.
 generate:

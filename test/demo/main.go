@@ -18,7 +18,7 @@ import (
 
 func main() {
 	fixture.Main(func() int {
-		binary := flag.String("swab", "", "a build of swab to show, in place of a fresh one")
+		binary := flag.String("swab", "bin/swab", "the build of swab to show")
 		flag.Parse()
 		if err := run(*binary); err != nil {
 			fmt.Fprintln(os.Stderr, "demo:", err)
@@ -32,11 +32,8 @@ func run(binary string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return runSteps(ctx, func(d *demo) {
-		say("Building swab and starting a throwaway cluster. The first run fetches its programs.")
-		if binary == "" {
-			binary = fixture.Static(d)
-		}
-		options, noNodes := lab.Options{Nodes: 2, Log: os.Stdout}, lab.CanRunNodes()
+		say("Starting a throwaway cluster, which takes about 15 seconds.")
+		options, noNodes := lab.Options{Nodes: 2, ReadyMade: true, Log: os.Stdout}, lab.CanRunNodes()
 		if noNodes != nil {
 			if os.Getenv("CI") == "true" {
 				d.Fatalf("cannot leave out the node with CI=true: %v", noNodes)

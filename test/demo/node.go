@@ -17,7 +17,6 @@ func showSandboxesAndCgroups(d *demo, n *fixture.Node) {
 	n.EndWorkload(pod["batch"])
 	n.PlantCgroups(fixture.PodCgroup(fixture.UID(pod["web"])) + "/" + fixture.NewID())
 	d.kubectl(n, "get pods")
-	d.onNode(n, 0, "crictl pods")
 
 	say("swab needs no configuration. These leaks are seconds old, so the demo lifts the 10-minute minimum age.")
 	d.onNode(n, 3, "swab node scan --only sandbox,cgroup --min-age 0")

@@ -54,7 +54,8 @@ func about(bytes, mibs int64) bool { return bytes >= mibs*mib && bytes < mibs*mi
 
 // leaseContent makes a lease that alone holds a blob, as a pull that was cut short leaves it.
 func leaseContent(t *testing.T, n *fixture.Node, id string, mibs int, expires time.Time) (blob string) {
-	conn := n.DialRuntime()
+	conn, err := n.DialRuntime()
+	n.Must(err)
 	defer conn.Close()
 	ctx, leases := metadata.AppendToOutgoingContext(t.Context(), "containerd-namespace", "k8s.io"), leasesapi.NewLeasesClient(conn)
 	_, err := leases.Create(ctx, &leasesapi.CreateRequest{ID: id, Labels: map[string]string{"containerd.io/gc.expire": expires.Format(time.RFC3339)}})

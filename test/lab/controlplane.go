@@ -132,6 +132,12 @@ func (l *Lab) startAPIServer(ctx context.Context) error {
 		"--kubelet-preferred-address-types=InternalIP",
 		"--kubelet-client-certificate="+l.path(adminFile),
 		"--kubelet-client-key="+l.path(adminFile))
+	if l.options.Admission != "" {
+		if err := os.WriteFile(l.path("admission.yaml"), []byte(l.options.Admission), 0o644); err != nil {
+			return err
+		}
+		flags = append(flags, "--admission-control-config-file="+l.path("admission.yaml"))
+	}
 	if l.network.Isolated() {
 		flags = append(flags, "--bind-address=0.0.0.0")
 	} else {

@@ -38,6 +38,10 @@ type Options struct {
 	NoControllers bool
 	// ManagerFlags are added to kube-controller-manager's.
 	ManagerFlags []string
+	// Admission is the API server's AdmissionConfiguration, if it is to have one.
+	Admission string
+	// ReadyMade compiles no program if an older build can be downloaded. The nodes then have no crictl.
+	ReadyMade bool
 	// Audit logs the metadata of every request, for Lab.Requests.
 	Audit bool
 	// Share lists directories that nodes can read at the same path.

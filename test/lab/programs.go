@@ -32,9 +32,9 @@ func CanRunNodes() error {
 // NodePrograms names the programs that a node runs.
 func NodePrograms() []string {
 	if CRIO() {
-		return slices.Concat(tools.Node, tools.CRIO)
+		return slices.Concat(tools.Node, tools.CRIO, []string{"crictl"})
 	}
-	return slices.Concat(tools.Node, tools.Containerd)
+	return slices.Concat(tools.Node, tools.Containerd, []string{"crictl"})
 }
 
 // CanRunControllers returns nil, or why a lab on this machine needs Options.NoControllers.
@@ -75,6 +75,10 @@ func findPrograms(ctx context.Context, options Options) (programs, error) {
 	if cache.Check("kubectl") == nil { // The lab itself never runs it.
 		names = slices.Concat(names, []string{"kubectl"})
 	}
+	if cache.ReadyMade = options.ReadyMade; options.ReadyMade {
+		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "crictl" })
+	}
+	cache.Expect(names)
 	found := programs{cache: cache.Dir, paths: map[string]string{}}
 	for _, name := range names {
 		path, err := cache.Find(ctx, name)

@@ -3,7 +3,14 @@ package lab
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 // RuntimeSocket is where containerd listens on a node.
@@ -83,12 +90,18 @@ func (n *Node) startRuntime(ctx context.Context) (err error) {
 	}
 	runtime := watched{log: n.RuntimeLog(), done: n.runtime.Done()}
 	return runtime.await(ctx, runtimeProgram()+" on "+n.Name, func(ctx context.Context) error {
-		// crictl is slow to give up on a socket that is not there yet.
-		conn, err := n.Dial(ctx, "unix", n.Socket())
+		conn, err := n.DialRuntime()
 		if err != nil {
 			return err
 		}
-		_, err = n.Run(ctx, "crictl", "pods", "--quiet")
+		_, err = runtimeapi.NewRuntimeServiceClient(conn).ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 		return errors.Join(err, conn.Close())
 	})
+}
+
+// DialRuntime connects to the node's runtime, and soon does so again after a restart.
+func (n *Node) DialRuntime() (*grpc.ClientConn, error) {
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return n.Dial(ctx, "unix", n.Socket()) }
+	quickly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: time.Second / 2, MaxDelay: time.Second / 2}, MinConnectTimeout: time.Minute}
+	return grpc.NewClient("passthrough:runtime", grpc.WithContextDialer(dial), grpc.WithConnectParams(quickly), grpc.WithTransportCredentials(insecure.NewCredentials()))
 }

@@ -44,7 +44,8 @@ func (s *soak) prepare(on *fixture.Node) *node {
 	n.plantWhatMustStay()
 	n.Must(n.StartKubelet(s.t.Context()))
 
-	conn := n.DialRuntime()
+	conn, err := n.DialRuntime()
+	n.Must(err)
 	s.t.Cleanup(func() { _ = conn.Close() })
 	n.referee = &check.Node{
 		Record: s.record, Name: n.Name, Runtime: runtimeapi.NewRuntimeServiceClient(conn), Pods: n.Pods(), Path: n.Path, NATRules: n.hostPortRules,

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/swab-gc/swab/test/lab/internal/flock"
 )
@@ -20,6 +21,9 @@ const completeMark = ".complete"
 type source struct {
 	folder   string
 	fetchers []string // it needs one of these programs
+	// takes is the usual time on two cores.
+	takes    time.Duration
+	compiles bool
 	fill     func(ctx context.Context, job job) error
 }
 
@@ -62,7 +66,7 @@ func (c *Cache) fetch(ctx context.Context, s source) error {
 	if c.complete(s) {
 		return nil
 	}
-	_, _ = fmt.Fprintf(c.log, "lab: fetching %s into %s\n", s.folder, c.Dir)
+	defer c.announce(s)()
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}

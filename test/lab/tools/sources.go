@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 )
+
+// downloadTime is a guess for one package on a fast line. Progress corrects it as downloads end.
+const downloadTime = 5 * time.Second
 
 func conda(pkg, version string) source {
 	fill := func(ctx context.Context, j job) error {
@@ -14,10 +18,10 @@ func conda(pkg, version string) source {
 			"--override-channels", "-c", "conda-forge", pkg+"="+version)
 		return err
 	}
-	return source{folder: pkg + "-" + version, fetchers: []string{"micromamba", "mamba", "conda"}, fill: fill}
+	return source{folder: pkg + "-" + version, fetchers: []string{"micromamba", "mamba", "conda"}, takes: downloadTime, fill: fill}
 }
 
-func goInstall(name, version string, packages []string) source {
+func goInstall(name, version string, takes time.Duration, packages []string) source {
 	fill := func(ctx context.Context, j job) error {
 		args := []string{"install", "-tags", "no_btrfs"}
 		for _, pkg := range packages {
@@ -27,7 +31,7 @@ func goInstall(name, version string, packages []string) source {
 		_, err := j.run(ctx, j.fetcher, args...)
 		return err
 	}
-	return source{folder: name + "-" + version, fetchers: []string{"go"}, fill: fill}
+	return source{folder: name + "-" + version, fetchers: []string{"go"}, takes: takes, compiles: true, fill: fill}
 }
 
 func goEnv(dir string) []string {
@@ -51,7 +55,7 @@ func etcd() source {
 		}
 		return nil
 	}
-	return source{folder: "etcd-" + etcdVersion, fetchers: []string{"go"}, fill: fill}
+	return source{folder: "etcd-" + etcdVersion, fetchers: []string{"go"}, takes: 75 * time.Second, compiles: true, fill: fill}
 }
 
 // envtest has etcd, kube-apiserver and kubectl, and no controllers.
@@ -72,7 +76,7 @@ func envtest() source {
 		}
 		return os.Rename(assets, filepath.Join(j.dir, "bin"))
 	}
-	return source{folder: "envtest-" + envtestVersion, fetchers: []string{"setup-envtest", "go"}, fill: fill}
+	return source{folder: "envtest-" + envtestVersion, fetchers: []string{"setup-envtest", "go"}, takes: 30 * time.Second, fill: fill}
 }
 
 // privateApt keeps package lists in one folder, and skips the hooks that update the machine's own state.
@@ -106,7 +110,7 @@ func debian(pkg string) source {
 		}
 		return os.RemoveAll(j.workDir)
 	}
-	return source{folder: "debian-" + pkg, fetchers: []string{"apt-get"}, fill: fill}
+	return source{folder: "debian-" + pkg, fetchers: []string{"apt-get"}, takes: downloadTime, fill: fill}
 }
 
 func downloadWithPrivateLists(ctx context.Context, j job, pkg string) error {

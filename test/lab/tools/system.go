@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // The files in the folder that System returns.
@@ -26,7 +27,7 @@ path-include=/lib/modules/*/kernel/drivers/net/net_failover.ko*`
 
 // System returns a folder with a Debian system for a virtual machine. The first call builds it.
 func (c *Cache) System(ctx context.Context) (string, error) {
-	system := source{folder: "bookworm", fetchers: []string{"mmdebstrap"}, fill: bootstrap}
+	system := source{folder: "bookworm", fetchers: []string{"mmdebstrap"}, takes: 3 * time.Minute, fill: bootstrap}
 	if !c.complete(system) && system.fetcher() == "" {
 		return "", fmt.Errorf("a virtual node's system is missing: install %s", system.fetchers[0])
 	}

@@ -3,6 +3,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"debug/elf"
 	"errors"
@@ -17,7 +18,11 @@ import (
 // Cache is a folder of fetched programs.
 type Cache struct {
 	Dir string
-	log io.Writer
+	// ReadyMade takes an older build in place of one that would have to be compiled, where there is one.
+	ReadyMade bool
+
+	log      io.Writer
+	progress progress
 }
 
 // Open returns the cache at $SWAB_TOOLS, or else in the user's cache folder. It reports fetches to log.
@@ -48,7 +53,7 @@ func (c *Cache) Find(ctx context.Context, name string) (string, error) {
 	for _, source := range sources {
 		err := c.fetch(ctx, source)
 		if err == nil {
-			if path := c.cached(source, name); path != "" {
+			if path := c.cached(source, fileOf(name)); path != "" {
 				return path, nil
 			}
 			err = fmt.Errorf("%s holds no %s", source.folder, name)
@@ -76,9 +81,14 @@ func (c *Cache) plan(name string) (string, []source, error) {
 	if path := program.installed(name); path != "" {
 		return path, nil, nil
 	}
+	sources := program.sources
+	if c.ReadyMade {
+		sources = slices.Concat(program.readyMade, sources)
+	}
 	var usable []source
-	for _, source := range program.sources {
-		if path := c.cached(source, name); path != "" {
+	for _, source := range sources {
+		// A ready-made lab is the same whatever else has been fetched.
+		if path := c.cached(source, fileOf(name)); path != "" && (!c.ReadyMade || len(usable) == 0) {
 			return path, nil, nil
 		}
 		if source.fetcher() != "" {
@@ -90,6 +100,8 @@ func (c *Cache) plan(name string) (string, []source, error) {
 	}
 	return "", usable, nil
 }
+
+func fileOf(name string) string { return cmp.Or(checkers[name].file, name) }
 
 func (p program) installed(name string) string {
 	if p.ignoreInstalled {

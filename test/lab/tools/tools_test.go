@@ -133,3 +133,25 @@ func TestCRIOIsTakenFromPathAndNeverFetched(t *testing.T) {
 		wantPath(t, cache, name, install(t, path, name, ""))
 	}
 }
+
+func TestReadyMadeCompilesNothingAndSaysHowLongIsLeft(t *testing.T) {
+	_, path := emptyMachine(t)
+	var log strings.Builder
+	cache, err := tools.Open(&log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	install(t, path, "micromamba", conda+`; cp "$0" "$5/bin/etcd"`)
+	install(t, path, "go", "echo compiled >&2; exit 1")
+	wantError(t, cache, "etcd", "compiled")
+	if want := "lab: compiling etcd-3.6.17 into " + cache.Dir + "; about 1m15s left\n"; !strings.HasPrefix(log.String(), want) {
+		t.Errorf("got %q, want %q first", &log, want)
+	}
+
+	cache.ReadyMade = true
+	cache.Expect([]string{"etcd", "kube-apiserver", "kube-scheduler", "kubelet"})
+	wantPath(t, cache, "etcd", filepath.Join(cache.Dir, "etcd-3.4.16/bin/etcd"))
+	if want := "lab: downloading etcd-3.4.16 into " + cache.Dir + "; 2 more to come, and about "; !strings.Contains(log.String(), want) {
+		t.Errorf("got %q, want %q in it", &log, want)
+	}
+}

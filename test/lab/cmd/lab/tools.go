@@ -20,7 +20,8 @@ func toolsCommand() *cobra.Command {
 		Long: `Fetch programs and print their directories, joined for PATH.
 
 With no names it takes those of the largest lab that can run here, and says
-what that leaves out. golangci-lint, helm and promtool are fetched only by name.`,
+what that leaves out. The programs that check and package swab, such as
+golangci-lint, helm and goreleaser, are fetched only by name.`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			cache, err := tools.Open(os.Stderr)
 			if err != nil {
@@ -29,6 +30,7 @@ what that leaves out. golangci-lint, helm and promtool are fetched only by name.
 			if len(names) == 0 {
 				names = usablePrograms(cache)
 			}
+			cache.Expect(names)
 			var dirs []string
 			for _, name := range names {
 				path, err := cache.Find(cmd.Context(), name)
