@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/yaml"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/cli/controllercmd"
@@ -24,6 +23,7 @@ import (
 	"github.com/swab-gc/swab/internal/cli/explaincmd"
 	"github.com/swab-gc/swab/internal/cli/nodecmd"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 	"github.com/swab-gc/swab/internal/version"
 )
 
@@ -131,31 +131,24 @@ func completionCommand() *cobra.Command {
 }
 
 func versionCommand() *cobra.Command {
-	var format report.Format
 	command := &cobra.Command{
 		Use: "version", Short: "Print swab's version",
 		Example: `  swab version
   swab version -o json`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) (err error) {
-			info, out := version.Get(), command.OutOrStdout()
-			switch format {
-			case report.JSON:
-				err = json.NewEncoder(out).Encode(info)
-			case report.YAML:
-				var document []byte
-				if document, err = yaml.Marshal(info); err == nil {
-					_, err = out.Write(document)
-				}
-			default:
-				_, err = fmt.Fprintln(out, "swab version", info)
-			}
-			if err != nil {
-				return cmdutil.Fail(command, err)
-			}
-			return nil
-		},
 	}
-	cmdutil.AddOutputFlag(command, &format)
+	output := cmdutil.AddOutputFlags(command)
+	command.RunE = func(*cobra.Command, []string) error {
+		info := version.Get()
+		return cmdutil.End(command, output.Print(cmdutil.Result{
+			Text: func(table.Style) string { return fmt.Sprintln("swab version", info) },
+			Document: func(w io.Writer, format report.Format) error {
+				if format == report.JSON { // Scripts read it as one line.
+					return json.NewEncoder(w).Encode(info)
+				}
+				return report.WriteValue(w, format, info)
+			},
+		}), nil, report.ExitClean)
+	}
 	return command
 }

@@ -21,7 +21,7 @@ func TestReferenceOfFlags(t *testing.T) {
 	// A flag that several commands share is written out for the first.
 	listedUnder := map[string]string{}
 	for _, command := range everyCommand(rootCommand()) {
-		if command.HasSubCommands() || !command.HasAvailableFlags() {
+		if command.HasSubCommands() || !command.HasAvailableFlags() || command.Hidden {
 			continue
 		}
 		fmt.Fprintf(&page, "\n## %s\n\n%s.", command.CommandPath(), command.Short)
@@ -34,7 +34,7 @@ func TestReferenceOfFlags(t *testing.T) {
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			row := flagRow(flag)
 			switch first, listed := listedUnder[row]; {
-			case connects && kubectl.Flags().Lookup(flag.Name) != nil:
+			case flag.Hidden, connects && kubectl.Flags().Lookup(flag.Name) != nil && !strings.Contains(flag.Usage, "with --node"):
 			case listed && flag.Name != "output":
 				if !slices.Contains(earlier, first) {
 					earlier = append(earlier, first)

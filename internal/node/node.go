@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -61,8 +62,11 @@ func Open(ctx context.Context, options Options) (*Node, error) {
 }
 
 func open(ctx context.Context, options Options) (*Node, error) {
+	if runtime.GOOS != "linux" {
+		return nil, unseen("node", errors.New("this machine does not run Linux"), "run it on a node, or give scan or sweep a node's name with --node")
+	}
 	if os.Geteuid() != 0 {
-		return nil, unseen("node", errors.New("not running as root"), "run it with sudo, or in a privileged pod with hostPID")
+		return nil, unseen("node", errors.New("not running as root"), "run it with sudo, or in a privileged pod with hostPID; from another machine, give scan or sweep a node's name with --node")
 	}
 	if namespace, err := host.NamespaceAt("/proc/self/ns/mnt"); namespace == 0 {
 		return nil, unseen("node", cmp.Or(err, errors.New("the kernel does not tell namespaces apart")), "swab needs Linux 3.19 or later, with /proc mounted")

@@ -1,7 +1,5 @@
 package report
 
-import "strings"
-
 // Detected is what a pass found out about its node. It tells "nothing leaked" from "did not look".
 type Detected struct {
 	Distribution string `json:"distribution"`
@@ -22,28 +20,4 @@ type Coverage struct {
 	Paths    []string `json:"paths,omitempty"`
 	// Note says why the kind was not examined, or in which mount namespace its paths are.
 	Note string `json:"note,omitempty"`
-}
-
-// Table words it for a person.
-func (d Detected) Table() string {
-	rows := [][]string{{"KIND", "EXAMINED", "WHERE"}}
-	for _, c := range d.Kinds {
-		row := []string{c.Kind, "no", ""}
-		if c.Examined {
-			row[1] = "yes"
-		}
-		lines := c.Paths
-		if c.Note != "" {
-			lines = append(lines[:len(lines):len(lines)], "("+c.Note+")")
-		}
-		if len(lines) == 0 {
-			lines = []string{"-"}
-		}
-		for _, line := range lines {
-			rows, row = append(rows, []string{row[0], row[1], line}), []string{"", ""}
-		}
-	}
-	return strings.Join([]string{Columns([][]string{
-		{"Distribution:", d.Distribution}, {"Runtime:", d.Runtime + " at " + d.Socket}, {"Cgroup driver:", d.CgroupDriver}, {"Minimum age:", d.MinAge},
-	}), Columns(rows)}, "\n")
 }

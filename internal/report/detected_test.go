@@ -12,24 +12,6 @@ var testDetected = Detected{Distribution: "k3s", Runtime: "containerd 2", Socket
 	{Kind: "a", Note: "left out"}, {Kind: "b", Examined: true}, {Kind: "c", Examined: true, Paths: []string{"/x", "/\x1b[2J\u202e"}, Note: "elsewhere"},
 }}
 
-func TestDetectedAsATable(t *testing.T) {
-	const want = `Distribution:   k3s
-Runtime:        containerd 2 at /s
-Cgroup driver:  systemd
-Minimum age:    10m0s
-
-KIND  EXAMINED  WHERE
-a     no        (left out)
-b     yes       -
-c     yes       /x
-                /\x1b[2J\u202e
-                (elsewhere)
-`
-	if diff := cmp.Diff(want, testDetected.Table()); diff != "" {
-		t.Error(diff)
-	}
-}
-
 func TestDetectedIsInEveryDocument(t *testing.T) {
 	for _, format := range []Format{JSON, YAML} {
 		var out strings.Builder

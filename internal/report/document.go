@@ -18,20 +18,20 @@ import (
 // Format is a way to print a report.
 type Format string
 
-// The formats.
+// The formats of a document.
 const (
-	Table Format = "table"
-	JSON  Format = "json"
-	YAML  Format = "yaml"
+	JSON Format = "json"
+	YAML Format = "yaml"
 )
 
-// Write prints the report.
-func (r Report) Write(w io.Writer, format Format) error {
-	if format == JSON || format == YAML {
-		return r.writeDocument(w, format, listOf("findings", r.All()))
-	}
-	out := bufio.NewWriter(w)
-	return errors.Join(r.writeTable(out), out.Flush())
+const apiVersion = "swab.dev/v1alpha1"
+
+// Write prints the report as JSON or YAML.
+func (r Report) Write(w io.Writer, format Format) error { return r.WriteWith(w, format) }
+
+// WriteWith is Write with more lists and values.
+func (r Report) WriteWith(w io.Writer, format Format, more ...List) error {
+	return r.writeDocument(w, format, listOf("findings", r.All()), more...)
 }
 
 // header is the document without its lists, which are streamed item by item after it.
@@ -55,11 +55,6 @@ func (h header) around(format Format) (head []byte, end string, err error) {
 // WriteDetailed prints a report as JSON or YAML, with its findings replaced by values that embed them and add fields.
 func WriteDetailed[T any](w io.Writer, format Format, r Report, findings []T, more ...List) error {
 	return r.writeDocument(w, format, listOf("findings", slices.Values(findings)), more...)
-}
-
-// WriteExtended prints a report as JSON or YAML, with one more list under key.
-func WriteExtended[T any](w io.Writer, format Format, r Report, key string, items []T) error {
-	return r.writeDocument(w, format, listOf("findings", r.All()), listOf(key, slices.Values(items)))
 }
 
 // A List writes itself into a document.
@@ -100,12 +95,12 @@ type listSyntax struct {
 }
 
 var (
-	jsonList = listSyntax{start: ",\n  %q: [", beforeFirst: "\n    ", between: ",\n    ", end: "\n  ]", endEmpty: "]", item: jsonItem}
+	jsonList = listSyntax{start: ",\n  %q: [", beforeFirst: "\n    ", between: ",\n    ", end: "\n  ]", endEmpty: "]", item: PrintableJSON}
 	yamlList = listSyntax{start: "%s:", beforeFirst: "\n", endEmpty: " []\n", item: yamlItem}
 )
 
 func (r Report) writeDocument(w io.Writer, format Format, findings List, more ...List) error {
-	head, end, err := header{APIVersion: "swab.dev/v1alpha1", Kind: "Report", Node: r.Node, Outcome: r.Outcome}.around(format)
+	head, end, err := header{APIVersion: apiVersion, Kind: "Report", Node: r.Node, Outcome: r.Outcome}.around(format)
 	// The buffer keeps the first write error, so the lists need not check each write.
 	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprintf(out, "%s", head)
@@ -124,12 +119,13 @@ func writeObject[T any](out *bufio.Writer, format Format, key string, value T) e
 	if format == YAML {
 		fmt.Fprintf(out, "%s", yamlBlock(key+":", encoded))
 	} else {
-		fmt.Fprintf(out, ",\n  %q: %s", key, jsonItem(encoded))
+		fmt.Fprintf(out, ",\n  %q: %s", key, PrintableJSON(encoded))
 	}
 	return err
 }
 
-func jsonItem(encoded []byte) []byte { return escapeUnprintable(encoded, jsonEscape) }
+// PrintableJSON escapes what encoding/json lets through, but a terminal acts on.
+func PrintableJSON(encoded []byte) []byte { return escapeUnprintable(encoded, jsonEscape) }
 
 func yamlItem(encoded []byte) []byte { return yamlBlock("-", encoded) }
 

@@ -76,6 +76,14 @@ func (f Finding) Remains() bool {
 	return f.Verdict == Stuck || f.Verdict == Garbage && f.Result != Removed && f.Result != Gone
 }
 
+// Detail is the message, followed by the error if there is one.
+func (f Finding) Detail() string {
+	if f.Error != "" {
+		return f.Message + ": " + f.Error
+	}
+	return f.Message
+}
+
 // The exit codes of every command.
 const (
 	ExitClean   = 0
@@ -100,12 +108,12 @@ type Report struct {
 
 // Examined counts the things of one kind that gave no finding.
 type Examined struct {
-	Kind    string
-	Healthy int
+	Kind    string `json:"kind"`
+	Healthy int    `json:"healthy"`
 	// Frees names what each removal gives back one of, in the plural. It may be empty.
-	Frees string
+	Frees string `json:"frees,omitempty"`
 	// Excluded counts the garbage that a sweep removes only once --remove names the kind.
-	Excluded int
+	Excluded int `json:"excluded,omitempty"`
 }
 
 // Total sums up one kind.

@@ -50,33 +50,6 @@ func TestExitCode(t *testing.T) {
 	}
 }
 
-func TestTableGroupsAndCaps(t *testing.T) {
-	findings := []report.Finding{{
-		Kind: "sandbox", Name: strings.Repeat("a", 64), Pod: "default/web", Verdict: report.Garbage, Reason: "PodGone",
-		Message: "gone", Result: report.Failed, Error: "stop: no",
-	}}
-	for i := range 1000 {
-		findings = append(findings, report.Finding{
-			Kind: "file", Name: fmt.Sprint(i), Verdict: report.Garbage, Reason: "Old", Message: "old", Bytes: 4096, Result: report.Removed,
-		})
-	}
-	r := report.Report{Findings: slices.Values(findings), Examined: []report.Examined{{Kind: "sandbox", Healthy: 2}, {Kind: "file"}}}
-	lines := strings.Split(render(t, r, report.Table), "\n")
-	want := []string{
-		"KIND     NAME          POD          VERDICT  REASON   RESULT   MESSAGE",
-		"sandbox  aaaaaaaaaaaa  default/web  garbage  PodGone  failed   gone: stop: no",
-		"file     11            -            garbage  Old      removed  old",
-		"file     (988 more)    -            garbage  Old      removed  -o json lists them all",
-		"",
-		"sandbox: 2 healthy, 1 garbage, 0 removed",
-		"file:    0 healthy, 1000 garbage (3.9 MiB), 1000 removed (3.9 MiB)",
-		"",
-	}
-	if diff := cmp.Diff(want, slices.Delete(lines, 2, 13)); diff != "" {
-		t.Error(diff)
-	}
-}
-
 type document struct {
 	APIVersion string           `json:"apiVersion"`
 	Kind       string           `json:"kind"`
@@ -103,7 +76,7 @@ func TestDocumentsAreCompleteAndSafeToPrint(t *testing.T) {
 		if diff := cmp.Diff([]document{want, want}, []document{fromJSON, fromYAML}); diff != "" {
 			t.Error(diff)
 		}
-		for _, format := range []report.Format{report.Table, report.JSON, report.YAML} {
+		for _, format := range []report.Format{report.JSON, report.YAML} {
 			if out := render(t, r, format); strings.ContainsFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
 				t.Errorf("%s lets a control character through: %q", format, out)
 			}
@@ -125,7 +98,7 @@ func TestDocumentsWithMoreFieldsAndLists(t *testing.T) {
 	var withFields, withList strings.Builder
 	if err := errors.Join(
 		report.WriteDetailed(&withFields, report.JSON, report.Report{}, []detailed{{Extra: 1}, {Extra: 2}}),
-		report.WriteExtended(&withList, report.YAML, report.Report{}, "objects", []string{"a", "b"}),
+		report.Report{}.WriteWith(&withList, report.YAML, report.ListOf("objects", []string{"a", "b"})),
 	); err != nil {
 		t.Fatal(err)
 	}
@@ -168,14 +141,22 @@ func TestSomeAndCount(t *testing.T) {
 	}
 }
 
-func TestTheTotalsNameTheFlagThatWouldRemoveExcludedGarbage(t *testing.T) {
-	var out strings.Builder
-	r := report.Report{
-		Findings: slices.Values([]report.Finding{{Kind: "ipam", Verdict: report.Garbage, Result: report.Excluded}}),
-		Examined: []report.Examined{{Kind: "ipam", Excluded: 1}},
+func TestParseGivesBackWhatWasWritten(t *testing.T) {
+	findings := []report.Finding{{Kind: "ipam", Name: "a\x1b", Verdict: report.Garbage, Result: report.Excluded, Bytes: 3}}
+	r := report.Report{Node: "n", Findings: slices.Values(findings), Examined: []report.Examined{{Kind: "ipam", Healthy: 2, Frees: "addresses", Excluded: 1}}}
+	var withList strings.Builder
+	if err := r.WriteWith(&withList, report.JSON, report.ListOf("examined", r.Examined)); err != nil {
+		t.Fatal(err)
 	}
-	const want = "ipam: 0 healthy, 1 garbage, 0 removed; a sweep removes 1 only with --remove ipam\n"
-	if err := r.Write(&out, report.Table); err != nil || !strings.HasSuffix(out.String(), want) || r.ExitCode() != report.ExitRemains {
-		t.Errorf("got %q, exit %d and %v", &out, r.ExitCode(), err)
+	for document, want := range map[string]report.Examined{withList.String(): r.Examined[0], render(t, r, report.JSON): {Kind: "ipam", Healthy: 2}} {
+		got, err := report.Parse([]byte(document))
+		if err != nil || got.Node != "n" || !slices.Equal(slices.Collect(got.All()), findings) || !slices.Equal(got.Examined, []report.Examined{want}) {
+			t.Errorf("got %+v and %v from %s", got, err, document)
+		}
+	}
+	for _, document := range []string{"", "{}", "null", withList.String()[:100], `{"apiVersion": "swab.dev/v2", "kind": "Report"}`} {
+		if _, err := report.Parse([]byte(document)); err == nil {
+			t.Errorf("%q passes for a clean node", document)
+		}
 	}
 }

@@ -15,7 +15,7 @@ func WriteValue(w io.Writer, format Format, value any) error {
 	if err != nil {
 		return err
 	}
-	text := fmt.Appendf(nil, "%s\n", jsonItem(encoded))
+	text := fmt.Appendf(nil, "%s\n", PrintableJSON(encoded))
 	if format == YAML {
 		// As in yamlItem, it stays JSON where the YAML emitter would let a control character through.
 		text = fmt.Appendf(nil, "%s\n", escapeUnprintable(encoded, yamlEscape))

@@ -35,19 +35,7 @@ func Group(name, short, example string) *cobra.Command {
 	}
 }
 
-// AddOutputFlag adds -o.
-func AddOutputFlag(command *cobra.Command, format *report.Format) {
-	*format = report.Table
-	command.Flags().VarP(Choice(format, "format", report.Table, report.JSON, report.YAML), "output", "o", "table, json or yaml")
-	CompleteFlag(command, "output", "table", "json", "yaml")
-}
-
-// Finish prints a report, says on stderr what it could not see, and ends the command with its exit code.
-func Finish(command *cobra.Command, r report.Report, format report.Format) error {
-	return End(command, r.Write(command.OutOrStdout(), format), r.Unseen, r.ExitCode())
-}
-
-// End is Finish for a command that has printed its report itself.
+// End is Output.Finish for a command that has printed its report itself.
 func End(command *cobra.Command, writeErr error, unseen []report.Unseen, code int) error {
 	if PrintUnseen(command, unseen); writeErr != nil {
 		return Fail(command, fmt.Errorf("writing the report: %w", writeErr))

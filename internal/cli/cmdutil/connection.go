@@ -18,11 +18,14 @@ import (
 	"github.com/swab-gc/swab/internal/report"
 )
 
-// AddConnectionFlags gives a command kubectl's connection flags. With namespaced they include -n.
+// AddConnectionFlags gives a command kubectl's connection flags. With namespaced they include -n. A command may have a --kubeconfig of its own.
 func AddConnectionFlags(command *cobra.Command, namespaced bool) *genericclioptions.ConfigFlags {
 	flags := genericclioptions.NewConfigFlags(true)
 	if !namespaced {
 		flags.Namespace = nil
+	}
+	if command.Flags().Lookup("kubeconfig") != nil {
+		flags.KubeConfig = nil
 	}
 	flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
 		config.UserAgent = "swab"

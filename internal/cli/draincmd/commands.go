@@ -37,7 +37,7 @@ Exit codes: 0 drained; 3 not drained; 1 it could not be seen, or there is no suc
 				return err
 			}
 			result := f.drainer.Verify(command.Context(), options, nodes...)
-			return f.finish(command, result, nodesSummary(result))
+			return f.finish(command, result, nodesSummary)
 		},
 	}
 	f.register(command)
@@ -79,7 +79,7 @@ Exit codes: 0 done; 1 it failed; 2 wrong usage.`,
 			if f.dryRun != dryRunNone {
 				result.Items, result.Planned = plan.AsPlanned(result.Items), true
 			}
-			return f.finish(command, result, undrainSummary(result))
+			return f.finish(command, result, undrainSummary)
 		},
 	}
 	f.register(command)

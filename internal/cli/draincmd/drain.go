@@ -158,7 +158,7 @@ func (r *drainRun) run(command *cobra.Command, args []string) error {
 	case r.dryRun != dryRunNone:
 		result = r.drainer.Plan(ctx, r.dryRun == dryRunServer, nodes...)
 		stopProbe()
-		return r.finish(command, result, planSummary(result))
+		return r.finish(command, result, planSummary)
 	case r.drainer.Rolling:
 		result = r.drainer.Roll(ctx, r.maintenance(display), nodes...)
 	default:
@@ -168,7 +168,7 @@ func (r *drainRun) run(command *cobra.Command, args []string) error {
 	if display.close(); result.Stopped != nil {
 		fmt.Fprintf(command.ErrOrStderr(), "swab: %s\n", report.Printable(result.Stopped.Error()))
 	}
-	return r.finish(command, result, drainSummary(result), commandsFor(command, args).nextSteps(result)...)
+	return r.finish(command, result, drainSummary, commandsFor(command, args).nextSteps(result)...)
 }
 
 // maintenance passes the node's name in the environment alone, so that the shell never takes it for code.

@@ -22,12 +22,13 @@ import (
 	"github.com/swab-gc/swab/internal/drain/staticpod"
 	"github.com/swab-gc/swab/internal/kube"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 // drainFlags are what drain, drained and undrain have in common.
 type drainFlags struct {
 	connection *genericclioptions.ConfigFlags
-	format     report.Format
+	output     *cmdutil.Output
 	drainer    drain.Drainer
 	// saysOutcome is set by drain, whose document has more in it.
 	saysOutcome bool
@@ -42,7 +43,7 @@ type drainFlags struct {
 func (f *drainFlags) register(command *cobra.Command) {
 	f.connection = cmdutil.AddConnectionFlags(command, true)
 	command.Flags().Lookup("namespace").Usage = "has no effect, as in kubectl drain: a node's pods are in every namespace"
-	cmdutil.AddOutputFlag(command, &f.format)
+	f.output = cmdutil.AddOutputFlags(command, cmdutil.Wide, cmdutil.Name)
 	command.ValidArgsFunction = cmdutil.CompleteNames(f.connection, "nodes")
 	command.Flags().Int64Var(&f.drainer.ChunkSize, "chunk-size", 500, "read long lists in pages of this size; 0 reads them whole")
 	command.Flags().BoolVar(&f.drainer.IgnoreNotFound, "ignore-not-found", false, "pass over a node that does not exist, and a --selector that matches none")
@@ -143,7 +144,7 @@ func (f *drainFlags) connect(command *cobra.Command, args []string) ([]string, e
 	}
 	unseen := func(source string, err error) ([]string, error) {
 		result := plan.Result{Nodes: nodes, Unseen: []report.Unseen{report.UnseenFrom(source, err)}, Stopped: context.Cause(command.Context())}
-		return nil, f.finish(command, result, "")
+		return nil, f.finish(command, result, func(table.Style, plan.Result) string { return "" })
 	}
 	config, err := f.connection.ToRESTConfig()
 	if err != nil {

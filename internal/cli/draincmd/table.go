@@ -14,19 +14,28 @@ import (
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/drain/plan"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
-// finish prints a result, as a document or as the given text, and ends the command.
-func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text string, steps ...nextStep) (err error) {
-	switch document := result.Report(); {
-	case f.format == report.Table:
-		_, err = io.WriteString(command.OutOrStdout(), text)
-	case f.saysOutcome:
-		document.Outcome = result.Ending()
-		err = report.WriteDetailed(command.OutOrStdout(), f.format, document, result.Items, report.ListOf("warnings", result.Warnings), report.ListOf("nextSteps", steps))
-	default:
-		err = report.WriteDetailed(command.OutOrStdout(), f.format, document, result.Items)
-	}
+// finish prints a result, and ends the command. With -o wide or --no-headers the table has every item, and takes the summary's place.
+func (f *drainFlags) finish(command *cobra.Command, result plan.Result, summary func(table.Style, plan.Result) string, steps ...nextStep) error {
+	document := result.Report()
+	err := f.output.Print(cmdutil.Result{
+		Named: document.All(),
+		Text: func(style table.Style) string {
+			if style.Whole() {
+				return strings.TrimSuffix(itemTable(style, result.Items), "\n")
+			}
+			return summary(style, result)
+		},
+		Document: func(w io.Writer, format report.Format) error {
+			if !f.saysOutcome {
+				return report.WriteDetailed(w, format, document, result.Items)
+			}
+			document.Outcome = result.Ending()
+			return report.WriteDetailed(w, format, document, result.Items, report.ListOf("warnings", result.Warnings), report.ListOf("nextSteps", steps))
+		},
+	})
 	// A reader that has left, such as head, did not want the report. The exit code is still that of the drain.
 	if errors.Is(err, syscall.EPIPE) {
 		err = nil
@@ -36,7 +45,7 @@ func (f *drainFlags) finish(command *cobra.Command, result plan.Result, text str
 }
 
 // itemTable lists items in their order, with a blank line after it.
-func itemTable(items []plan.Item) string {
+func itemTable(style table.Style, items []plan.Item) string {
 	if len(items) == 0 {
 		return ""
 	}
@@ -48,13 +57,13 @@ func itemTable(items []plan.Item) string {
 		}
 		rows = append(rows, []string{item.Node, cmp.Or(item.Wave, "-"), name, string(cmp.Or(item.Action, "-")), string(item.Reason), sourceText(item.Source), cmp.Or(item.Detail(), "-")})
 	}
-	if !slices.ContainsFunc(items, func(item plan.Item) bool { return item.Source != plan.Source{} }) {
+	if !style.Whole() && !slices.ContainsFunc(items, func(item plan.Item) bool { return item.Source != plan.Source{} }) {
 		column := slices.Index(rows[0], "RULE OR MARK")
 		for i := range rows {
 			rows[i] = slices.Delete(rows[i], column, column+1)
 		}
 	}
-	return report.Columns(rows) + "\n"
+	return style.Render(rows) + "\n"
 }
 
 func sourceText(source plan.Source) string {
@@ -94,11 +103,11 @@ func waveNames(items []plan.Item) (waves []string) {
 	return waves
 }
 
-func planSummary(forecast plan.Result) string {
+func planSummary(style table.Style, forecast plan.Result) string {
 	if len(forecast.Items) == 0 && len(forecast.Unseen) > 0 {
 		return ""
 	}
-	text := itemTable(forecast.Items)
+	text := itemTable(style, forecast.Items)
 	for _, node := range forecast.Nodes {
 		text += planLine(forecast, node) + "\n"
 	}
@@ -118,17 +127,17 @@ func planLine(forecast plan.Result, node string) string {
 }
 
 // drainSummary says nothing of a drain that failed before it had seen a pod.
-func drainSummary(result plan.Result) string {
+func drainSummary(style table.Style, result plan.Result) string {
 	if len(result.Items) == 0 && len(result.Unseen) > 0 {
 		return ""
 	}
-	return nodesSummary(result)
+	return nodesSummary(style, result)
 }
 
 // nodesSummary lists what is left, and what stays although it was meant to go. Then it gives each node's outcome.
-func nodesSummary(result plan.Result) string {
+func nodesSummary(style table.Style, result plan.Result) string {
 	refused := errors.Is(result.Stopped, plan.ErrRefused)
-	text := itemTable(plan.Where(result.Items, func(item plan.Item) bool {
+	text := itemTable(style, plan.Where(result.Items, func(item plan.Item) bool {
 		if refused {
 			return item.Action == plan.Refuse
 		}
@@ -161,7 +170,7 @@ func countPods(items []plan.Item) string {
 	return ": " + strings.Join(parts, ", ")
 }
 
-func undrainSummary(result plan.Result) (text string) {
+func undrainSummary(_ table.Style, result plan.Result) (text string) {
 	for _, item := range result.Items {
 		text += report.Printable(item.Node+": "+item.Message) + "\n"
 	}

@@ -4,6 +4,8 @@ package explaincmd
 import (
 	"errors"
 	"fmt"
+	"io"
+	"path"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 // Why makes the command swab why.
@@ -29,8 +32,7 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
   swab why node/node1
   swab why -f restored.yaml`,
 	}
-	r := newRunner(command)
-	cmdutil.AddOutputFlag(command, &r.format)
+	r := newRunner(command, cmdutil.Wide, cmdutil.Name)
 	command.Flags().StringVarP(&file, "filename", "f", "", "say whether the objects in this file, or with - in standard input, would be collected once created")
 	command.ValidArgsFunction = r.complete
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -61,16 +63,19 @@ Exit codes: 0 it is meant to be there; 3 it is stuck or garbage; 1 something is 
 }
 
 func (r *runner) printCauses(o *owners.Object, causes []*why.Cause) error {
-	return r.finish(causes, append(why.Lines(causes), why.Ending(r.View, o, causes)...), nil, report.ValueOf("fix", why.FixCommand(r.Shell, o, causes)))
+	lines := append(why.Lines(causes), why.Ending(r.View, o, causes)...)
+	return r.finish(causes, resultOf(causes, r.Unseen(), nil, lines, report.ValueOf("fix", why.FixCommand(r.Shell, o, causes))))
 }
 
 var cascades = map[string]metav1.DeletionPropagation{
 	"": "", "background": metav1.DeletePropagationBackground, "foreground": metav1.DeletePropagationForeground, "orphan": metav1.DeletePropagationOrphan,
 }
 
+const dot report.Format = "dot"
+
 // Tree makes the command swab tree.
 func Tree() *cobra.Command {
-	var cascade, output string
+	var cascade string
 	command := &cobra.Command{
 		Use: "tree KIND/NAME", Short: "Show owners and dependents, and what a delete would take with it",
 		Long: `Show an object's owners above it and its dependents below. It changes nothing, even with --cascade.
@@ -79,19 +84,14 @@ Exit codes: 0 it could print; 1 it could not; 2 wrong usage.`,
 		Example: `  swab tree deploy/web -n shop
   swab tree namespace shop --cascade=background`,
 	}
-	r := newRunner(command)
-	command.Flags().StringVarP(&output, "output", "o", "table", "table, json, yaml or dot")
+	r := newRunner(command, dot, cmdutil.Name)
 	command.Flags().StringVar(&cascade, "cascade", "", "preview a delete: background, foreground or orphan")
 	cmdutil.CompleteFlag(command, "cascade", "background", "foreground", "orphan")
-	cmdutil.CompleteFlag(command, "output", "table", "json", "yaml", "dot")
 	command.ValidArgsFunction = r.complete
 	command.RunE = func(command *cobra.Command, args []string) error {
 		policy, known := cascades[cascade]
 		if !known {
 			return fmt.Errorf("--cascade is %q: want background, foreground or orphan", cascade)
-		}
-		if r.format = report.Table; output != "dot" && cmdutil.Choice(&r.format, "", report.Table, report.JSON, report.YAML).Set(output) != nil {
-			return fmt.Errorf("--output is %q: want table, json, yaml or dot", output)
 		}
 		target, err := parseTarget(args)
 		if err != nil {
@@ -104,15 +104,26 @@ Exit codes: 0 it could print; 1 it could not; 2 wrong usage.`,
 		if err != nil {
 			return r.fail(target.kind, err)
 		}
-		switch t := tree.Build(command.Context(), r.View, root, policy); {
-		case output == "dot":
-			err = r.print(t.DOT())
-		case r.format == report.Table:
-			err = r.print(t.Lines())
-		default:
-			err = report.WriteExtended(command.OutOrStdout(), r.format, report.Report{Findings: slices.Values(t.Findings), Unseen: r.Unseen()}, "objects", t.Nodes)
-		}
-		return r.end(report.ExitClean, err)
+		return r.end(report.ExitClean, r.output.Print(r.treeResult(tree.Build(command.Context(), r.View, root, policy))))
 	}
 	return command
+}
+
+func (r *runner) treeResult(t *tree.Tree) cmdutil.Result {
+	var objects []report.Finding
+	for _, node := range t.Nodes {
+		objects = append(objects, report.Finding{Kind: node.Kind, Name: path.Join(node.Namespace, node.Name)})
+	}
+	return cmdutil.Result{
+		Named: slices.Values(objects),
+		Text: func(table.Style) string {
+			if r.output.Format == dot {
+				return printable(t.DOT())
+			}
+			return printable(t.Lines())
+		},
+		Document: func(w io.Writer, format report.Format) error {
+			return report.Report{Findings: slices.Values(t.Findings), Unseen: r.Unseen()}.WriteWith(w, format, report.ListOf("objects", t.Nodes))
+		},
+	}
 }

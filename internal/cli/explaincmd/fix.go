@@ -47,8 +47,7 @@ Exit codes: 0 it is gone, or not stuck; 3 it is still there; 1 something is unse
   swab fix namespace/shop --apply
   swab fix namespace/shop --apply --yes --remove-finalizer=example.com/cleanup`,
 	}
-	f := &fixCommand{runner: newRunner(command)}
-	cmdutil.AddOutputFlag(command, &f.format)
+	f := &fixCommand{runner: newRunner(command, cmdutil.Name)}
 	flags := command.Flags()
 	flags.BoolVar(&f.apply, "apply", false, "take the steps")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask; this gives none of the consents that have a flag of their own")
@@ -151,24 +150,15 @@ func (f *fixCommand) qualifyPods() {
 
 func (f *fixCommand) printResult(result fix.Result) error {
 	f.View = result.View
-	if f.format == report.Table {
-		return f.end(result.ExitCode(), f.print(result.Lines()))
-	}
-	return f.end(result.ExitCode(), f.writeDocument(result, f.Unseen()))
+	return f.end(result.ExitCode(), f.print(result, result.Lines(), f.Unseen()))
 }
 
 // printFailure still says what has been changed.
-func (f *fixCommand) printFailure(result fix.Result, cause error) (err error) {
+func (f *fixCommand) printFailure(result fix.Result, cause error) error {
 	unseen := []report.Unseen{report.UnseenFrom("fix", cause)}
-	if f.format == report.Table {
-		err = f.print(result.TakenLines())
-	} else {
-		err = f.writeDocument(fix.Result{Taken: result.Taken}, unseen)
-	}
-	return cmdutil.End(f.command, err, unseen, report.ExitFailed)
+	return cmdutil.End(f.command, f.print(fix.Result{Taken: result.Taken}, result.TakenLines(), unseen), unseen, report.ExitFailed)
 }
 
-func (f *fixCommand) writeDocument(result fix.Result, unseen []report.Unseen) error {
-	return report.WriteDetailed(f.command.OutOrStdout(), f.format, report.Report{Findings: why.Findings(result.Causes), Unseen: unseen}, result.Causes,
-		report.ValueOf("gone", result.Gone), report.ListOf("steps", slices.Concat(result.Taken, result.Left)))
+func (f *fixCommand) print(result fix.Result, lines []string, unseen []report.Unseen) error {
+	return f.output.Print(resultOf(result.Causes, unseen, nil, lines, report.ValueOf("gone", result.Gone), report.ListOf("steps", slices.Concat(result.Taken, result.Left))))
 }

@@ -48,7 +48,7 @@ func (r *runner) whyManifests(file string) error {
 	causes := why.ExplainManifests(r.command.Context(), r.View, objects, source)
 	// A terminal shows only the first few.
 	slices.SortStableFunc(causes, func(a, b *why.Cause) int { return b.Verdict.Compare(a.Verdict) })
-	return r.finish(causes, why.Lines(causes), nil)
+	return r.finish(causes, resultOf(causes, r.Unseen(), nil, why.Lines(causes)))
 }
 
 func readManifests(file string) (manifests []metav1.PartialObjectMetadata, err error) {

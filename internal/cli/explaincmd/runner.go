@@ -1,9 +1,9 @@
 package explaincmd
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -17,6 +17,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 // A runner connects, finds objects and prints for why, tree, scan and fix.
@@ -25,11 +26,11 @@ type runner struct {
 	cluster    apiclient.Cluster
 	command    *cobra.Command
 	connection *genericclioptions.ConfigFlags
-	format     report.Format
+	output     *cmdutil.Output
 }
 
-func newRunner(command *cobra.Command) *runner {
-	return &runner{command: command, connection: cmdutil.AddConnectionFlags(command, true)}
+func newRunner(command *cobra.Command, formats ...report.Format) *runner {
+	return &runner{command: command, connection: cmdutil.AddConnectionFlags(command, true), output: cmdutil.AddOutputFlags(command, formats...)}
 }
 
 func (r *runner) connect() error {
@@ -117,15 +118,36 @@ func (r *runner) fail(source string, err error) error {
 	if r.View != nil {
 		unseen = append(unseen, r.Unseen()...)
 	}
-	return cmdutil.Finish(r.command, report.Report{Unseen: unseen}, r.format)
+	return r.output.Finish(report.Report{Unseen: unseen})
 }
 
-func (r *runner) print(lines []string) error {
-	out := bufio.NewWriter(r.command.OutOrStdout())
+func printable(lines []string) string {
+	var text strings.Builder
 	for _, line := range lines {
-		fmt.Fprintln(out, report.Printable(line))
+		text.WriteString(report.Printable(line) + "\n")
 	}
-	return out.Flush()
+	return text.String()
+}
+
+// resultOf is prose, unless a table of the causes is asked for.
+func resultOf(causes []*why.Cause, unseen []report.Unseen, examined []report.Examined, lines []string, more ...report.List) cmdutil.Result {
+	document := report.Report{Findings: why.Findings(causes), Unseen: unseen, Examined: examined}
+	return cmdutil.Result{
+		Named: document.All(),
+		Document: func(w io.Writer, format report.Format) error {
+			return report.WriteDetailed(w, format, document, causes, more...)
+		},
+		Text: func(style table.Style) string {
+			if !style.Whole() || len(causes) == 0 && !style.NoHeaders {
+				return printable(lines)
+			}
+			rows := [][]string{{"KIND", "NAME", "VERDICT", "REASON", "AFFECTS", "MESSAGE"}}
+			for _, c := range causes {
+				rows = append(rows, []string{c.Kind, c.Name, string(c.Verdict), string(c.Reason), fmt.Sprint(len(c.Affects)), c.Detail()})
+			}
+			return style.Render(rows)
+		},
+	}
 }
 
 // end says what was unseen, with all that is forbidden on one line.
@@ -149,11 +171,7 @@ func (r *runner) end(code int, writeErr error) error {
 	return cmdutil.ExitCode(code)
 }
 
-// finish prints causes as lines or as a document, and ends with their exit code.
-func (r *runner) finish(causes []*why.Cause, lines []string, examined []report.Examined, more ...report.List) error {
-	result := report.Report{Findings: why.Findings(causes), Unseen: r.Unseen(), Examined: examined}
-	if r.format == report.Table {
-		return r.end(result.ExitCode(), r.print(lines))
-	}
-	return r.end(result.ExitCode(), report.WriteDetailed(r.command.OutOrStdout(), r.format, result, causes, more...))
+// finish prints a result, and ends with the exit code of its causes.
+func (r *runner) finish(causes []*why.Cause, result cmdutil.Result) error {
+	return r.end(report.Report{Findings: why.Findings(causes), Unseen: r.Unseen()}.ExitCode(), r.output.Print(result))
 }

@@ -15,7 +15,10 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/explain/scan"
 	"github.com/swab-gc/swab/internal/cluster/explain/view"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
+
+const markdown report.Format = "markdown"
 
 type scanCommand struct {
 	*runner
@@ -34,11 +37,11 @@ func Scan() *cobra.Command {
 Exit codes: 0 nothing; 3 something is stuck or garbage; 1 something is unknown or unseen; 2 wrong usage.`,
 		Example: `  swab scan
   swab scan -n shop --stuck-after=1m -o json
+  swab scan -o markdown >report.md
   swab scan --skip=FinishedPods --ignore-file=accepted.yaml`,
 		Args: cobra.NoArgs,
 	}
-	s := &scanCommand{runner: newRunner(command)}
-	cmdutil.AddOutputFlag(command, &s.format)
+	s := &scanCommand{runner: newRunner(command, cmdutil.Wide, cmdutil.Name, markdown)}
 	flags := command.Flags()
 	cmdutil.AddDurationFlag(flags, &s.options.StuckAfter, "stuck-after", 5*time.Minute, "a deletion is stuck once it has taken this long")
 	flags.IntVar(&s.options.FinishedPods, "finished-pods", 100, "this many finished pods in a namespace are a finding; 0 is never")
@@ -131,8 +134,15 @@ func (s *scanCommand) run() error {
 	if s.options.SkipForbidden && result.Objects > 0 {
 		if skipped = s.SkipForbidden(); len(skipped) > 0 {
 			lines = slices.Insert(lines, len(lines)-1, "Skipped, because you may not read them: "+strings.Join(skipped, ", ")+".")
+			if s.output.RowsOnly() {
+				cmdutil.Warn(s.command, lines[len(lines)-2])
+			}
 		}
 	}
-	return s.finish(result.Findings, lines, result.Totals(),
+	printed := resultOf(result.Findings, s.Unseen(), result.Totals(), lines,
 		report.ListOf("nodeTotals", result.Fleet.Totals), report.ValueOf("tooYoung", result.TooYoung), report.ListOf("skipped", skipped))
+	if s.output.Format == markdown {
+		printed.Text = func(table.Style) string { return result.Markdown(s.options, skipped) }
+	}
+	return s.finish(result.Findings, printed)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -64,6 +65,14 @@ func (e CacheEntry) PodUID() string { return e.arg("K8S_POD_UID") }
 func (e CacheEntry) ByKubernetes() bool {
 	namespace := e.arg("K8S_POD_NAMESPACE")
 	return e.PodUID() != "" || e.Network == "kubenet" || namespace != "" && namespace != e.arg("K8S_POD_NAME")
+}
+
+// Identity leaves only what says whose entry it is. The configuration and the other arguments may hold credentials.
+func (e CacheEntry) Identity() CacheEntry {
+	e.Config, e.Args = nil, slices.DeleteFunc(slices.Clone(e.Args), func(arg [2]string) bool {
+		return arg[0] != "K8S_POD_UID" && arg[0] != "K8S_POD_NAMESPACE" && arg[0] != "K8S_POD_NAME"
+	})
+	return e
 }
 
 func (e CacheEntry) arg(key string) string {

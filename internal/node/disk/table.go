@@ -3,13 +3,13 @@ package disk
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 const (
@@ -18,26 +18,25 @@ const (
 	barWidth     = 16
 )
 
-// Write prints the usage. Bars are for a terminal, and only a table has them.
-func (u Usage) Write(w io.Writer, format report.Format, bars bool) error {
-	if format != report.Table {
-		return report.WriteValue(w, format, u)
+// Text prints the usage. Bars are for a terminal.
+func (u Usage) Text(style table.Style, bars bool) string {
+	if style.NoHeaders {
+		return u.itemTable(style).render(style, false)
 	}
 	var parts []string
-	for _, t := range []table{u.filesystemTable(), u.kindTable(), u.podTable(), u.itemTable()} {
+	for _, t := range []sizes{u.filesystemTable(), u.kindTable(), u.podTable(), u.itemTable(style)} {
 		if len(t.rows) > 0 {
-			parts = append(parts, t.render(bars))
+			parts = append(parts, t.render(style, bars))
 		}
 	}
 	if u.Sweep != nil {
 		parts = append(parts, u.describeSweep())
 	}
-	_, err := io.WriteString(w, strings.Join(parts, "\n"))
-	return err
+	return strings.Join(parts, "\n")
 }
 
-// table has sizes in its first column.
-type table struct {
+// sizes is a table that has them in its first column.
+type sizes struct {
 	header []string
 	rows   []row
 }
@@ -48,9 +47,13 @@ type row struct {
 	cells       []string
 }
 
-func (t table) render(bars bool) string {
+func (t sizes) render(style table.Style, bars bool) string {
+	shown := min(len(t.rows), rowsPerTable)
+	if style.Whole() {
+		shown = len(t.rows)
+	}
 	lines := [][]string{slices.Insert(slices.Clone(t.header), 1, "")}
-	for _, r := range t.rows[:min(len(t.rows), rowsPerTable)] {
+	for _, r := range t.rows[:shown] {
 		lines = append(lines, append([]string{report.ByteSize(r.bytes), bar(r.bytes, cmp.Or(r.full, t.rows[0].bytes))}, r.cells...))
 	}
 	if !bars {
@@ -58,21 +61,18 @@ func (t table) render(bars bool) string {
 			lines[i] = slices.Delete(lines[i], 1, 2)
 		}
 	}
-	text := trailingSpace.ReplaceAllString(report.Columns(lines), "")
-	if rest := t.rows[min(len(t.rows), rowsPerTable):]; len(rest) > 0 {
+	text := trailingSpace.ReplaceAllString(style.Render(lines), "")
+	if rest := t.rows[shown:]; len(rest) > 0 {
 		var bytes int64
 		for _, r := range rest {
 			bytes += r.bytes
 		}
-		text += fmt.Sprintf("(%s in %d more; -o json lists them all)\n", report.ByteSize(bytes), len(rest))
+		text += fmt.Sprintf("(%s in %d more; -o wide lists them all)\n", report.ByteSize(bytes), len(rest))
 	}
 	return text
 }
 
-var (
-	trailingSpace = regexp.MustCompile(`(?m) +$`)
-	longID        = regexp.MustCompile(`([0-9a-f]{12})[0-9a-f]{52}`)
-)
+var trailingSpace = regexp.MustCompile(`(?m) +$`)
 
 func bar(part, whole int64) string {
 	filled := 0
@@ -90,8 +90,8 @@ func percent(part, whole int64) string {
 	return fmt.Sprintf("%d%%", (part*100+whole-1)/whole)
 }
 
-func (u Usage) filesystemTable() table {
-	t := table{header: []string{"USED", "USE%", "AVAILABLE", "INODES%", "FILESYSTEM OF"}}
+func (u Usage) filesystemTable() sizes {
+	t := sizes{header: []string{"USED", "USE%", "AVAILABLE", "INODES%", "FILESYSTEM OF"}}
 	for _, f := range u.Filesystems {
 		// What is reserved for root is no use to a pod.
 		usable := f.UsedBytes + f.AvailableBytes
@@ -102,16 +102,16 @@ func (u Usage) filesystemTable() table {
 	return t
 }
 
-func (u Usage) kindTable() table {
-	t := table{header: []string{"SIZE", "KIND", "COUNT"}}
+func (u Usage) kindTable() sizes {
+	t := sizes{header: []string{"SIZE", "KIND", "COUNT"}}
 	for _, total := range u.Totals {
 		t.rows = append(t.rows, row{bytes: total.Bytes, cells: []string{total.Kind, fmt.Sprint(total.Count)}})
 	}
 	return t
 }
 
-func (u Usage) podTable() table {
-	t := table{header: []string{"SIZE", "POD", "WRITABLE LAYERS", "LOGS", "EMPTYDIRS"}}
+func (u Usage) podTable() sizes {
+	t := sizes{header: []string{"SIZE", "POD", "WRITABLE LAYERS", "LOGS", "EMPTYDIRS"}}
 	for _, pod := range u.Pods {
 		t.rows = append(t.rows, row{bytes: pod.Bytes, cells: []string{
 			cmp.Or(pod.Name, pod.UID), report.ByteSize(pod.WritableLayerBytes), report.ByteSize(pod.LogBytes), report.ByteSize(pod.EmptyDirBytes),
@@ -120,10 +120,10 @@ func (u Usage) podTable() table {
 	return t
 }
 
-func (u Usage) itemTable() table {
-	t := table{header: []string{"SIZE", "KIND", "POD", "NAME", "NOTE"}}
+func (u Usage) itemTable(style table.Style) sizes {
+	t := sizes{header: []string{"SIZE", "KIND", "POD", "NAME", "NOTE"}}
 	for _, item := range u.Items {
-		name := longID.ReplaceAllString(item.Name, "$1")
+		name := style.ShortIDs(item.Name)
 		// The rest of these paths is in other columns.
 		if item.Kind == Logs && item.Pod != "" {
 			name = filepath.Dir(name)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 const mib = 1 << 20
@@ -44,15 +45,6 @@ func busyNode() figures {
 			report.Finding{Kind: "pod-log", Verdict: report.Garbage, Bytes: 10 * mib},
 			report.Finding{Kind: "pod-dir", Verdict: report.Stuck, Bytes: 2 * mib}),
 	}
-}
-
-func printed(t *testing.T, u Usage, format report.Format, bars bool) string {
-	t.Helper()
-	var out strings.Builder
-	if err := u.Write(&out, format, bars); err != nil {
-		t.Fatal(err)
-	}
-	return out.String()
 }
 
 func TestTheTablePutsTheLargestFirst(t *testing.T) {
@@ -86,13 +78,13 @@ SIZE       KIND            POD         NAME                 NOTE
 
 A sweep would free at least 15.0 MiB (pod-log 10.0 MiB, sandbox 5.0 MiB). To do that, run: swab node sweep
 `
-	if diff := cmp.Diff(want, printed(t, summarize(busyNode()), report.Table, false)); diff != "" {
+	if diff := cmp.Diff(want, summarize(busyNode()).Text(table.Style{}, false)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestBarsAreToScale(t *testing.T) {
-	text := printed(t, summarize(busyNode()), report.Table, true)
+	text := summarize(busyNode()).Text(table.Style{}, true)
 	for _, want := range []string{"600.0 MiB  ████████████░░░░  75%", "200.0 MiB  ████████████████  empty-dir", "100.0 MiB  ████████░░░░░░░░  image-layers  "} {
 		if !strings.Contains(text, want) {
 			t.Errorf("there is no %q in:\n%s", want, text)
@@ -105,7 +97,10 @@ func TestTheTableSumsUpWhatItLeavesOut(t *testing.T) {
 	for i := range rowsPerTable + 2 {
 		f.images = append(f.images, state.Image{Name: fmt.Sprint("image", i), Bytes: int64(i+1) * mib})
 	}
-	if text := printed(t, summarize(f), report.Table, false); !strings.HasSuffix(text, "(3.0 MiB in 2 more; -o json lists them all)\n\nA sweep would free nothing.\n") {
+	if text := summarize(f).Text(table.Style{}, false); !strings.HasSuffix(text, "(3.0 MiB in 2 more; -o wide lists them all)\n\nA sweep would free nothing.\n") {
+		t.Error(text)
+	}
+	if text := summarize(f).Text(table.Style{NoHeaders: true}, false); strings.Count(text, "\n") != rowsPerTable+2 {
 		t.Error(text)
 	}
 }
@@ -149,9 +144,16 @@ func TestEveryFormatKeepsTextAsText(t *testing.T) {
 	f.images[1].Name = "a\x1b[2J\u009b\u202e"
 	want := summarize(f)
 	for format, parse := range map[report.Format]func([]byte, any) error{
-		report.Table: nil, report.JSON: json.Unmarshal, report.YAML: func(text []byte, into any) error { return yaml.UnmarshalStrict(text, into) },
+		"table": nil, report.JSON: json.Unmarshal, report.YAML: func(text []byte, into any) error { return yaml.UnmarshalStrict(text, into) },
 	} {
-		text := printed(t, want, format, true)
+		text := want.Text(table.Style{}, true)
+		if parse != nil {
+			var document strings.Builder
+			if err := report.WriteValue(&document, format, want); err != nil {
+				t.Fatal(err)
+			}
+			text = document.String()
+		}
 		if strings.ContainsAny(text, "\x1b\u009b\u202e") {
 			t.Errorf("%s has a control character: %q", format, text)
 		}

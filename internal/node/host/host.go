@@ -16,7 +16,7 @@ type Tree struct {
 	// Dir is trusted, and may be reached through symbolic links and mounts. Nothing in it is.
 	Dir, Name string
 	// Expected, if set, must approve of each entry. The path is below the tree's top, which has an empty one.
-	Expected func(path []string, entry Entry) bool
+	Expected func(path []string, entry Entry) bool `json:"-"`
 }
 
 // Path is the tree's top.

@@ -14,7 +14,7 @@ type Process struct {
 	// Started is Start on today's wall clock, so a step of that clock does not change the process's age.
 	Started time.Time
 	// Args leaves out the program's name.
-	Args []string
+	Args []string `json:"-"`
 }
 
 // Processes finds and ends the processes of the machine.

@@ -31,7 +31,7 @@ func CgroupsOf(int) string                                     { return "" }
 func Daemons(...string) ([]Daemon, error)                      { return nil, errors.ErrUnsupported }
 func Enter(int) error                                          { return errors.ErrUnsupported }
 func Entered() bool                                            { return false }
-func InOrigin(func() error) error                              { return errors.ErrUnsupported }
+func InOrigin(read func() error) error                         { return read() }
 func InOurPIDNamespace(int) (bool, error)                      { return false, errors.ErrUnsupported }
 func Lock(context.Context, string) (io.Closer, error)          { return nil, errors.ErrUnsupported }
 func NamespaceAt(string) (Namespace, error)                    { return 0, errors.ErrUnsupported }

@@ -95,9 +95,9 @@ func readBundleSpec(dir string) bundleSpec {
 	content, _, _ := host.ReadSmall(dir+"/config.json", 4<<20)
 	_ = json.Unmarshal(content, &config)
 	note := func(key string) string { return config.Annotations["io.kubernetes.cri.sandbox-"+key] }
-	spec := bundleSpec{sandboxID: note("id"), pod: podRef{uid: note("uid")}}
+	spec := bundleSpec{sandboxID: note("id"), pod: podRef{UID: note("uid")}}
 	if note("name") != "" {
-		spec.pod.name = note("namespace") + "/" + note("name")
+		spec.pod.Name = note("namespace") + "/" + note("name")
 	}
 	return spec
 }
@@ -108,8 +108,8 @@ func (v *view) forgottenSpecs(files *shimFiles) (map[string]bundleSpec, error) {
 		specs := map[string]bundleSpec{}
 		bundles, err := listBundles(files)
 		for _, c := range bundles {
-			if b := c.(bundle); !v.runtimeHas(b.base) {
-				specs[b.base] = readBundleSpec(b.path())
+			if b := c.(bundle); !v.runtimeHas(b.Base) {
+				specs[b.Base] = readBundleSpec(b.path())
 			}
 		}
 		return specs, err
@@ -121,37 +121,37 @@ type bundle struct {
 	entryName
 	files *shimFiles
 
-	// abandoned is set if it is still there, and no shim or task is left to remove it.
-	abandoned bool
-	changed   time.Time
-	pod       podRef
+	// Abandoned is set if it is still there, and no shim or task is left to remove it.
+	Abandoned bool
+	Changed   time.Time
+	Pod       podRef
 	// tree is the bundle itself. It is empty for a link that leads nowhere.
 	tree  host.Tree
-	mount *host.Mount
-	// processes are in its container's cgroups, and holders have a file open in it.
-	processes, holders []int
-	unexpected         string
+	Mount *host.Mount
+	// Processes are in its container's cgroups, and Holders have a file open in it.
+	Processes, Holders []int
+	Unexpected         string
 }
 
-func (b bundle) name() string { return "bundle/" + b.base }
+func (b bundle) name() string { return "bundle/" + b.Base }
 
 func (b bundle) observe(ctx context.Context, v *view) (evidence, error) {
-	if v.runtimeHas(b.base) || v.hasContainers[b.base] {
+	if v.runtimeHas(b.Base) || v.hasContainers[b.Base] {
 		return b, nil
 	}
 	_, entry, err := host.ReadSmall(b.path(), -1)
-	if b.changed = entry.Changed; err != nil {
+	if b.Changed = entry.Changed; err != nil {
 		return b, ignore(err, fs.ErrNotExist)
 	}
-	if b.abandoned, err = b.findTree(ctx, v, entry); err != nil || !b.abandoned || v.young(b.changed) {
+	if b.Abandoned, err = b.findTree(ctx, v, entry); err != nil || !b.Abandoned || v.young(b.Changed) {
 		return b, err
 	}
 	cgroups, err := v.cgroups()
 	if err != nil {
 		return nil, err
 	}
-	use, err := host.ReadCgroups(cgroups.containerDirs(b.base))
-	if b.processes = use.PIDs; err != nil || b.tree.Name == "" {
+	use, err := host.ReadCgroups(cgroups.containerDirs(b.Base))
+	if b.Processes = use.PIDs; err != nil || b.tree.Name == "" {
 		return b, err
 	}
 	return b.observeTree(ctx, v)
@@ -162,10 +162,10 @@ func (b *bundle) findTree(ctx context.Context, v *view, entry host.Entry) (bool,
 	var spec bundleSpec
 	switch {
 	case !b.files.links && entry.Type == fs.ModeDir:
-		spec, b.tree = readBundleSpec(b.path()), host.Tree{Dir: *b.dir, Name: b.base, Expected: madeByRuntime}
+		spec, b.tree = readBundleSpec(b.path()), host.Tree{Dir: *b.Dir, Name: b.Base, Expected: madeByRuntime}
 	case b.files.links && entry.Type == fs.ModeSymlink:
 		target, err := os.Readlink(b.path())
-		if err != nil || !strings.HasSuffix(target, "-containers/"+b.base+"/userdata") {
+		if err != nil || !strings.HasSuffix(target, "-containers/"+b.Base+"/userdata") {
 			return false, ignore(err, fs.ErrNotExist)
 		}
 		dirs, err := v.pass.node.RuntimeRoot.ChooseDirs(nil, filepath.Dir(target))
@@ -178,15 +178,15 @@ func (b *bundle) findTree(ctx context.Context, v *view, entry host.Entry) (bool,
 	default:
 		return false, nil
 	}
-	b.pod = spec.pod
+	b.Pod = spec.pod
 	shims, err := v.shims.running.get(struct{}{}, v.pass.findShims)
-	if err != nil || slices.ContainsFunc(shims, func(s shim) bool { return s.id == b.base || s.id == spec.sandboxID }) {
+	if err != nil || slices.ContainsFunc(shims, func(s shim) bool { return s.ID == b.Base || s.ID == spec.sandboxID }) {
 		return false, err
 	}
-	if b.files.links || v.young(b.changed) {
+	if b.files.links || v.young(b.Changed) {
 		return true, nil
 	}
-	hasTask, err := v.hasTask(ctx, b.base)
+	hasTask, err := v.hasTask(ctx, b.Base)
 	return !hasTask, err
 }
 
@@ -196,20 +196,20 @@ func (b bundle) observeTree(ctx context.Context, v *view) (evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.mount, err = mounts.Using(b.tree.Dir, b.tree.Name); b.mount != nil || err != nil {
+	if b.Mount, err = mounts.Using(b.tree.Dir, b.tree.Name); b.Mount != nil || err != nil {
 		return b, err
 	}
 	open, err := v.openFiles()
 	if err != nil {
 		return nil, err
 	}
-	b.holders = open.ByName[b.base]
+	b.Holders = open.ByName[b.Base]
 	_, err = b.tree.Measure(ctx)
 	switch at, _ := errors.AsType[*os.PathError](err); {
 	case errors.Is(err, host.ErrMounted):
-		b.mount = &host.Mount{Point: at.Path}
+		b.Mount = &host.Mount{Point: at.Path}
 	case errors.Is(err, host.ErrUnexpected):
-		b.unexpected = at.Path
+		b.Unexpected = at.Path
 	default:
 		return b, ignore(err, fs.ErrNotExist)
 	}
@@ -219,25 +219,25 @@ func (b bundle) observeTree(ctx context.Context, v *view) (evidence, error) {
 // judge counts no healthy bundles: while it has a shim, a bundle is part of that.
 func (b bundle) judge(o *owners) report.Finding {
 	const left = "the runtime does not know this bundle, and its shim has exited"
-	if !b.abandoned || o.runtimeHas(b.base) || o.hasContainers[b.base] {
+	if !b.Abandoned || o.runtimeHas(b.Base) || o.hasContainers[b.Base] {
 		return uncounted
 	}
 	// One that is being set up has a mount before the runtime lists it, so the exemptions come first.
-	f := o.exempt(finding(report.Garbage, reasonShimGone, left), b.pod.uid, b.changed)
+	f := o.exempt(finding(report.Garbage, reasonShimGone, left), b.Pod.UID, b.Changed)
 	switch {
 	case f.Verdict != report.Garbage:
-	case len(b.processes) > 0:
-		f = finding(report.Stuck, reasonContainerForgotten, "%s, but processes of %s still run: %s", left, b.pod.describe(), report.Some(b.processes))
-	case o.runningPerAPI[b.base]:
+	case len(b.Processes) > 0:
+		f = finding(report.Stuck, reasonContainerForgotten, "%s, but processes of %s still run: %s", left, b.Pod.describe(), report.Some(b.Processes))
+	case o.runningPerAPI[b.Base]:
 		f = finding(report.Keep, reasonStillReported, "%s, but its pod's status still calls its container running", left)
-	case b.mount != nil:
-		f = finding(report.Stuck, reasonMounted, "%s, but it is in use by the mount at %s; unmount that, and sweep again", left, b.mount)
-	case b.unexpected != "":
-		f = finding(report.Stuck, reasonDataLeft, "%s, but %s may be somebody's data; move that away or delete it, and sweep again", left, b.unexpected)
-	case len(b.holders) > 0:
-		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", left, report.Some(b.holders))
+	case b.Mount != nil:
+		f = finding(report.Stuck, reasonMounted, "%s, but it is in use by the mount at %s; unmount that, and sweep again", left, b.Mount)
+	case b.Unexpected != "":
+		f = finding(report.Stuck, reasonDataLeft, "%s, but %s may be somebody's data; move that away or delete it, and sweep again", left, b.Unexpected)
+	case len(b.Holders) > 0:
+		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", left, report.Some(b.Holders))
 	}
-	f.Pod = cmp.Or(b.pod.name, o.podName(b.pod.uid))
+	f.Pod = cmp.Or(b.Pod.Name, o.podName(b.Pod.UID))
 	return f
 }
 
@@ -245,7 +245,7 @@ const reasonShimGone report.Reason = "ShimGone"
 
 // remove takes the listed entry last, because that is what leads the next sweep to the rest.
 func (b bundle) remove(ctx context.Context, v *view) error {
-	if err := b.files.removeSockets(ctx, v, b.files.address, b.base); err != nil {
+	if err := b.files.removeSockets(ctx, v, b.files.address, b.Base); err != nil {
 		return err
 	}
 	if !b.files.links {
@@ -257,5 +257,5 @@ func (b bundle) remove(ctx context.Context, v *view) error {
 		}
 	}
 	isLink := func(_ []string, entry host.Entry) bool { return entry.Type == fs.ModeSymlink }
-	return v.pass.kernel.removeTree(ctx, host.Tree{Dir: *b.dir, Name: b.base, Expected: isLink})
+	return v.pass.kernel.removeTree(ctx, host.Tree{Dir: *b.Dir, Name: b.Base, Expected: isLink})
 }

@@ -36,7 +36,7 @@ func (p *pass) cachedADD(network string, r cni.Reservation) *cni.CacheEntry {
 	for _, dir := range p.cni().CacheDirs {
 		content, _, _ := host.ReadSmall(filepath.Join(dir, cni.CacheName(network, r.ContainerID, cmp.Or(r.Interface, "eth0"))), cni.MaxCacheEntrySize)
 		if entry, err := cni.ParseCacheEntry(content); err == nil {
-			return &entry
+			return new(entry.Identity())
 		}
 	}
 	return nil
@@ -51,62 +51,63 @@ type cacheFile struct{ entryName }
 
 type cacheEvidence struct {
 	entryName
-	gone  bool
-	file  host.Entry
-	entry cni.CacheEntry
-	// parseErr says why there is no entry.
-	parseErr error
-	// processes are in the network namespace that the entry names.
-	processes []int
-	// hasHostPorts is set while portmap has rules for the entry's container.
-	hasHostPorts bool
+	Gone  bool
+	File  host.Entry
+	Entry cni.CacheEntry
+	// ParseErr says why there is no entry.
+	ParseErr failure
+	// Processes are in the network namespace that the entry names.
+	Processes []int
+	// HasHostPorts is set while portmap has rules for the entry's container.
+	HasHostPorts bool
 }
 
 var errOversized = fmt.Errorf("it is larger than %d bytes", cni.MaxCacheEntrySize)
 
 func (c cacheFile) observe(_ context.Context, v *view) (evidence, error) {
 	e := cacheEvidence{entryName: c.entryName}
-	if slices.ContainsFunc(runtimeIDsIn(c.base), v.runtimeHas) {
+	if slices.ContainsFunc(runtimeIDsIn(c.Base), v.runtimeHas) {
 		return e, nil
 	}
 	content, file, err := host.ReadSmall(c.path(), cni.MaxCacheEntrySize)
-	e.file, e.gone, e.parseErr = file, errors.Is(err, fs.ErrNotExist), errOversized
+	e.File, e.Gone, e.ParseErr = file, errors.Is(err, fs.ErrNotExist), failureOf(errOversized)
 	if content != nil {
-		e.entry, e.parseErr = cni.ParseCacheEntry(content)
+		entry, parseErr := cni.ParseCacheEntry(content)
+		e.Entry, e.ParseErr = entry.Identity(), failureOf(parseErr)
 	}
-	if e.entry.NetworkPin != "" {
-		e.processes, err = v.networkProcesses(state.SandboxStatus{NetworkPin: e.entry.NetworkPin})
+	if e.Entry.NetworkPin != "" {
+		e.Processes, err = v.networkProcesses(state.SandboxStatus{NetworkPin: e.Entry.NetworkPin})
 	}
 	rules, rulesErr := v.hostPorts()
-	e.hasHostPorts = rules.byOwner[e.entry.ContainerID] != nil || rules.ownerOfCacheFile(c.base) != ""
+	e.HasHostPorts = rules.byOwner[e.Entry.ContainerID] != nil || rules.ownerOfCacheFile(c.Base) != ""
 	return e, errors.Join(ignore(err, fs.ErrNotExist), rulesErr)
 }
 
 // judge leaves the id and the pod out of its findings, which lets a flood of them share their text.
 func (e cacheEvidence) judge(o *owners) report.Finding {
-	named := runtimeIDsIn(e.base)
+	named := runtimeIDsIn(e.Base)
 	var f report.Finding
 	switch {
-	case e.gone:
+	case e.Gone:
 		return uncounted
-	case slices.ContainsFunc(named, o.runtimeHas) || o.runtimeHas(e.entry.ContainerID):
+	case slices.ContainsFunc(named, o.runtimeHas) || o.runtimeHas(e.Entry.ContainerID):
 		return healthy
-	case e.file.Type != 0, e.parseErr == nil && !e.entry.ByKubernetes(), e.parseErr != nil && len(named) == 0 && !errors.Is(e.parseErr, cni.ErrCutShort):
-		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is no entry for a sandbox", *e.dir)
-	case len(e.processes) > 0:
-		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", report.Some(e.processes))
-	case e.parseErr == nil || errors.Is(e.parseErr, cni.ErrAnonymous):
-		f = finding(report.Garbage, reasonSandboxGone, "cached in %s for a sandbox that the runtime does not know", *e.dir)
+	case e.File.Type != 0, e.ParseErr == "" && !e.Entry.ByKubernetes(), e.ParseErr != "" && len(named) == 0 && e.ParseErr != failureOf(cni.ErrCutShort):
+		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is no entry for a sandbox", *e.Dir)
+	case len(e.Processes) > 0:
+		return finding(report.Keep, reasonInUse, "the runtime does not know its sandbox, but processes are in its network namespace: %s", report.Some(e.Processes))
+	case e.ParseErr == "" || e.ParseErr == failureOf(cni.ErrAnonymous):
+		f = finding(report.Garbage, reasonSandboxGone, "cached in %s for a sandbox that the runtime does not know", *e.Dir)
 	default:
-		f = finding(report.Garbage, reasonDamaged, "cached in %s for no known sandbox, and %s", *e.dir, e.parseErr)
+		f = finding(report.Garbage, reasonDamaged, "cached in %s for no known sandbox, and %s", *e.Dir, e.ParseErr)
 	}
-	f.Bytes = e.file.Bytes
-	if f = o.exempt(f, e.entry.PodUID(), e.file.Changed); f.Verdict == report.Garbage && e.hasHostPorts {
+	f.Bytes = e.File.Bytes
+	if f = o.exempt(f, e.Entry.PodUID(), e.File.Changed); f.Verdict == report.Garbage && e.HasHostPorts {
 		return o.heldByHostPort(f, "that sandbox still has a host port rule")
 	}
 	return f
 }
 
 func (e cacheEvidence) remove(ctx context.Context, v *view) error {
-	return e.removeUnchanged(ctx, v, e.file)
+	return e.removeUnchanged(ctx, v, e.File)
 }

@@ -25,7 +25,7 @@ func listCRIOPins(p *pass, networkDirs []string) (candidates []candidate, err er
 				if !apiUID.MatchString(name) {
 					return nil
 				}
-				return crioPin{pin: pin{entryName: entryName{dir, name}, nsType: nsType, ownScheme: true}, networkDir: networkDir}
+				return crioPin{pin: pin{entryName: entryName{dir, name}, NSType: nsType, OwnScheme: true}, networkDir: networkDir}
 			})
 			candidates, err = append(candidates, pins...), errors.Join(err, listErr)
 		}
@@ -42,18 +42,18 @@ type crioPin struct {
 // An IPC namespace holds shared memory and message queues, which no older release removed.
 func (crioPin) optIn() {}
 
-func (p crioPin) name() string { return p.nsType + "/" + p.base }
+func (p crioPin) name() string { return p.NSType + "/" + p.Base }
 
 // observe spares a healthy node two more passes over every thread: a sandbox that uses one of its pins owns all three.
 func (p crioPin) observe(ctx context.Context, v *view) (evidence, error) {
-	network, networkErr := v.pass.kernel.namespaceAt(p.networkDir + "/" + p.base)
+	network, networkErr := v.pass.kernel.namespaceAt(p.networkDir + "/" + p.Base)
 	own, ownErr := v.pass.kernel.networkNamespaceOf(os.Getpid())
 	members, err := v.networkMembers()
 	if err := errors.Join(networkErr, ownErr, err); err != nil {
 		return nil, err
 	}
 	// Every pod on the node's own network is in that one.
-	if p.referenced = network != 0 && network != own && slices.ContainsFunc(members[network], v.inKnownContainer); p.referenced {
+	if p.Referenced = network != 0 && network != own && slices.ContainsFunc(members[network], v.inKnownContainer); p.Referenced {
 		return p, nil
 	}
 	return p.pin.observe(ctx, v)

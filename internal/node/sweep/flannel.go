@@ -26,28 +26,28 @@ func (flannelFile) optIn() {}
 
 type flannelEvidence struct {
 	entryName
-	gone bool
-	file host.Entry
-	// cached is what libcni remembers of the same ADD, if anything.
-	cached *cni.CacheEntry
-	// reserved is set while host-local has an address for the sandbox.
-	reserved bool
+	Gone bool
+	File host.Entry
+	// Cached is what libcni remembers of the same ADD, if anything.
+	Cached *cni.CacheEntry
+	// Reserved is set while host-local has an address for the sandbox.
+	Reserved bool
 }
 
 func (f flannelFile) observe(_ context.Context, v *view) (evidence, error) {
 	e := flannelEvidence{entryName: f.entryName}
-	if v.runtimeHas(f.base) {
+	if v.runtimeHas(f.Base) {
 		return e, nil
 	}
 	content, file, err := host.ReadSmall(f.path(), cni.MaxCacheEntrySize)
-	if e.file, e.gone = file, errors.Is(err, fs.ErrNotExist); err != nil {
+	if e.File, e.Gone = file, errors.Is(err, fs.ErrNotExist); err != nil {
 		return e, ignore(err, fs.ErrNotExist)
 	}
 	if delegate, err := cni.ParseConfig(content); err == nil {
-		e.cached = v.pass.cachedADD(delegate.Name, cni.Reservation{ContainerID: f.base})
+		e.Cached = v.pass.cachedADD(delegate.Name, cni.Reservation{ContainerID: f.Base})
 	}
 	holders, err := v.addressHolders()
-	e.reserved = holders[f.base]
+	e.Reserved = holders[f.Base]
 	return e, err
 }
 
@@ -56,30 +56,30 @@ func (p *pass) readAddressHolders() (map[string]bool, error) {
 	reservations, err := p.readReservations()
 	holders := map[string]bool{}
 	for _, r := range reservations {
-		holders[r.(reservation).file.ContainerID] = true
+		holders[r.(reservation).File.ContainerID] = true
 	}
 	return holders, err
 }
 
 func (e flannelEvidence) judge(o *owners) report.Finding {
-	f := finding(report.Garbage, reasonSandboxGone, "Flannel keeps it in %s for a sandbox that the runtime does not know", *e.dir)
+	f := finding(report.Garbage, reasonSandboxGone, "Flannel keeps it in %s for a sandbox that the runtime does not know", *e.Dir)
 	podUID := ""
 	switch {
-	case e.gone:
+	case e.Gone:
 		return uncounted
-	case o.runtimeHas(e.base):
+	case o.runtimeHas(e.Base):
 		return healthy
-	case e.file.Type != 0 || e.cached != nil && !e.cached.ByKubernetes():
-		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not Flannel's file for a sandbox", *e.dir)
-	case e.reserved:
+	case e.File.Type != 0 || e.Cached != nil && !e.Cached.ByKubernetes():
+		return finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not Flannel's file for a sandbox", *e.Dir)
+	case e.Reserved:
 		return finding(report.Keep, reasonInUse, "%s, but an address is still reserved for that, and Flannel's DEL needs the file to free it", f.Message)
-	case e.cached != nil:
-		podUID = e.cached.PodUID()
+	case e.Cached != nil:
+		podUID = e.Cached.PodUID()
 	}
-	f.Bytes, f.Owner = e.file.Bytes, *e.dir
-	return o.exempt(f, podUID, e.file.Changed)
+	f.Bytes, f.Owner = e.File.Bytes, *e.Dir
+	return o.exempt(f, podUID, e.File.Changed)
 }
 
 func (e flannelEvidence) remove(ctx context.Context, v *view) error {
-	return e.removeUnchanged(ctx, v, e.file)
+	return e.removeUnchanged(ctx, v, e.File)
 }

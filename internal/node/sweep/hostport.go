@@ -33,7 +33,7 @@ func listHostPorts(ctx context.Context, p *pass) ([]candidate, error) {
 	}
 	var candidates []candidate
 	for _, name := range sorted(names) {
-		candidates = append(candidates, hostPort{owner: name, id: name})
+		candidates = append(candidates, hostPort{Owner: name, ID: name})
 	}
 	return candidates, nil
 }
@@ -43,41 +43,41 @@ func ownerOf(m portmap.Mapping) string { return cmp.Or(m.ContainerID, m.Chain) }
 
 // hostPort is all of portmap's rules for one container.
 type hostPort struct {
-	owner string
-	// id is the container's, or empty if neither the rules nor the cache tell it.
-	id string
+	Owner string
+	// ID is the container's, or empty if neither the rules nor the cache tell it.
+	ID string
 
-	gone, lostNamespace bool
-	mappings            []portmap.Mapping
-	cached              cachedFile
-	// onPodNetwork is set if the rules name a network that pods are on, or point into its addresses.
-	onPodNetwork bool
-	targets      []hostPortTarget
+	Gone, LostNamespace bool
+	Mappings            []portmap.Mapping
+	Cached              cachedFile
+	// OnPodNetwork is set if the rules name a network that pods are on, or point into its addresses.
+	OnPodNetwork bool
+	Targets      []hostPortTarget
 }
 
 // hostPortTarget is an address that rules point to.
 type hostPortTarget struct {
-	address netip.Addr
-	// usedIn is a network namespace that has the address. reused is set if that is another sandbox's.
-	usedIn string
-	reused bool
+	Address netip.Addr
+	// UsedIn is a network namespace that has the address. Reused is set if that is another sandbox's.
+	UsedIn string
+	Reused bool
 }
 
-func (h hostPort) name() string { return h.owner }
+func (h hostPort) name() string { return h.Owner }
 
 func (h hostPort) observe(ctx context.Context, v *view) (evidence, error) {
-	if s, known := v.sandboxes[h.id]; known && !v.doneWith(s) {
+	if s, known := v.sandboxes[h.ID]; known && !v.doneWith(s) {
 		return h, nil
 	}
-	if err := h.readRules(v); err != nil || h.gone {
+	if err := h.readRules(v); err != nil || h.Gone {
 		return h, err
 	}
-	if s, known := v.sandboxes[h.id]; known {
+	if s, known := v.sandboxes[h.ID]; known {
 		status, err := v.pass.node.Runtime.Status(ctx, s.ID)
 		if err == nil {
-			h.lostNamespace, err = v.lostNamespace(status)
+			h.LostNamespace, err = v.lostNamespace(status)
 		}
-		if !h.lostNamespace {
+		if !h.LostNamespace {
 			return h, ignore(err, state.ErrNoSandbox)
 		}
 	}
@@ -88,10 +88,10 @@ func (h hostPort) observe(ctx context.Context, v *view) (evidence, error) {
 			if err != nil {
 				return nil, err
 			}
-			addresses, h.targets = append(addresses, address), append(h.targets, target)
+			addresses, h.Targets = append(addresses, address), append(h.Targets, target)
 		}
 	}
-	h.onPodNetwork = onPodNetwork(h.mappings, addresses, v.pass.cni().Active, v.node.Spec.PodCIDRs)
+	h.OnPodNetwork = onPodNetwork(h.Mappings, addresses, v.pass.cni().Active, v.node.Spec.PodCIDRs)
 	return h, nil
 }
 
@@ -101,24 +101,24 @@ func (h *hostPort) readRules(v *view) error {
 	if err != nil {
 		return err
 	}
-	h.mappings = slices.Clone(rules.byOwner[h.owner])
-	if h.gone = len(h.mappings) == 0; h.gone {
+	h.Mappings = slices.Clone(rules.byOwner[h.Owner])
+	if h.Gone = len(h.Mappings) == 0; h.Gone {
 		return nil
 	}
-	if h.cached, err = rules.cached(h.owner); err != nil {
+	if h.Cached, err = rules.cached(h.Owner); err != nil {
 		return err
 	}
-	for i := range h.mappings {
-		if m := &h.mappings[i]; m.ContainerID == "" {
-			m.Network, m.ContainerID = h.cached.Network, h.cached.ContainerID
+	for i := range h.Mappings {
+		if m := &h.Mappings[i]; m.ContainerID == "" {
+			m.Network, m.ContainerID = h.Cached.Network, h.Cached.ContainerID
 		}
 	}
-	h.id = h.mappings[0].ContainerID
+	h.ID = h.Mappings[0].ContainerID
 	return nil
 }
 
 func (h hostPort) forwards() (all []portmap.Forward) {
-	for _, m := range h.mappings {
+	for _, m := range h.Mappings {
 		all = append(all, m.Forwards...)
 	}
 	return all
@@ -126,15 +126,15 @@ func (h hostPort) forwards() (all []portmap.Forward) {
 
 func (v *view) observeTarget(address netip.Addr) (hostPortTarget, error) {
 	addresses, err := v.addresses()
-	target := hostPortTarget{address: address, usedIn: addresses[address]}
-	if err != nil || target.usedIn == "" {
+	target := hostPortTarget{Address: address, UsedIn: addresses[address]}
+	if err != nil || target.UsedIn == "" {
 		return target, err
 	}
-	namespace, err := v.pass.kernel.namespaceAt(target.usedIn)
+	namespace, err := v.pass.kernel.namespaceAt(target.UsedIn)
 	own, ownErr := v.pass.kernel.networkNamespaceOf(os.Getpid())
 	// Only a match counts, so a sandbox that could not be asked leaves the rules in place.
 	refs, _ := v.pinRefs()
-	target.reused = namespace != own && refs.namespaces[namespace]
+	target.Reused = namespace != own && refs.namespaces[namespace]
 	return target, errors.Join(err, ownErr)
 }
 
@@ -157,32 +157,32 @@ func onPodNetwork(mappings []portmap.Mapping, addresses []netip.Addr, active cni
 var errCutShort = errors.New("their comment is cut short, and no CNI cache entry belongs to them")
 
 func (h hostPort) judge(o *owners) report.Finding {
-	s, known := o.sandboxes[h.id]
+	s, known := o.sandboxes[h.ID]
 	what := "is left of the host ports"
 	if forwards := h.forwards(); len(forwards) > 0 {
 		what = "forwards " + report.Some(forwards)
 	}
 	var f report.Finding
 	switch {
-	case h.gone:
+	case h.Gone:
 		return uncounted
-	case known && (!o.doneWith(s) || !h.lostNamespace):
+	case known && (!o.doneWith(s) || !h.LostNamespace):
 		return healthy
 	case known:
 		f = finding(report.Garbage, reasonSandboxStopped, "%s for a sandbox that has stopped for good and lost its network namespace", what)
-	case h.id == "":
+	case h.ID == "":
 		return unknown(reasonUnreadable, what+", but the rules do not say for which container", errCutShort)
-	case !isRuntimeID(h.id) || h.cached.found() && !h.cached.ByKubernetes():
+	case !isRuntimeID(h.ID) || h.Cached.found() && !h.Cached.ByKubernetes():
 		return finding(report.Keep, reasonNotKubernetes, "%s for a container that is no sandbox", what)
-	case !h.cached.found() && !h.onPodNetwork && !slices.ContainsFunc(h.targets, func(t hostPortTarget) bool { return t.reused }):
+	case !h.Cached.found() && !h.OnPodNetwork && !slices.ContainsFunc(h.Targets, func(t hostPortTarget) bool { return t.Reused }):
 		// Podman's ids look like a sandbox's.
 		return finding(report.Keep, reasonNotKubernetes, "%s outside the pods' network, and no CNI cache entry shows that this was for a pod", what)
 	default:
 		f = finding(report.Garbage, reasonSandboxGone, "%s for a sandbox that the runtime does not know", what)
 	}
-	podUID := cmp.Or(s.PodUID, h.cached.PodUID())
+	podUID := cmp.Or(s.PodUID, h.Cached.PodUID())
 	// A rule has no time of its own. Until there is a cache entry, a starting sandbox has the address, and that keeps the rule.
-	f = o.exempt(h.judgeTargets(o, f), podUID, h.cached.changed)
+	f = o.exempt(h.judgeTargets(o, f), podUID, h.Cached.Changed)
 	if podUID != "" {
 		f.Pod = o.podName(podUID)
 	}
@@ -191,12 +191,12 @@ func (h hostPort) judge(o *owners) report.Finding {
 
 // judgeTargets keeps rules whose address may still be their own container's.
 func (h hostPort) judgeTargets(o *owners, f report.Finding) report.Finding {
-	for _, t := range h.targets {
-		switch pod := o.addressPerAPI[t.address]; {
-		case t.reused:
-			f.Message += fmt.Sprintf("; %s is now another sandbox's, which gets the traffic", t.address)
-		case t.usedIn != "":
-			return finding(report.Keep, reasonInUse, "%s, but the network namespace %s has the address", f.Message, t.usedIn)
+	for _, t := range h.Targets {
+		switch pod := o.addressPerAPI[t.Address]; {
+		case t.Reused:
+			f.Message += fmt.Sprintf("; %s is now another sandbox's, which gets the traffic", t.Address)
+		case t.UsedIn != "":
+			return finding(report.Keep, reasonInUse, "%s, but the network namespace %s has the address", f.Message, t.UsedIn)
 		case pod != "":
 			return finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, pod)
 		}
@@ -213,7 +213,7 @@ func (h hostPort) remove(ctx context.Context, v *view) error {
 	}
 	defer hostPortRemovals.Release(1)
 	var deleteErr error
-	for _, m := range h.mappings {
+	for _, m := range h.Mappings {
 		deleteErr = errors.Join(deleteErr, v.pass.node.DeleteHostPorts(ctx, v.pass.options.Dirs.Plugins, m))
 	}
 	now, err := v.pass.kernel.hostPorts(ctx)
@@ -222,7 +222,7 @@ func (h hostPort) remove(ctx context.Context, v *view) error {
 	}
 	var left []portmap.Backend
 	var removed []portmap.Forward
-	for _, m := range h.mappings {
+	for _, m := range h.Mappings {
 		if slices.ContainsFunc(now, m.Same) {
 			left = append(left, m.Backend)
 		} else {

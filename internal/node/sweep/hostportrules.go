@@ -86,7 +86,7 @@ func (r *hostPortRules) findCacheFiles(setup cni.Setup) (map[string][]string, er
 // cachedFile is a cache entry and its age. The zero value is none.
 type cachedFile struct {
 	cni.CacheEntry
-	changed time.Time
+	Changed time.Time
 }
 
 func (c cachedFile) found() bool { return c.ContainerID != "" }
@@ -97,11 +97,11 @@ func (r *hostPortRules) cached(owner string) (newest cachedFile, err error) {
 	for _, path := range paths[owner] {
 		content, file, readErr := host.ReadSmall(path, cni.MaxCacheEntrySize)
 		err = errors.Join(err, ignore(readErr, fs.ErrNotExist))
-		if entry, parseErr := cni.ParseCacheEntry(content); parseErr == nil && (!newest.found() || file.Changed.After(newest.changed)) {
-			newest.CacheEntry = entry
+		if entry, parseErr := cni.ParseCacheEntry(content); parseErr == nil && (!newest.found() || file.Changed.After(newest.Changed)) {
+			newest.CacheEntry = entry.Identity()
 		}
-		if file.Changed.After(newest.changed) {
-			newest.changed = file.Changed
+		if file.Changed.After(newest.Changed) {
+			newest.Changed = file.Changed
 		}
 	}
 	return newest, err

@@ -42,8 +42,9 @@ func (p *pass) readReservations() ([]candidate, error) {
 		if err != nil { // the lock, or last_reserved_ip
 			return nil
 		}
-		r := reservation{entryName: entryName{dir, name}, address: address.Unmap()}
-		r.file, r.unreadable = readReservation(r.path())
+		r := reservation{entryName: entryName{dir, name}, Address: address.Unmap()}
+		r.File, err = readReservation(r.path())
+		r.Gone, r.Unreadable = errors.Is(err, fs.ErrNotExist), failureOf(err)
 		return r
 	})
 }
@@ -69,46 +70,45 @@ func readReservation(path string) (reservationFile, error) {
 // reservation is one address that the host-local plugin has given out.
 type reservation struct {
 	entryName
-	address    netip.Addr
-	file       reservationFile
-	unreadable error
+	Address    netip.Addr
+	File       reservationFile
+	Unreadable failure
 
-	gone, lostNamespace bool
-	// cached is what libcni remembers of the same ADD, if anything.
-	cached *cni.CacheEntry
-	// usedIn is a network namespace that has the address.
-	usedIn string
-	// forwarded is a host port rule that points to the address, if there is one.
-	forwarded portmap.Forward
+	Gone, LostNamespace bool
+	// Cached is what libcni remembers of the same ADD, if anything.
+	Cached *cni.CacheEntry
+	// UsedIn is a network namespace that has the address.
+	UsedIn string
+	// Forwarded is a host port rule that points to the address, if there is one.
+	Forwarded portmap.Forward
 }
 
-func (r reservation) name() string { return filepath.Base(*r.dir) + "/" + r.base }
+func (r reservation) name() string { return filepath.Base(*r.Dir) + "/" + r.Base }
 
 func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
-	if r.unreadable != nil {
-		r.gone = errors.Is(r.unreadable, fs.ErrNotExist)
+	if r.Unreadable != "" {
 		return r, nil
 	}
-	if s, known := v.sandboxes[r.file.ContainerID]; known {
+	if s, known := v.sandboxes[r.File.ContainerID]; known {
 		if !v.doneWith(s) {
 			return r, nil
 		}
 		status, err := v.pass.node.Runtime.Status(ctx, s.ID)
 		if err == nil {
-			r.lostNamespace, err = v.lostNamespace(status)
+			r.LostNamespace, err = v.lostNamespace(status)
 		}
-		if !r.lostNamespace {
+		if !r.LostNamespace {
 			return r, ignore(err, state.ErrNoSandbox)
 		}
 	}
 	now, err := readReservation(r.path())
-	if r.gone = errors.Is(err, fs.ErrNotExist) || err == nil && now != r.file; r.gone || err != nil {
+	if r.Gone = errors.Is(err, fs.ErrNotExist) || err == nil && now != r.File; r.Gone || err != nil {
 		return r, ignore(err, fs.ErrNotExist)
 	}
-	r.cached = v.pass.cachedADD(filepath.Base(*r.dir), r.file.Reservation)
+	r.Cached = v.pass.cachedADD(filepath.Base(*r.Dir), r.File.Reservation)
 	addresses, err := v.addresses()
 	rules, rulesErr := v.hostPorts()
-	r.usedIn, r.forwarded = addresses[r.address], rules.byTarget[r.address]
+	r.UsedIn, r.Forwarded = addresses[r.Address], rules.byTarget[r.Address]
 	return r, errors.Join(err, rulesErr)
 }
 
@@ -129,39 +129,39 @@ func (v *view) lostNamespace(status state.SandboxStatus) (bool, error) {
 }
 
 func (r reservation) judge(o *owners) report.Finding {
-	id := r.file.ContainerID
+	id := r.File.ContainerID
 	s, known := o.sandboxes[id]
 	var f report.Finding
 	switch {
-	case r.gone:
+	case r.Gone:
 		return uncounted
-	case r.unreadable != nil:
-		return unknown(reasonUnreadable, "the reservation "+r.path()+" cannot be read", r.unreadable)
-	case known && (!o.doneWith(s) || !r.lostNamespace):
+	case r.Unreadable != "":
+		return unknown(reasonUnreadable, "the reservation "+r.path()+" cannot be read", r.Unreadable)
+	case known && (!o.doneWith(s) || !r.LostNamespace):
 		return healthy
 	case known:
 		f = finding(report.Garbage, reasonSandboxStopped, "reserved for sandbox %s, which has stopped for good and lost its network namespace", shortID(id))
 	case id == "":
 		f = finding(report.Garbage, reasonDamaged, "reserved for nobody: the file is empty")
-	case !isRuntimeID(id) || r.cached != nil && !r.cached.ByKubernetes():
+	case !isRuntimeID(id) || r.Cached != nil && !r.Cached.ByKubernetes():
 		return finding(report.Keep, reasonNotKubernetes, "reserved for %.80q, which is no sandbox", id)
 	default:
 		f = finding(report.Garbage, reasonSandboxGone, "reserved for sandbox %s, which the runtime does not know", shortID(id))
 	}
 	podUID := s.PodUID
-	if !known && r.cached != nil {
-		podUID = r.cached.PodUID()
+	if !known && r.Cached != nil {
+		podUID = r.Cached.PodUID()
 	}
 	switch {
-	case r.usedIn != "":
-		f = finding(report.Keep, reasonInUse, "%s, but the network namespace %s has the address", f.Message, r.usedIn)
-	case o.addressPerAPI[r.address] != "":
-		f = finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, o.addressPerAPI[r.address])
+	case r.UsedIn != "":
+		f = finding(report.Keep, reasonInUse, "%s, but the network namespace %s has the address", f.Message, r.UsedIn)
+	case o.addressPerAPI[r.Address] != "":
+		f = finding(report.Keep, reasonStillReported, "%s, but pod %s has the address in its status", f.Message, o.addressPerAPI[r.Address])
 	default:
-		f = o.exempt(f, podUID, r.file.Changed)
+		f = o.exempt(f, podUID, r.File.Changed)
 	}
-	if f.Verdict == report.Garbage && r.forwarded.To.IsValid() {
-		f = o.heldByHostPort(f, "a host port rule still forwards "+r.forwarded.String())
+	if f.Verdict == report.Garbage && r.Forwarded.To.IsValid() {
+		f = o.heldByHostPort(f, "a host port rule still forwards "+r.Forwarded.String())
 	}
 	f.Pod, f.Owner = o.podName(podUID), id
 	return f
@@ -171,7 +171,7 @@ func (r reservation) judge(o *owners) report.Finding {
 func (r reservation) remove(ctx context.Context, v *view) error {
 	waiting, cancel := context.WithTimeout(ctx, v.pass.options.CallLimit)
 	defer cancel()
-	for _, path := range []string{*r.dir + "/lock", *r.dir} {
+	for _, path := range []string{*r.Dir + "/lock", *r.Dir} {
 		lock, err := v.pass.kernel.lock(waiting, path)
 		if err != nil {
 			return err
@@ -182,8 +182,8 @@ func (r reservation) remove(ctx context.Context, v *view) error {
 	if err != nil {
 		return err
 	}
-	if now != r.file {
+	if now != r.File {
 		return fs.ErrNotExist
 	}
-	return r.removeUnchanged(ctx, v, r.file.Entry)
+	return r.removeUnchanged(ctx, v, r.File.Entry)
 }

@@ -19,6 +19,7 @@ import (
 )
 
 // owners is what the API server and the runtime said, indexed for the judges. It never changes.
+// A field of a pod that a judge reads has to be in podFacts too.
 type owners struct {
 	// asked is the time just before the first question.
 	asked  time.Time
@@ -79,11 +80,18 @@ func (o *owners) addPod(pod *corev1.Pod) {
 			o.addressPerAPI[address.Unmap()] = pod.Namespace + "/" + pod.Name
 		}
 	}
+	for _, id := range runningContainers(pod) {
+		o.runningPerAPI[id] = true
+	}
+}
+
+func runningContainers(pod *corev1.Pod) (ids []string) {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
 		if _, id, ok := strings.Cut(status.ContainerID, "://"); ok && status.State.Running != nil {
-			o.runningPerAPI[id] = true
+			ids = append(ids, id)
 		}
 	}
+	return ids
 }
 
 func (o *owners) addSandbox(s state.Sandbox) {

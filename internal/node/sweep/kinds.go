@@ -55,7 +55,7 @@ type candidate interface {
 	observe(context.Context, *view) (evidence, error)
 }
 
-// evidence is a candidate's state, as plain values.
+// evidence is a candidate's state, as plain values. What judge reads is exported, and so goes into the bundle of a bug report.
 type evidence interface {
 	// judge is a pure function. The pass fills in the finding's kind and name.
 	judge(*owners) report.Finding
@@ -74,15 +74,15 @@ func Kinds() []string {
 
 // foreign is a candidate whose finding needs no look at it, such as one whose name shows that it is someone else's.
 type foreign struct {
-	base    string
-	finding report.Finding
+	Base    string
+	Finding report.Finding
 }
 
-func (f foreign) name() string { return f.base }
+func (f foreign) name() string { return f.Base }
 
 func (f foreign) observe(context.Context, *view) (evidence, error) { return f, nil }
 
-func (f foreign) judge(*owners) report.Finding { return f.finding }
+func (f foreign) judge(*owners) report.Finding { return f.Finding }
 
 func (foreign) remove(context.Context, *view) error { return errors.ErrUnsupported }
 
@@ -105,17 +105,17 @@ func listEntries(dirs []string, dirsErr error, candidateFor func(dir *string, na
 
 // entryName is an entry of a directory. The directory is shared, because there can be very many.
 type entryName struct {
-	dir  *string
-	base string
+	Dir  *string
+	Base string
 }
 
-func (e entryName) name() string { return e.base }
+func (e entryName) name() string { return e.Base }
 
-func (e entryName) path() string { return *e.dir + "/" + e.base }
+func (e entryName) path() string { return *e.Dir + "/" + e.Base }
 
 // removeUnchanged removes a file or link, unless another has taken its place since it was observed.
 func (e entryName) removeUnchanged(ctx context.Context, v *view, observed host.Entry) error {
-	err := v.pass.kernel.removeTree(ctx, host.Tree{Dir: *e.dir, Name: e.base, Expected: func(_ []string, now host.Entry) bool { return now == observed }})
+	err := v.pass.kernel.removeTree(ctx, host.Tree{Dir: *e.Dir, Name: e.Base, Expected: func(_ []string, now host.Entry) bool { return now == observed }})
 	if errors.Is(err, host.ErrUnexpected) {
 		return fs.ErrNotExist
 	}

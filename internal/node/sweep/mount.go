@@ -52,12 +52,12 @@ func listMounts(_ context.Context, p *pass) ([]candidate, error) {
 	listed := time.Now()
 	var points []mountPoint
 	for path, count := range table.ByPoint {
-		if m := parseMountPoint(roots[0], path); count >= stackedFrom || m.stagingDir != "" {
-			m.count, m.total, m.limit, m.listed = count, table.Total, table.Limit, listed
+		if m := parseMountPoint(roots[0], path); count >= stackedFrom || m.StagingDir != "" {
+			m.Count, m.Total, m.Limit, m.listed = count, table.Total, table.Limit, listed
 			points = append(points, m)
 		}
 	}
-	slices.SortFunc(points, func(a, b mountPoint) int { return cmp.Or(b.count-a.count, strings.Compare(a.path, b.path)) })
+	slices.SortFunc(points, func(a, b mountPoint) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Path, b.Path)) })
 	candidates := make([]candidate, len(points))
 	for i, m := range points {
 		candidates[i] = m
@@ -67,48 +67,48 @@ func listMounts(_ context.Context, p *pass) ([]candidate, error) {
 
 // mountPoint is where a CSI driver has staged a volume, or where very many mounts lie on one another.
 type mountPoint struct {
-	path, kubeletRoot string
-	// stagingDir is the kubelet's directory for a staged volume: <driver>/<hash of the handle>, or pv/<name> before 1.24.
-	stagingDir string
-	// podUID and podVolume are set for a volume in a pod's directory.
-	podUID, podVolume string
-	// count is the mounts at this point, total those of the node, and limit is fs.mount-max.
-	count, total, limit int
+	Path, kubeletRoot string
+	// StagingDir is the kubelet's directory for a staged volume: <driver>/<hash of the handle>, or pv/<name> before 1.24.
+	StagingDir string
+	// PodUID and PodVolume are set for a volume in a pod's directory.
+	PodUID, PodVolume string
+	// Count is the mounts at this point, Total those of the node, and Limit is fs.mount-max.
+	Count, Total, Limit int
 	listed              time.Time
 
-	gone bool
-	// volume is empty if the kubelet's note of it is missing.
-	volume csiVolume
-	staged time.Time
-	// users are the UIDs of the pods that have the volume in their directory, and whether it is mounted there.
-	users map[string]bool
-	// inUsePerAPI is set if the Node's status lists the volume.
-	inUsePerAPI bool
+	Gone bool
+	// Volume is empty if the kubelet's note of it is missing.
+	Volume csiVolume
+	Staged time.Time
+	// Users are the UIDs of the pods that have the volume in their directory, and whether it is mounted there.
+	Users map[string]bool
+	// InUsePerAPI is set if the Node's status lists the volume.
+	InUsePerAPI bool
 }
 
 const csiStagingDir = "/plugins/kubernetes.io/csi/"
 
 func parseMountPoint(kubeletRoot, path string) mountPoint {
-	m := mountPoint{path: path, kubeletRoot: kubeletRoot}
+	m := mountPoint{Path: path, kubeletRoot: kubeletRoot}
 	below, _ := strings.CutPrefix(path, kubeletRoot)
 	if rest, ok := strings.CutPrefix(below, csiStagingDir); ok && below != path {
 		// Some drivers, such as Ceph's, mount one level further down.
 		if parts := strings.Split(rest, "/"); (len(parts) == 3 || len(parts) == 4) && parts[2] == "globalmount" {
-			m.stagingDir = parts[0] + "/" + parts[1]
+			m.StagingDir = parts[0] + "/" + parts[1]
 		}
 	} else if rest, ok := strings.CutPrefix(below, "/pods/"); ok && below != path {
 		// <uid>/volumes/<type>/<volume>, or <uid>/volume-subpaths/<volume>/…
 		switch parts := strings.Split(rest, "/"); {
 		case len(parts) > 3 && parts[1] == "volumes":
-			m.podUID, m.podVolume = parts[0], parts[3]
+			m.PodUID, m.PodVolume = parts[0], parts[3]
 		case len(parts) > 3 && parts[1] == "volume-subpaths":
-			m.podUID, m.podVolume = parts[0], parts[2]
+			m.PodUID, m.PodVolume = parts[0], parts[2]
 		}
 	}
 	return m
 }
 
-func (m mountPoint) name() string { return m.path }
+func (m mountPoint) name() string { return m.Path }
 
 // csiVolume is the kubelet's note of a volume, which it keeps in vol_data.json beside each mount point.
 type csiVolume struct{ DriverName, VolumeHandle string }
@@ -124,13 +124,13 @@ func (c csiVolume) stagingDir() string {
 }
 
 func (m mountPoint) observe(ctx context.Context, v *view) (_ evidence, err error) {
-	if m.stagingDir == "" {
+	if m.StagingDir == "" {
 		return m, nil
 	}
-	if m.volume, m.staged, err = readCSIVolume(m.kubeletRoot + csiStagingDir + m.stagingDir); err != nil || m.count >= stackedFrom {
+	if m.Volume, m.Staged, err = readCSIVolume(m.kubeletRoot + csiStagingDir + m.StagingDir); err != nil || m.Count >= stackedFrom {
 		return m, err
 	}
-	m.inUsePerAPI = slices.Contains(v.node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+m.volume.DriverName+"^"+m.volume.VolumeHandle))
+	m.InUsePerAPI = slices.Contains(v.node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+m.Volume.DriverName+"^"+m.Volume.VolumeHandle))
 	if err := m.findUsers(v, false); err != nil || m.judge(v.owners).Verdict != report.Stuck || !v.pass.node.Kubelet.Running {
 		return m, err
 	}
@@ -150,10 +150,10 @@ type publishedVolumes struct {
 // findUsers shares one reading with the other candidates, and another for those that look again.
 func (m *mountPoint) findUsers(v *view, again bool) error {
 	published, err := v.published.get(again, func() (publishedVolumes, error) { return v.pass.readPublished(m.kubeletRoot) })
-	m.users, m.gone = map[string]bool{}, published.table.ByPoint[m.path] == 0
+	m.Users, m.Gone = map[string]bool{}, published.table.ByPoint[m.Path] == 0
 	// A pod's volume whose note is damaged may be any volume.
-	maps.Copy(m.users, published.users[csiVolume{}.stagingDir()])
-	maps.Copy(m.users, published.users[m.stagingDir])
+	maps.Copy(m.Users, published.users[csiVolume{}.stagingDir()])
+	maps.Copy(m.Users, published.users[m.StagingDir])
 	return err
 }
 
@@ -196,68 +196,71 @@ func (p publishedVolumes) addPod(uid, dir string) error {
 
 func (m mountPoint) judge(o *owners) report.Finding {
 	switch {
-	case m.gone:
+	case m.Gone:
 		return uncounted
-	case m.count >= stackedFrom:
+	case m.Count >= stackedFrom:
 		return m.judgeStacked(o)
 	}
-	uids := slices.Sorted(maps.Keys(m.users))
+	uids := slices.Sorted(maps.Keys(m.Users))
 	if slices.ContainsFunc(uids, o.knowsPod) {
 		return healthy
 	}
 	unused := fmt.Sprintf("%s is staged here, and no pod uses it", m.describeVolume())
-	mounted := slices.DeleteFunc(uids, func(uid string) bool { return !m.users[uid] })
+	mounted := slices.DeleteFunc(uids, func(uid string) bool { return !m.Users[uid] })
 	switch waiting := o.waitingForClaims(); {
 	case len(mounted) > 0:
 		return finding(report.Keep, reasonInUse, "%s, but it is still mounted in the directory of pod %s", unused, report.Some(mounted))
-	case o.young(m.staged):
+	case o.young(m.Staged):
 		return finding(report.Keep, reasonTooYoung, "%s, but it is younger than %s", unused, o.minAge)
-	case m.inUsePerAPI:
+	case m.InUsePerAPI:
 		return finding(report.Keep, reasonStillReported, "%s, but the Node still lists it as in use", unused)
 	case len(waiting) > 0:
 		return finding(report.Keep, reasonMayBeStaging, "%s, but it may be for a pod that is waiting for its volumes: %s", unused, report.Some(waiting))
 	}
-	return o.exempt(finding(report.Stuck, reasonStagedUnused, "%s; %s; cordon the node, check that a new scan still says this, and then run: umount -c %s", unused, m.describeTotal(), report.ShellWord(m.path)), "", m.staged)
+	return o.exempt(finding(report.Stuck, reasonStagedUnused, "%s; %s; cordon the node, check that a new scan still says this, and then run: umount -c %s", unused, m.describeTotal(), report.ShellWord(m.Path)), "", m.Staged)
 }
 
 func (m mountPoint) judgeStacked(o *owners) report.Finding {
 	what := "this path"
-	if m.stagingDir != "" || m.podVolume != "" {
+	if m.StagingDir != "" || m.PodVolume != "" {
 		what = m.describeVolume()
 	}
 	// One umount can take several copies with it, the last one too, so no pod may be using the path.
 	f := o.exempt(finding(report.Stuck, reasonStacked,
 		`%s is mounted %d times here; %s; stop whatever keeps mounting it, and drain and reboot the node; or stop all that uses the path, DaemonSets too, and then run: p=%s; while [ "$(findmnt -CnM "$p" | wc -l)" -gt 1 ] && umount -c "$p"; do :; done; findmnt -CM "$p"`,
-		what, m.count, m.describeTotal(), report.ShellWord(m.path)), m.podUID, time.Time{})
-	if m.podUID != "" {
-		f.Pod = o.podName(m.podUID)
+		what, m.Count, m.describeTotal(), report.ShellWord(m.Path)), m.PodUID, time.Time{})
+	if m.PodUID != "" {
+		f.Pod = o.podName(m.PodUID)
 	}
 	return f
 }
 
 func (m mountPoint) describeVolume() string {
-	if m.volume.VolumeHandle == "" {
-		return "volume " + cmp.Or(m.podVolume, m.stagingDir)
+	if m.Volume.VolumeHandle == "" {
+		return "volume " + cmp.Or(m.PodVolume, m.StagingDir)
 	}
-	return fmt.Sprintf("volume %s of %s", m.volume.VolumeHandle, m.volume.DriverName)
+	return fmt.Sprintf("volume %s of %s", m.Volume.VolumeHandle, m.Volume.DriverName)
 }
 
 func (m mountPoint) describeTotal() string {
-	if m.limit == 0 {
-		return fmt.Sprintf("the node has %d mounts", m.total)
+	if m.Limit == 0 {
+		return fmt.Sprintf("the node has %d mounts", m.Total)
 	}
-	return fmt.Sprintf("the node has %d of the %d mounts that fs.mount-max allows", m.total, m.limit)
+	return fmt.Sprintf("the node has %d of the %d mounts that fs.mount-max allows", m.Total, m.Limit)
 }
 
 // waitingForClaims names the pods that the kubelet may be staging a volume for. It starts a sandbox only after that.
 func (o *owners) waitingForClaims() (names []string) {
 	for _, pod := range o.pods {
-		hasClaim := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
-		if hasClaim && !object.Finished(pod) && !o.newestSandbox[string(pod.UID)].Ready {
+		if usesClaim(pod) && !object.Finished(pod) && !o.newestSandbox[string(pod.UID)].Ready {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
 	}
 	return sorted(names)
+}
+
+func usesClaim(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
 }
 
 func (mountPoint) remove(context.Context, *view) error { return errors.ErrUnsupported }

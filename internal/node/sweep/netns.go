@@ -31,7 +31,7 @@ func listPins(_ context.Context, p *pass) ([]candidate, error) {
 			return nil
 		}
 		ours := containerdScheme && p.node.RuntimeName == "containerd" || !containerdScheme && p.node.RuntimeName == "cri-o"
-		return pin{entryName: entryName{dir, name}, ownScheme: ours}
+		return pin{entryName: entryName{dir, name}, OwnScheme: ours}
 	})
 	others, othersErr := listCRIOPins(p, dirs)
 	return append(pins, others...), errors.Join(err, othersErr)
@@ -40,49 +40,49 @@ func listPins(_ context.Context, p *pass) ([]candidate, error) {
 // pin is a file that keeps a namespace alive.
 type pin struct {
 	entryName
-	// nsType is "ipc" or "uts". It is empty for a network.
-	nsType    string
-	ownScheme bool
+	// NSType is "ipc" or "uts". It is empty for a network.
+	NSType    string
+	OwnScheme bool
 
-	gone bool
-	file host.Entry
-	// namespace is none if nothing is mounted there any more.
-	namespace  host.Namespace
-	referenced bool
-	// refsErr says why the pins that sandboxes refer to are not all known.
-	refsErr   error
-	processes []int
+	Gone bool
+	File host.Entry
+	// Namespace is none if nothing is mounted there any more.
+	Namespace  host.Namespace
+	Referenced bool
+	// RefsErr says why the pins that sandboxes refer to are not all known.
+	RefsErr   failure
+	Processes []int
 }
 
 func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 	var err error
-	if _, p.file, err = host.ReadSmall(p.path(), -1); err != nil || p.file.Type != 0 {
-		p.gone = errors.Is(err, fs.ErrNotExist)
+	if _, p.File, err = host.ReadSmall(p.path(), -1); err != nil || p.File.Type != 0 {
+		p.Gone = errors.Is(err, fs.ErrNotExist)
 		return p, ignore(err, fs.ErrNotExist)
 	}
 	if err = p.findNamespace(v); err != nil {
 		return nil, err
 	}
-	members, err := v.membersOf(p.nsType)
+	members, err := v.membersOf(p.NSType)
 	if err != nil {
 		return nil, err
 	}
 	// Asking about every sandbox is slow, and a container's process in the namespace settles it too.
-	if p.referenced = slices.ContainsFunc(members[p.namespace], v.inKnownContainer); p.referenced {
+	if p.Referenced = slices.ContainsFunc(members[p.Namespace], v.inKnownContainer); p.Referenced {
 		return p, nil
 	}
 	refs, refsErr := v.pinRefs()
-	if p.nsType != "" {
+	if p.NSType != "" {
 		refsErr = cmp.Or(refsErr, refs.othersErr)
 	}
-	if p.referenced, p.refsErr = refs.names[p.base] || refs.namespaces[p.namespace], refsErr; p.referenced {
+	if p.Referenced, p.RefsErr = refs.names[p.Base] || refs.namespaces[p.Namespace], failureOf(refsErr); p.Referenced {
 		return p, nil
 	}
 	open, err := v.openFiles()
 	if err != nil {
 		return nil, err
 	}
-	p.processes = sorted(slices.Concat(members[p.namespace], open.ByName[p.base], open.ByNetwork[p.namespace]))
+	p.Processes = sorted(slices.Concat(members[p.Namespace], open.ByName[p.Base], open.ByNetwork[p.Namespace]))
 	return p, nil
 }
 
@@ -95,16 +95,16 @@ func (v *view) membersOf(nsType string) (map[host.Namespace][]int, error) {
 
 // findNamespace also looks in other mount namespaces, where the unlink would detach whatever is mounted.
 func (p *pin) findNamespace(v *view) (err error) {
-	if p.namespace, err = v.pass.kernel.namespaceAt(p.path()); p.namespace != 0 || err != nil {
+	if p.Namespace, err = v.pass.kernel.namespaceAt(p.path()); p.Namespace != 0 || err != nil {
 		return err
 	}
 	mounts, err := v.mounts()
 	if err != nil {
 		return err
 	}
-	mount, err := mounts.Using(*p.dir, p.base)
+	mount, err := mounts.Using(*p.Dir, p.Base)
 	if mount != nil {
-		p.namespace, p.ownScheme = mount.Network, p.ownScheme && mount.Network != 0
+		p.Namespace, p.OwnScheme = mount.Network, p.OwnScheme && mount.Network != 0
 	}
 	return err
 }
@@ -112,23 +112,23 @@ func (p *pin) findNamespace(v *view) (err error) {
 func (p pin) judge(o *owners) report.Finding {
 	const unreferenced = "no sandbox refers to it"
 	switch {
-	case p.gone:
+	case p.Gone:
 		return uncounted
-	case p.referenced:
+	case p.Referenced:
 		return healthy
-	case !p.ownScheme || p.file.Type != 0 || p.file.Size > 0:
+	case !p.OwnScheme || p.File.Type != 0 || p.File.Size > 0:
 		return finding(report.Keep, reasonNotKubernetes, "this node's runtime does not make pins like it")
-	case len(p.processes) > 0:
-		return finding(report.Keep, reasonInUse, "%s, but processes are in it or hold it open: %s", unreferenced, report.Some(p.processes))
-	case p.refsErr != nil:
-		return unknown(reasonPinsUnknown, "the runtime cannot say which pins its sandboxes use", p.refsErr)
+	case len(p.Processes) > 0:
+		return finding(report.Keep, reasonInUse, "%s, but processes are in it or hold it open: %s", unreferenced, report.Some(p.Processes))
+	case p.RefsErr != "":
+		return unknown(reasonPinsUnknown, "the runtime cannot say which pins its sandboxes use", p.RefsErr)
 	default:
-		return o.exempt(finding(report.Garbage, reasonSandboxGone, "%s, and no process uses it", unreferenced), "", p.file.Changed)
+		return o.exempt(finding(report.Garbage, reasonSandboxGone, "%s, and no process uses it", unreferenced), "", p.File.Changed)
 	}
 }
 
 func (p pin) remove(ctx context.Context, v *view) error {
-	return v.pass.kernel.removePin(ctx, p.path(), p.namespace)
+	return v.pass.kernel.removePin(ctx, p.path(), p.Namespace)
 }
 
 func (v *view) inKnownContainer(pid int) bool {

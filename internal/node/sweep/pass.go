@@ -38,6 +38,8 @@ type Options struct {
 	// CallLimit bounds a listing or the wait for a lock, and ItemLimit observing or removing one thing.
 	CallLimit, ItemLimit time.Duration
 	Dirs                 Dirs
+	// Facts, if set, receives what the judges of a scan are given.
+	Facts *Facts
 }
 
 // Dirs says where leaks are looked for. Whatever is empty is detected.
@@ -236,8 +238,9 @@ func (p *pass) plain(f report.Finding) report.Finding {
 func (p *pass) examine(ctx context.Context, k kind, c candidate, v *view) (report.Finding, evidence) {
 	e, err := host.Bounded(ctx, host.Call{Group: k.name, Name: c.name()}, p.options.ItemLimit, func(ctx context.Context) (evidence, error) { return c.observe(ctx, v) })
 	if err != nil {
-		return unreadable(err), nil
+		e = foreign{c.name(), unreadable(err)}
 	}
+	p.options.Facts.record(k, c, e)
 	return v.judge(e), e
 }
 

@@ -24,7 +24,7 @@ func listPodDirs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
 	p.lookedIn("pod-dir", dirs...)
 	return listEntries(dirs, err, func(dir *string, name string) candidate {
-		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, podUID: name, hasVolumes: true}
+		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, PodUID: name, HasVolumes: true}
 	})
 }
 
@@ -100,29 +100,29 @@ const (
 // podTree is a directory that the kubelet made for one pod: its own, or that of its logs.
 type podTree struct {
 	host.Tree
-	podUID string
-	// pod is "namespace/name", if the directory's name tells.
-	pod        string
-	hasVolumes bool
+	PodUID string
+	// Pod is "namespace/name", if the directory's name tells.
+	Pod        string
+	HasVolumes bool
 
-	gone, inManifest bool
-	mount            *host.Mount
-	// workload is the processes in the pod's cgroups, and holders those with a file open in the tree.
-	workload, holders []int
-	// unexpected is the path of something that the kubelet did not make.
-	unexpected string
-	attached   string
-	total      host.Usage
+	Gone, InManifest bool
+	Mount            *host.Mount
+	// Workload is the processes in the pod's cgroups, and Holders those with a file open in the tree.
+	Workload, Holders []int
+	// Unexpected is the path of something that the kubelet did not make.
+	Unexpected string
+	Attached   string
+	Total      host.Usage
 }
 
 func (t podTree) name() string { return t.Name }
 
 func (t podTree) observe(ctx context.Context, v *view) (evidence, error) {
-	if v.knowsPod(t.podUID) || !apiUID.MatchString(t.podUID) {
+	if v.knowsPod(t.PodUID) || !apiUID.MatchString(t.PodUID) {
 		return t, nil
 	}
 	manifests, err := v.manifests()
-	if t.inManifest = bytes.Contains(manifests, []byte(t.podUID)); t.inManifest || err != nil {
+	if t.InManifest = bytes.Contains(manifests, []byte(t.PodUID)); t.InManifest || err != nil {
 		return t, err
 	}
 	// The mount tables come before any look at the tree, where a dead mount would hang.
@@ -130,19 +130,19 @@ func (t podTree) observe(ctx context.Context, v *view) (evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.mount, err = mounts.Using(t.Dir, t.Name); t.mount != nil || err != nil {
+	if t.Mount, err = mounts.Using(t.Dir, t.Name); t.Mount != nil || err != nil {
 		return t, err
 	}
-	if t.workload, err = v.workloadProcesses(t.podUID); err != nil {
+	if t.Workload, err = v.workloadProcesses(t.PodUID); err != nil {
 		return nil, err
 	}
 	open, err := v.openFiles()
 	if err != nil {
 		return nil, err
 	}
-	t.holders = open.ByName[t.Name]
-	if t.total, err = t.Measure(ctx); err == nil && t.hasVolumes {
-		t.attached = v.attachedVolume(t.Tree)
+	t.Holders = open.ByName[t.Name]
+	if t.Total, err = t.Measure(ctx); err == nil && t.HasVolumes {
+		t.Attached = v.attachedVolume(t.Tree)
 	}
 	return t.refusedAt(err)
 }
@@ -152,11 +152,11 @@ func (t podTree) refusedAt(err error) (evidence, error) {
 	at, _ := errors.AsType[*os.PathError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		t.gone = true
+		t.Gone = true
 	case errors.Is(err, host.ErrMounted):
-		t.mount = &host.Mount{Point: at.Path}
+		t.Mount = &host.Mount{Point: at.Path}
 	case errors.Is(err, host.ErrUnexpected):
-		t.unexpected = at.Path
+		t.Unexpected = at.Path
 	default:
 		return t, err
 	}
@@ -167,34 +167,34 @@ func (t podTree) judge(o *owners) report.Finding {
 	const podGone = "neither the API server nor the runtime knows its pod"
 	var f report.Finding
 	switch {
-	case o.knowsPod(t.podUID):
+	case o.knowsPod(t.PodUID):
 		return healthy
-	case t.gone:
+	case t.Gone:
 		return uncounted
-	case t.inManifest:
+	case t.InManifest:
 		f = finding(report.Keep, reasonStaticPod, "its UID is in a static pod's manifest")
-	case !apiUID.MatchString(t.podUID):
+	case !apiUID.MatchString(t.PodUID):
 		f = finding(report.Keep, reasonStaticPod, "its UID is not one that an API server gives out, so it may be a static pod's")
-	case t.unexpected == t.Path():
+	case t.Unexpected == t.Path():
 		f = finding(report.Keep, reasonNotKubernetes, "%s is not a directory", t.Path())
-	case t.mount != nil:
-		f = finding(report.Stuck, reasonMounted, "its pod is gone, but it is in use by the mount at %s; start the kubelet, or unmount that once nothing needs it", t.mount)
-	case t.unexpected != "":
-		f = finding(report.Stuck, reasonDataLeft, "its pod is gone, but %s may be somebody's data; move that away or delete it, and sweep again", t.unexpected)
-	case len(t.workload) > 0:
-		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left in its cgroups: %s", podGone, report.Some(t.workload))
-	case t.attached != "":
-		f = finding(report.Keep, reasonStillReported, "%s, but the Node still lists its volume %s as in use", podGone, t.attached)
-	case len(t.holders) > 0:
-		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", podGone, report.Some(t.holders))
+	case t.Mount != nil:
+		f = finding(report.Stuck, reasonMounted, "its pod is gone, but it is in use by the mount at %s; start the kubelet, or unmount that once nothing needs it", t.Mount)
+	case t.Unexpected != "":
+		f = finding(report.Stuck, reasonDataLeft, "its pod is gone, but %s may be somebody's data; move that away or delete it, and sweep again", t.Unexpected)
+	case len(t.Workload) > 0:
+		f = finding(report.Stuck, reasonProcessesLeft, "%s, but processes are left in its cgroups: %s", podGone, report.Some(t.Workload))
+	case t.Attached != "":
+		f = finding(report.Keep, reasonStillReported, "%s, but the Node still lists its volume %s as in use", podGone, t.Attached)
+	case len(t.Holders) > 0:
+		f = finding(report.Keep, reasonInUse, "%s, but processes have files open in it: %s", podGone, report.Some(t.Holders))
 	default:
 		f = finding(report.Garbage, reasonPodGone, podGone)
-		if f.Bytes = t.total.Bytes; t.total.Misdated.Path != "" {
-			f.Message += ignoredDate(t.total.Misdated.Path, t.total.Misdated.Time)
+		if f.Bytes = t.Total.Bytes; t.Total.Misdated.Path != "" {
+			f.Message += ignoredDate(t.Total.Misdated.Path, t.Total.Misdated.Time)
 		}
 	}
-	f = o.exemptByFile(f, t.podUID, t.total.Newest)
-	f.Pod = t.pod
+	f = o.exemptByFile(f, t.PodUID, t.Total.Newest)
+	f.Pod = t.Pod
 	return f
 }
 

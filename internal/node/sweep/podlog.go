@@ -26,7 +26,7 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a pod", *dir)}
 		}
 		topIsDir := func(path []string, entry host.Entry) bool { return len(path) > 0 || entry.Type == fs.ModeDir }
-		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: topIsDir}, podUID: uid, pod: pod}
+		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: topIsDir}, PodUID: uid, Pod: pod}
 	})
 	dirs, err = host.ChooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
 	p.lookedIn("pod-log", dirs...)
@@ -35,7 +35,7 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 		if !ok {
 			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a container", *dir)}
 		}
-		return logLink{entryName: entryName{dir, name}, pod: pod, containerID: id}
+		return logLink{entryName: entryName{dir, name}, Pod: pod, ContainerID: id}
 	})
 	return append(trees, links...), errors.Join(treesErr, linksErr)
 }
@@ -66,21 +66,21 @@ func parseLogLinkName(name string) (pod, containerID string, ok bool) {
 // logLink is a container's link to its log, which log shippers follow.
 type logLink struct {
 	entryName
-	pod, containerID string
+	Pod, ContainerID string
 
-	gone, dangling bool
-	link           host.Entry
-	// podUID is read from the link's target.
-	podUID string
+	Gone, Dangling bool
+	Link           host.Entry
+	// PodUID is read from the link's target.
+	PodUID string
 }
 
 // mayBeRotating holds for a running container, whose log is missing for a moment when it is rotated.
 func (l logLink) mayBeRotating(o *owners) bool {
-	if l.containerID == "" {
-		return l.podUID != "" && len(unexited(o.podContainers[l.podUID])) > 0
+	if l.ContainerID == "" {
+		return l.PodUID != "" && len(unexited(o.podContainers[l.PodUID])) > 0
 	}
-	container, known := o.containers[l.containerID]
-	return known && !container.Exited || o.runningPerAPI[l.containerID]
+	container, known := o.containers[l.ContainerID]
+	return known && !container.Exited || o.runningPerAPI[l.ContainerID]
 }
 
 func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
@@ -88,32 +88,32 @@ func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
 		return l, nil
 	}
 	var err error
-	if _, l.link, err = host.ReadSmall(l.path(), -1); err != nil || l.link.Type != fs.ModeSymlink {
-		l.gone = errors.Is(err, fs.ErrNotExist)
+	if _, l.Link, err = host.ReadSmall(l.path(), -1); err != nil || l.Link.Type != fs.ModeSymlink {
+		l.Gone = errors.Is(err, fs.ErrNotExist)
 		return l, ignore(err, fs.ErrNotExist)
 	}
 	target, _ := os.Readlink(l.path())
 	for part := range strings.SplitSeq(target, "/") {
 		if _, uid, ok := parseLogDirName(part); ok {
-			l.podUID = uid
+			l.PodUID = uid
 		}
 	}
 	// The link may lead into a dead network mount.
-	_, err = host.Bounded(ctx, host.Call{Group: "log target", Name: l.base}, 5*time.Second, func(context.Context) (fs.FileInfo, error) { return os.Stat(l.path()) })
-	l.dangling = errors.Is(err, fs.ErrNotExist)
+	_, err = host.Bounded(ctx, host.Call{Group: "log target", Name: l.Base}, 5*time.Second, func(context.Context) (fs.FileInfo, error) { return os.Stat(l.path()) })
+	l.Dangling = errors.Is(err, fs.ErrNotExist)
 	return l, ignore(err, fs.ErrNotExist)
 }
 
 func (l logLink) judge(o *owners) report.Finding {
 	switch {
-	case l.gone:
+	case l.Gone:
 		return uncounted
-	case !l.dangling || l.mayBeRotating(o):
+	case !l.Dangling || l.mayBeRotating(o):
 		return healthy
 	}
-	f := o.exempt(finding(report.Garbage, reasonDanglingLink, "the log that it points to is gone"), l.podUID, l.link.Changed)
-	f.Pod = l.pod
+	f := o.exempt(finding(report.Garbage, reasonDanglingLink, "the log that it points to is gone"), l.PodUID, l.Link.Changed)
+	f.Pod = l.Pod
 	return f
 }
 
-func (l logLink) remove(ctx context.Context, v *view) error { return l.removeUnchanged(ctx, v, l.link) }
+func (l logLink) remove(ctx context.Context, v *view) error { return l.removeUnchanged(ctx, v, l.Link) }

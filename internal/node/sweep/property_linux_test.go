@@ -348,26 +348,26 @@ func (g *generatedNode) drawFile(path, content string) (young bool) {
 
 // drawPodTree draws the evidence itself, since mounts and open files cannot be generated without privileges.
 func (g *generatedNode) drawPodTree(p *generatedPod) {
-	tree := podTree{Tree: host.Tree{Dir: "/pods", Name: p.uid}, podUID: p.uid, inManifest: p.static && len(p.uid) == 36}
+	tree := podTree{Tree: host.Tree{Dir: "/pods", Name: p.uid}, PodUID: p.uid, InManifest: p.static && len(p.uid) == 36}
 	if g.chance("mounted", 6) {
-		tree.mount = &host.Mount{}
+		tree.Mount = &host.Mount{}
 	}
 	if g.chance("holds data", 6) {
-		tree.unexpected = "/data"
+		tree.Unexpected = "/data"
 	}
 	if g.chance("open", 6) {
-		tree.holders = []int{1}
+		tree.Holders = []int{1}
 	}
 	if p.stray {
-		tree.workload = []int{2}
+		tree.Workload = []int{2}
 	}
 	young := g.chance("young tree", 8)
 	if young {
-		tree.total.Newest.Time = time.Now()
+		tree.Total.Newest.Time = time.Now()
 	}
 	g.observed[[2]string{"pod-dir", p.uid}] = tree
 	g.expect("pod-dir", p.uid, map[string]bool{
-		"in API": p.inAPI, "in runtime": len(p.sandboxes) > 0, "static": p.static, "mounted": tree.mount != nil,
-		"holds data": tree.unexpected != "", "open": tree.holders != nil, "its workload runs": p.stray, "young": young,
+		"in API": p.inAPI, "in runtime": len(p.sandboxes) > 0, "static": p.static, "mounted": tree.Mount != nil,
+		"holds data": tree.Unexpected != "", "open": tree.Holders != nil, "its workload runs": p.stray, "young": young,
 	})
 }

@@ -32,11 +32,11 @@ func listSandboxes(ctx context.Context, p *pass) ([]candidate, error) {
 // sandbox is a candidate and, once observed, its own evidence.
 type sandbox struct {
 	state.Sandbox
-	gone bool
-	// containers were read just now. Those of the snapshot may be a moment older.
-	containers []state.Container
-	// processes are those that removal would kill or cut off, apart from the sandbox's own.
-	processes []int
+	Gone bool
+	// Containers were read just now. Those of the snapshot may be a moment older.
+	Containers []state.Container
+	// Processes are those that removal would kill or cut off, apart from the sandbox's own.
+	Processes []int
 }
 
 func (s sandbox) name() string { return s.ID }
@@ -46,21 +46,21 @@ func (s sandbox) observe(ctx context.Context, v *view) (evidence, error) {
 	if listed {
 		s.Sandbox = current
 	}
-	if s.gone = !listed && v.partialRuntime == nil; s.judgeLeak(v.owners).Verdict != report.Garbage {
+	if s.Gone = !listed && v.partialRuntime == nil; s.judgeLeak(v.owners).Verdict != report.Garbage {
 		return s, nil
 	}
 	status, err := v.status(ctx, s.ID)
-	if s.gone = errors.Is(err, state.ErrNoSandbox); s.gone {
+	if s.Gone = errors.Is(err, state.ErrNoSandbox); s.Gone {
 		return s, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.Ready = status.Ready
-	if s.containers, err = v.pass.node.Runtime.ContainersOf(ctx, []state.Sandbox{s.Sandbox}); err != nil {
+	if s.Containers, err = v.pass.node.Runtime.ContainersOf(ctx, []state.Sandbox{s.Sandbox}); err != nil {
 		return nil, err
 	}
-	s.processes, err = v.sandboxProcesses(s.Sandbox, status)
+	s.Processes, err = v.sandboxProcesses(s.Sandbox, status)
 	return s, err
 }
 
@@ -75,7 +75,7 @@ func (s sandbox) judge(o *owners) report.Finding {
 // judgeLeak is the verdict before the exemptions.
 func (s sandbox) judgeLeak(o *owners) report.Finding {
 	switch {
-	case s.gone:
+	case s.Gone:
 		return uncounted
 	case s.PodUID == "" && !s.Ready && s.Created.Unix() == 0:
 		// cri-dockerd lists one like this for a checkpoint whose container is gone.
@@ -87,23 +87,23 @@ func (s sandbox) judgeLeak(o *owners) report.Finding {
 	case isStatic(s.Sandbox):
 		return finding(report.Keep, reasonStaticPod, "its pod is static, and the API server has no mirror of it")
 	}
-	if running := unexited(slices.Concat(s.containers, o.podContainers[s.PodUID])); len(running) > 0 {
+	if running := unexited(slices.Concat(s.Containers, o.podContainers[s.PodUID])); len(running) > 0 {
 		return finding(report.Stuck, reasonWorkloadRunning, "its pod is gone from the API server, but has containers that have not exited: %s", report.Some(running))
 	}
-	if len(s.processes) > 0 {
-		return finding(report.Stuck, reasonProcessesLeft, "its pod is gone and its containers have exited, but processes are left: %s", report.Some(s.processes))
+	if len(s.Processes) > 0 {
+		return finding(report.Stuck, reasonProcessesLeft, "its pod is gone and its containers have exited, but processes are left: %s", report.Some(s.Processes))
 	}
 	return finding(report.Garbage, reasonPodGone, "pod %s is gone from the API server, and nothing of it runs", s.PodUID)
 }
 
 // judgeOfLivePod leaves the newest sandbox and any with containers: the kubelet keeps those for logs and restart counts.
 func (s sandbox) judgeOfLivePod(o *owners) report.Finding {
-	if s.Ready || !o.superseded(s.Sandbox) || o.hasContainers[s.ID] || len(s.containers) > 0 {
+	if s.Ready || !o.superseded(s.Sandbox) || o.hasContainers[s.ID] || len(s.Containers) > 0 {
 		return healthy
 	}
 	newer := shortID(o.newestSandbox[s.PodUID].ID)
-	if len(s.processes) > 0 {
-		return finding(report.Stuck, reasonProcessesLeft, "replaced by sandbox %s, but processes are left: %s", newer, report.Some(s.processes))
+	if len(s.Processes) > 0 {
+		return finding(report.Stuck, reasonProcessesLeft, "replaced by sandbox %s, but processes are left: %s", newer, report.Some(s.Processes))
 	}
 	return finding(report.Garbage, reasonSuperseded, "stopped, empty and replaced by sandbox %s", newer)
 }

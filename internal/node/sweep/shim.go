@@ -76,22 +76,22 @@ func (p *pass) findShims() ([]shim, error) {
 
 // parseContainerdShim leaves out other namespaces, such as Docker's, and the brief runs that start or delete a shim.
 func parseContainerdShim(args []string) (shim, bool) {
-	s := shim{id: flagValue(args, "-id"), address: flagValue(args, "-address")}
-	return s, flagValue(args, "-namespace") == "k8s.io" && isRuntimeID(s.id) && filepath.IsAbs(s.address) &&
+	s := shim{ID: flagValue(args, "-id"), address: flagValue(args, "-address")}
+	return s, flagValue(args, "-namespace") == "k8s.io" && isRuntimeID(s.ID) && filepath.IsAbs(s.address) &&
 		!slices.Contains(args, "start") && !slices.Contains(args, "delete")
 }
 
 // parseConmon leaves out Podman's, and those that run a command in a container, which have no bundle.
 func parseConmon(args []string, runtimeSocket string) (shim, bool) {
-	s := shim{id: flagValue(args, "-c"), conmon: true}
+	s := shim{ID: flagValue(args, "-c"), Conmon: true}
 	// CRI-O's name for a container is k8s_<container>_<pod>_<namespace>_<uid>_<attempt>.
 	name := strings.Split(flagValue(args, "-n"), "_")
 	if len(name) != 6 || name[0] != "k8s" {
 		return s, false
 	}
-	s.pod = podRef{name: name[3] + "/" + name[2], uid: name[4]}
+	s.Pod = podRef{Name: name[3] + "/" + name[2], UID: name[4]}
 	s.address = filepath.Join(flagValue(args, "--socket-dir-path"), filepath.Base(runtimeSocket))
-	return s, isRuntimeID(s.id) && filepath.IsAbs(s.address) && flagValue(args, "-b") != "" && !slices.Contains(args, "-e")
+	return s, isRuntimeID(s.ID) && filepath.IsAbs(s.address) && flagValue(args, "-b") != "" && !slices.Contains(args, "-e")
 }
 
 func flagValue(args []string, flag string) string {
@@ -102,46 +102,46 @@ func flagValue(args []string, flag string) string {
 }
 
 // podRef is as much as is known of a pod. Its name is "namespace/name".
-type podRef struct{ name, uid string }
+type podRef struct{ Name, UID string }
 
 // shim is the process that the runtime leaves in charge: containerd's of a whole sandbox, CRI-O's conmon of one container.
 type shim struct {
 	host.Process
-	id     string
-	conmon bool
+	ID     string
+	Conmon bool
 	// address is the runtime's socket, as the shim spells it.
 	address string
-	pod     podRef
+	Pod     podRef
 	files   *shimFiles
 
-	// ours is set if it still runs, and belongs to this node's runtime.
-	ours bool
-	// containers are the ids of what it may be in charge of, its own included.
-	containers []string
-	hasTask    bool
-	// processes are its children, and whatever else is in the cgroups of its containers.
-	processes []int
+	// Ours is set if it still runs, and belongs to this node's runtime.
+	Ours bool
+	// Containers are the ids of what it may be in charge of, its own included.
+	Containers []string
+	HasTask    bool
+	// Processes are its children, and whatever else is in the cgroups of its containers.
+	Processes []int
 }
 
-func (s shim) name() string { return s.id }
+func (s shim) name() string { return s.ID }
 
-func (s shim) known(o *owners) bool { return o.runtimeHas(s.id) || o.hasContainers[s.id] }
+func (s shim) known(o *owners) bool { return o.runtimeHas(s.ID) || o.hasContainers[s.ID] }
 
 func (s shim) observe(ctx context.Context, v *view) (_ evidence, err error) {
 	if s.known(v.owners) {
 		return s, nil
 	}
 	// The young are many on a busy node, and are kept whatever containerd says.
-	if s.ours, err = s.isOurs(v.pass); err != nil || !s.ours || v.young(s.Started) {
+	if s.Ours, err = s.isOurs(v.pass); err != nil || !s.Ours || v.young(s.Started) {
 		return s, err
 	}
 	tree, err := v.cgroups()
 	if err != nil {
 		return nil, err
 	}
-	if s.containers = []string{s.id}; !s.conmon {
+	if s.Containers = []string{s.ID}; !s.Conmon {
 		// A task with no pod was made by hand, with ctr or nerdctl.
-		if err := s.askContainerd(ctx, v, tree); err != nil || s.hasTask && s.pod.uid == "" {
+		if err := s.askContainerd(ctx, v, tree); err != nil || s.HasTask && s.Pod.UID == "" {
 			return s, err
 		}
 	}
@@ -149,14 +149,14 @@ func (s shim) observe(ctx context.Context, v *view) (_ evidence, err error) {
 	if err != nil {
 		return nil, err
 	}
-	use, err := host.ReadCgroups(tree.dirsOf(s.containers))
-	s.processes = without(slices.Concat(children[s.PID], use.PIDs), []int{s.PID})
+	use, err := host.ReadCgroups(tree.dirsOf(s.Containers))
+	s.Processes = without(slices.Concat(children[s.PID], use.PIDs), []int{s.PID})
 	return s, err
 }
 
 func (s shim) isOurs(p *pass) (bool, error) {
 	serves, err := p.kernel.processes.Serves(s.Process, s.address, p.node.RuntimePID, p.node.RuntimeSocket)
-	if err != nil || !serves || inContainer(p.kernel.cgroupsOf(s.PID), s.id) {
+	if err != nil || !serves || inContainer(p.kernel.cgroupsOf(s.PID), s.ID) {
 		return false, err
 	}
 	// Last, so that all the above was about this process.
@@ -180,23 +180,23 @@ func (s *shim) askContainerd(ctx context.Context, v *view, tree *cgroupTree) err
 		return err
 	}
 	for id, spec := range specs {
-		if id == s.id || spec.sandboxID == s.id {
-			s.containers, s.pod = append(s.containers, id), cmp.Or(s.pod, spec.pod)
+		if id == s.ID || spec.sandboxID == s.ID {
+			s.Containers, s.Pod = append(s.Containers, id), cmp.Or(s.Pod, spec.pod)
 		}
 	}
-	if c := tree.containers[s.id]; c != nil {
-		s.pod.uid = cmp.Or(s.pod.uid, c.podUID)
+	if c := tree.containers[s.ID]; c != nil {
+		s.Pod.UID = cmp.Or(s.Pod.UID, c.podUID)
 	}
 	// A container whose bundle has gone shows only in the pod's cgroups.
-	if pod := tree.pods[s.pod.uid]; pod != nil {
+	if pod := tree.pods[s.Pod.UID]; pod != nil {
 		for _, c := range pod.containers {
 			if !v.runtimeHas(c.id) {
-				s.containers = append(s.containers, c.id)
+				s.Containers = append(s.Containers, c.id)
 			}
 		}
 	}
-	s.containers, s.pod.name = sorted(s.containers), cmp.Or(s.pod.name, v.pass.podNameInLogs(s.pod.uid))
-	s.hasTask, err = v.hasTask(ctx, s.containers...)
+	s.Containers, s.Pod.Name = sorted(s.Containers), cmp.Or(s.Pod.Name, v.pass.podNameInLogs(s.Pod.UID))
+	s.HasTask, err = v.hasTask(ctx, s.Containers...)
 	return err
 }
 
@@ -220,49 +220,49 @@ func (t *cgroupTree) dirsOf(containerIDs []string) (dirs []string) {
 
 func (s shim) judge(o *owners) report.Finding {
 	switch {
-	case s.known(o) || s.hasTask && len(s.processes) == 0:
+	case s.known(o) || s.HasTask && len(s.Processes) == 0:
 		return healthy
-	case !s.ours:
+	case !s.Ours:
 		return uncounted
 	}
 	f := finding(report.Garbage, reasonSandboxGone, "process %d is the shim of a sandbox that containerd does not know", s.PID)
 	switch {
-	case s.hasTask:
+	case s.HasTask:
 		f.Message = fmt.Sprintf("process %d is the shim of a sandbox that containerd has a task for, but does not list over CRI", s.PID)
-	case s.conmon:
+	case s.Conmon:
 		f = finding(report.Garbage, reasonContainerGone, "process %d is the conmon of a container that CRI-O does not know", s.PID)
 	}
 	// A sandbox that is starting has processes before the runtime lists it, so the exemptions come first.
-	switch f = o.exempt(f, s.pod.uid, s.Started); {
+	switch f = o.exempt(f, s.Pod.UID, s.Started); {
 	case f.Verdict != report.Garbage:
-	case len(s.processes) > 0:
-		f = finding(report.Stuck, reasonContainerForgotten, "%s, but processes of %s still run: %s", f.Message, s.pod.describe(), report.Some(s.processes))
-	case slices.ContainsFunc(s.containers, func(id string) bool { return o.runningPerAPI[id] }):
+	case len(s.Processes) > 0:
+		f = finding(report.Stuck, reasonContainerForgotten, "%s, but processes of %s still run: %s", f.Message, s.Pod.describe(), report.Some(s.Processes))
+	case slices.ContainsFunc(s.Containers, func(id string) bool { return o.runningPerAPI[id] }):
 		f = finding(report.Keep, reasonStillReported, "%s, but its pod's status still calls a container running", f.Message)
 	}
-	f.Pod, f.Owner = cmp.Or(s.pod.name, o.podName(s.pod.uid)), fmt.Sprint(s.PID, "/", s.Start)
+	f.Pod, f.Owner = cmp.Or(s.Pod.Name, o.podName(s.Pod.UID)), fmt.Sprint(s.PID, "/", s.Start)
 	return f
 }
 
 func (p podRef) describe() string {
-	if p.uid == "" {
+	if p.UID == "" {
 		return "its pod"
 	}
-	return "pod " + p.uid
+	return "pod " + p.UID
 }
 
 func (s shim) remove(ctx context.Context, v *view) error {
 	err := v.pass.kernel.processes.End(ctx, s.Process, func() error {
 		// After a crash only the bundle leads to the socket. So if there is no bundle, the socket has to go first.
-		if s.files.hasBundle(s.id) {
+		if s.files.hasBundle(s.ID) {
 			return nil
 		}
-		return s.files.removeSockets(ctx, v, s.address, s.id)
+		return s.files.removeSockets(ctx, v, s.address, s.ID)
 	})
 	if err != nil {
 		return err
 	}
-	return ignore(s.files.removeSockets(ctx, v, s.address, s.id), fs.ErrNotExist)
+	return ignore(s.files.removeSockets(ctx, v, s.address, s.ID), fs.ErrNotExist)
 }
 
 // shimView is the part of a view that only a shim or bundle which CRI does not know has need of.

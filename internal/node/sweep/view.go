@@ -50,6 +50,7 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 	}
 	v := &view{owners: newOwners(snapshot, asked, p.options.minAge(p.node.Kubelet)), pass: p, node: snapshot.Node}
 	v.skipsHostPorts = !slices.Contains(p.options.Kinds, HostPortKind)
+	p.options.Facts.recordOwners(snapshot, v.owners)
 	v.cost.Store(int64(time.Since(asked)))
 	v.cgroups = lazily(v, p.walkCgroups)
 	v.networkMembers = lazily(v, p.kernel.networkMembers)

@@ -13,6 +13,7 @@ import (
 	"github.com/swab-gc/swab/api/v1alpha1"
 	"github.com/swab-gc/swab/internal/cluster/explain/why"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 // Fleet sums up the NodeReports. A stale one is only counted, since it says nothing of the present.
@@ -77,7 +78,8 @@ func (f *Fleet) addTotal(t v1alpha1.Total) {
 	sum.Unknown += t.Unknown
 }
 
-func (f Fleet) lines() []string {
+// states counts the nodes in each state. It is empty if there are none.
+func (f Fleet) states() string {
 	var states []string
 	for _, state := range []struct {
 		nodes int
@@ -91,15 +93,31 @@ func (f Fleet) lines() []string {
 		}
 	}
 	if len(states) == 0 {
+		return ""
+	}
+	return "Nodes: " + strings.Join(states, ", ") + "."
+}
+
+func (f Fleet) removals() string {
+	return fmt.Sprintf("Removed so far: %d (%s), most recently %s ago.", f.removed, report.ByteSize(f.removedBytes), duration.HumanDuration(*f.sinceRemoval))
+}
+
+func (f Fleet) lines() []string {
+	lines := []string{f.states()}
+	if lines[0] == "" {
 		return nil
 	}
-	lines := []string{"Nodes: " + strings.Join(states, ", ") + "."}
 	if f.sinceRemoval != nil {
-		lines = append(lines, fmt.Sprintf("Removed so far: %d (%s), most recently %s ago.", f.removed, report.ByteSize(f.removedBytes), duration.HumanDuration(*f.sinceRemoval)))
+		lines = append(lines, f.removals())
 	}
 	if len(f.Totals) == 0 {
 		return append(lines, "")
 	}
+	// The table ends in a newline, which gives the empty line after it.
+	return append(lines, strings.Split(table.Style{}.Render(f.rows()), "\n")...)
+}
+
+func (f Fleet) rows() [][]string {
 	rows := [][]string{{"KIND", "NODES", "GARBAGE", "SIZE", "STUCK", "UNKNOWN"}}
 	for _, t := range f.Totals {
 		size := "-"
@@ -108,6 +126,5 @@ func (f Fleet) lines() []string {
 		}
 		rows = append(rows, []string{t.Kind, strconv.Itoa(t.Nodes), strconv.Itoa(t.Garbage), size, strconv.Itoa(t.Stuck), strconv.Itoa(t.Unknown)})
 	}
-	// The table ends in a newline, which gives the empty line after it.
-	return append(lines, strings.Split(report.Columns(rows), "\n")...)
+	return rows
 }

@@ -102,7 +102,7 @@ stuck: secret shop/key-02 [CleanupPending]
   Since: 2030-01-01T11:00:00Z (60m ago)
   Next: Delete it again. Risk: none, it is already being deleted.
     kubectl delete secret/key-02 --wait=false -n shop
-… and 2 more of CleanupPending, which -o json lists
+… and 2 more of CleanupPending, which -o wide lists
 5 findings in 5 objects.`},
 		{name: "names an unavailable API", objects: objects{apiDown}, want: `
 stuck: apiservice v1.down.example.com [APIServiceUnavailable]

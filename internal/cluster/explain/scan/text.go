@@ -25,7 +25,7 @@ func (r Result) Lines() (lines []string) {
 		if shown[g]++; shown[g] <= shownPerReason {
 			lines = append(append(lines, r.findingLines(f)...), "")
 		} else if shown[g] == shownPerReason+1 {
-			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o json lists", total[g]-shownPerReason, f.Reason), "")
+			lines = append(lines, fmt.Sprintf("… and %d more of %s, which -o wide lists", total[g]-shownPerReason, f.Reason), "")
 		}
 	}
 	lines = append(lines, r.Fleet.lines()...)
@@ -46,10 +46,18 @@ func (r Result) findingLines(f *why.Cause) []string {
 	if !f.Since.IsZero() {
 		lines = append(lines, "  Since: "+r.view.When(f.Since))
 	}
-	if len(f.Steps) > 0 && !f.Steps[0].LastResort {
-		if lines = append(lines, fmt.Sprintf("  Next: %s. Risk: %s.", f.Steps[0].Do, f.Steps[0].Risk)); f.Steps[0].Command != "" {
-			lines = append(lines, "    "+f.Steps[0].Command)
+	if step, ok := nextStep(f); ok {
+		if lines = append(lines, fmt.Sprintf("  Next: %s. Risk: %s.", step.Do, step.Risk)); step.Command != "" {
+			lines = append(lines, "    "+step.Command)
 		}
 	}
 	return lines
+}
+
+// nextStep is never a last resort: those need the whole explanation, which swab why gives.
+func nextStep(f *why.Cause) (why.Step, bool) {
+	if len(f.Steps) == 0 || f.Steps[0].LastResort {
+		return why.Step{}, false
+	}
+	return f.Steps[0], true
 }

@@ -3,7 +3,7 @@ package nodecmd
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +33,7 @@ func (f *passFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.node.RuntimeEndpoint, "runtime-endpoint", "", "the runtime's socket (default: the kubelet's)")
 	set.StringVar(&f.node.KubeletRoot, "kubelet-root", "", "the kubelet's root directory (default: detected)")
 	set.StringVar(&f.node.Name, "node-name", "", "this node's name (default: the kubelet's)")
-	set.StringVar(&f.node.Kubeconfig, "kubeconfig", "", "credentials (default: KUBECONFIG, the pod's ServiceAccount, or the kubelet's own)")
+	set.StringVar(&f.node.Kubeconfig, "kubeconfig", "", "credentials (default: KUBECONFIG, the pod's ServiceAccount, or the kubelet's own; with --node, as for kubectl)")
 	cmdutil.AddDurationFlag(set, &f.sweep.MinAge, "min-age", 10*time.Minute, "leave anything younger than this alone; if not given, it rises to twice the kubelet's runtimeRequestTimeout")
 	set.StringSliceVar(&f.only, "only", nil, "look only at these `kinds`: "+strings.Join(sweep.Kinds(), ", "))
 	set.StringSliceVar(&f.skip, "skip", nil, "do not look at these `kinds`")
@@ -79,9 +79,9 @@ func (f *passFlags) complete() (err error) {
 		return errors.New("--timeout must be more than 0: every pass has a deadline")
 	case f.node.Name != "" && len(validation.IsDNS1123Subdomain(f.node.Name)) > 0:
 		return fmt.Errorf("--node-name %q is not a node name: those are lower-case DNS names", f.node.Name)
-	case f.node.RuntimeEndpoint != "" && !filepath.IsAbs(kubelet.SocketPath(f.node.RuntimeEndpoint)):
+	case f.node.RuntimeEndpoint != "" && !path.IsAbs(kubelet.SocketPath(f.node.RuntimeEndpoint)):
 		return fmt.Errorf("--runtime-endpoint %q is not a socket such as unix:///run/containerd/containerd.sock", f.node.RuntimeEndpoint)
-	case f.node.KubeletRoot != "" && !filepath.IsAbs(f.node.KubeletRoot):
+	case f.node.KubeletRoot != "" && !path.IsAbs(f.node.KubeletRoot):
 		return fmt.Errorf("--kubelet-root %q is not an absolute path", f.node.KubeletRoot)
 	case f.set.Changed("only") && len(f.only) == 0:
 		// An unset variable in a script must not widen a sweep to everything.
@@ -90,7 +90,7 @@ func (f *passFlags) complete() (err error) {
 		return errors.New("--remove names no kind; to remove nothing, use 'swab node scan' or the agent's --mode report")
 	}
 	for _, dir := range f.dirFlags() {
-		if i := slices.IndexFunc(*dir.target, func(path string) bool { return !filepath.IsAbs(path) }); i >= 0 {
+		if i := slices.IndexFunc(*dir.target, func(name string) bool { return !path.IsAbs(name) }); i >= 0 {
 			return fmt.Errorf("--%s %q is not an absolute path", dir.name, (*dir.target)[i])
 		}
 	}

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/swab-gc/swab/internal/cli/cmdutil"
 	"github.com/swab-gc/swab/internal/node"
 	"github.com/swab-gc/swab/internal/node/disk"
 	"github.com/swab-gc/swab/internal/report"
+	"github.com/swab-gc/swab/internal/report/table"
 )
 
 func diskCommand() *cobra.Command {
@@ -27,7 +27,6 @@ Exit codes: 0 everything was measured; 1 something could not be seen; 2 wrong us
   swab node disk -o json`,
 	}
 	var flags passFlags
-	var format report.Format
 	// It takes those flags of a scan that say where the node's files are, and what is garbage among them.
 	scan, shared := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.register(scan)
@@ -35,7 +34,7 @@ Exit codes: 0 everything was measured; 1 something could not be seen; 2 wrong us
 		shared.AddFlag(scan.Lookup(name))
 	}
 	command.Flags().AddFlagSet(shared)
-	cmdutil.AddOutputFlag(command, &format)
+	output := cmdutil.AddOutputFlags(command, cmdutil.Wide)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if _, err := cmdutil.SetFromEnvironment(shared, os.Getenv); err != nil {
 			return err
@@ -43,8 +42,13 @@ Exit codes: 0 everything was measured; 1 something could not be seen; 2 wrong us
 		if err := flags.complete(); err != nil {
 			return err
 		}
-		usage, out := measureDisk(command.Context(), flags), command.OutOrStdout()
-		return cmdutil.End(command, usage.Write(out, format, isTerminal(out)), usage.Unseen, usage.ExitCode())
+		usage := measureDisk(command.Context(), flags)
+		return cmdutil.End(command, output.Print(cmdutil.Result{
+			Text: func(style table.Style) string {
+				return usage.Text(style, style.Width > 0 && os.Getenv("TERM") != "dumb")
+			},
+			Document: func(w io.Writer, format report.Format) error { return report.WriteValue(w, format, usage) },
+		}), usage.Unseen, usage.ExitCode())
 	}
 	return command
 }
@@ -60,9 +64,4 @@ func measureDisk(ctx context.Context, flags passFlags) disk.Usage {
 	}
 	defer n.Close()
 	return n.Disk(ctx, flags.sweep)
-}
-
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
