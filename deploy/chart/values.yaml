@@ -1,13 +1,19 @@
-# The image that "make image" built, as REGISTRY/swab:TAG. It has no default.
-image: ""
+# The image that "make image" built. One string, such as REGISTRY/swab:TAG, works too.
+image:
+  # REGISTRY/swab. It has no default.
+  repository: ""
+  # If this is empty, it is the chart's appVersion.
+  tag: ""
+  # sha256:..., which takes the place of the default tag.
+  digest: ""
 imagePullPolicy: IfNotPresent
 # For example [{name: pull-secret}]. The Secrets must be in swab's namespace.
 imagePullSecrets: []
 
 namespace:
-  # The namespace that swab runs in. It need not be the namespace of the Helm release.
-  name: swab-system
-  # If this is false, the namespace must already exist and must allow privileged pods.
+  # The namespace that swab runs in. If this is empty, it is the Helm release's namespace, or swab-system in place of "default".
+  name: ""
+  # Creates and labels that namespace, unless it exists or is the release's own.
   create: true
 
 # Binds the agent to the privileged SecurityContextConstraints (SCC), lets the namespace's pods
@@ -59,8 +65,13 @@ agent:
   tolerations: [{operator: Exists}]
   affinity: {}
   podAnnotations: {}
-  # Helm merges your values into these. For example, add seLinuxOptions: {type: super_t} on Bottlerocket.
+  podLabels: {}
+  serviceAccount:
+    annotations: {}
+  # The container's. Helm merges your values into these.
   securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+  # For example {type: super_t} on Bottlerocket.
+  seLinuxOptions: {}
   # The memory limit leaves room for a node with very many leaks.
   resources:
     requests: {cpu: 5m, memory: 48Mi}
@@ -107,6 +118,12 @@ controller:
   # Only logs what would be done. The controller is then granted read access only.
   dryRun: false
   replicas: 1
+  # With more than one replica, this lets only one be evicted at a time.
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # If this is empty, replicas prefer different nodes. A constraint without a labelSelector gets the controller's.
+  topologySpreadConstraints: []
   extraArgs: []
   env: []
   priorityClassName: ""
@@ -114,14 +131,21 @@ controller:
   tolerations: []
   affinity: {}
   podAnnotations: {}
+  podLabels: {}
+  serviceAccount:
+    annotations: {}
+  # The container's. Your values are merged into those that the restricted Pod Security Standard asks for.
+  securityContext: {}
+  seLinuxOptions: {}
   # There is no memory limit, because the garbage collector's memory grows with the number of objects.
   resources:
     requests: {cpu: 10m, memory: 128Mi}
 
-# These need the Prometheus Operator's CRDs.
 monitoring:
-  # This also exposes the agents' metrics.
+  # These two need the Prometheus Operator's CRDs. The first also exposes the agents' metrics.
   podMonitor: false
   alerts: false
   # The labels by which Prometheus selects the PodMonitor and the PrometheusRule.
   labels: {}
+  # Adds a ConfigMap with the Grafana dashboard, and the label by which Grafana's sidecar finds it.
+  dashboard: false

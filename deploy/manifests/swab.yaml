@@ -12,9 +12,9 @@ metadata:
   annotations:
     # It may hold things of yours, such as a pull secret.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false
 ---
 # Source: swab/templates/namespace.yaml
-# Some clusters admit critical pods outside kube-system only under a quota that names them.
 apiVersion: v1
 kind: ResourceQuota
 metadata:
@@ -407,7 +407,7 @@ spec:
     type: RollingUpdate
   template:
     metadata:
-      labels: {app.kubernetes.io/name: swab, app.kubernetes.io/component: agent}
+      labels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/name":"swab"}
     spec:
       serviceAccountName: swab-agent
       hostPID: true

@@ -33,6 +33,8 @@ type EvictOptions struct {
 	// DryRun has the server judge the request and store nothing. It spends no budget,
 	// so pods that share a budget of one all pass.
 	DryRun bool
+	// Labels go on the Eviction, where admission can select by them.
+	Labels map[string]string
 	// SkipLookup leaves out the read with which Evict makes sure of the UID. Set it only
 	// for a pod that has just been read, or that no budget selects.
 	SkipLookup bool
@@ -72,7 +74,7 @@ func (e Evictor) Evict(ctx context.Context, pod eviction.Pod, options EvictOptio
 	}
 	return send(ctx, request, pod, &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName(), Annotations: map[string]string{OwnEvictionKey: "true"}},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName(), Labels: options.Labels, Annotations: map[string]string{OwnEvictionKey: "true"}},
 		DeleteOptions: options.forDeleting(pod),
 	})
 }

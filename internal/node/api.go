@@ -122,7 +122,8 @@ func (n *Node) PodCache(transform func(*corev1.Pod) corev1.Pod) *kube.Cache[core
 
 // RemovePod evicts a pod that has just been read, or deletes it whatever its PodDisruptionBudget says.
 func (n *Node) RemovePod(ctx context.Context, pod *corev1.Pod, ignoreBudget bool) eviction.Result {
-	evictor, options := kube.NewEvictor(n.api.client.RESTClient()), kube.EvictOptions{SkipLookup: true}
+	// The chart's admission policy needs the label.
+	evictor, options := kube.NewEvictor(n.api.client.RESTClient()), kube.EvictOptions{SkipLookup: true, Labels: map[string]string{"swab.dev/agent": "true"}}
 	if ignoreBudget {
 		return evictor.Delete(ctx, pod, options)
 	}

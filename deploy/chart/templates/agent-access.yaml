@@ -9,11 +9,7 @@
 {{- end }}
 
 {{- if .Values.agent.enabled }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: swab-agent
-  namespace: {{ include "swab.namespace" . }}
+{{ include "swab.account" (list . "swab-agent" .Values.agent) }}
 {{- $agent := dict "root" . "account" "swab-agent" }}
 {{- include "swab.grant" (merge (dict "name" "swab-agent" "rules" (include "swab.agentRules" . | fromYamlArray)) $agent) }}
 {{- /* That is where Events about Nodes live. */}}
@@ -21,6 +17,6 @@ metadata:
 {{- include "swab.grant" (merge (dict "name" "swab-agent-events" "namespace" "default" "rules" $events) $agent) }}
 {{- if .Values.openshift }}
 {{- $scc := fromYamlArray `[{apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}]` }}
-{{- include "swab.grant" (merge (dict "name" "swab-agent-scc" "namespace" .Values.namespace.name "rules" $scc) $agent) }}
+{{- include "swab.grant" (merge (dict "name" "swab-agent-scc" "namespace" (include "swab.namespaceName" .) "rules" $scc) $agent) }}
 {{- end }}
 {{- end }}

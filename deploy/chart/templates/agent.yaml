@@ -20,7 +20,7 @@ spec:
     {{- ternary (pick $agent.updateStrategy "type") $agent.updateStrategy (eq $agent.updateStrategy.type "OnDelete") | toYaml | nindent 4 }}
   template:
     metadata:
-      labels: {{ include "swab.labels" "agent" }}
+      labels: {{ include "swab.podLabels" (list "agent" $agent) }}
       {{- with $agent.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -68,6 +68,7 @@ spec:
             timeoutSeconds: 10
           resources: {{- toYaml $agent.resources | nindent 12 }}
           {{- /* "helm upgrade --reuse-values" does not bring in the default of a value that the installed release lacks. */}}
-          securityContext: {{ $agent.securityContext | default (dict "privileged" true "runAsUser" 0 "readOnlyRootFilesystem" true) | toJson }}
+          {{- $defaults := ternary (dict "privileged" true "runAsUser" 0 "readOnlyRootFilesystem" true) dict (empty $agent.securityContext) }}
+          {{- include "swab.securityContext" (list $defaults $agent) | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}

@@ -42,11 +42,7 @@
 {{- end }}
 {{- end }}
 {{- end }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: swab-controller
-  namespace: {{ include "swab.namespace" . }}
+{{ include "swab.account" (list . "swab-controller" .Values.controller) }}
 {{- $account := dict "root" . "account" "swab-controller" }}
 {{- include "swab.grant" (merge (dict "name" "swab-controller" "rules" $rules) $account) }}
 {{- if $podRules }}
@@ -56,6 +52,6 @@ metadata:
 {{- end }}
 {{- if not $controller.dryRun }}
 {{- $lease := include "swab.rulesFor" (list . "leader-elect") | fromYamlArray }}
-{{- include "swab.grant" (merge (dict "name" "swab-controller-lease" "namespace" .Values.namespace.name "rules" $lease) $account) }}
+{{- include "swab.grant" (merge (dict "name" "swab-controller-lease" "namespace" (include "swab.namespaceName" .) "rules" $lease) $account) }}
 {{- end }}
 {{- end }}

@@ -34,16 +34,22 @@ spec:
     matchLabels: {{ include "swab.labels" "controller" }}
   template:
     metadata:
-      labels: {{ include "swab.labels" "controller" }}
+      labels: {{ include "swab.podLabels" (list "controller" $controller) }}
       {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: swab-controller
       {{- include "swab.placement" (list . $controller) | nindent 6 }}
-      {{- if gt (int $controller.replicas) 1 }}
+      {{- $spread := $controller.topologySpreadConstraints }}
+      {{- if and (not $spread) (gt (int $controller.replicas) 1) }}
+      {{- $spread = list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway") }}
+      {{- end }}
+      {{- with $spread }}
       topologySpreadConstraints:
-        - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ include "swab.labels" "controller" }}}}
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" (include "swab.labels" "controller" | fromYaml))) | toJson }}
+        {{- end }}
       {{- end }}
       containers:
         - name: controller
@@ -109,4 +115,20 @@ spec:
         - {name: webhook, secret: {secretName: swab-webhook}}
         {{- end }}
           {{- end }}
+{{- $budget := $controller.podDisruptionBudget | default dict }}
+{{- if and $budget.enabled (gt (int $controller.replicas) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: swab-controller
+  namespace: {{ include "swab.namespace" . }}
+  labels: {{ include "swab.labels" "controller" }}
+spec:
+  maxUnavailable: {{ $budget.maxUnavailable | default 1 }}
+  # A controller that cannot start must not block a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{ include "swab.labels" "controller" }}
+{{- end }}
 {{- end }}

@@ -13,7 +13,7 @@ spec:
       relabelings: [{action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}]
 {{- if .Values.openshift }}
 {{- $rules := fromYamlArray `[{apiGroups: [""], resources: [pods], verbs: [get, list, watch]}]` }}
-{{- include "swab.grant" (dict "root" . "name" "swab-monitoring" "namespace" .Values.namespace.name "rules" $rules "account" "prometheus-k8s" "accountNamespace" "openshift-monitoring") }}
+{{- include "swab.grant" (dict "root" . "name" "swab-monitoring" "namespace" (include "swab.namespaceName" .) "rules" $rules "account" "prometheus-k8s" "accountNamespace" "openshift-monitoring") }}
 {{- end }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
@@ -25,4 +25,14 @@ metadata:
   namespace: {{ include "swab.namespace" . }}
   labels: {{ toJson .Values.monitoring.labels }}
 spec: {{- .Files.Get "alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: swab-dashboard
+  namespace: {{ include "swab.namespace" . }}
+  labels: {grafana_dashboard: "1"}
+data: {{- (.Files.Glob "dashboard.json").AsConfig | nindent 2 }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.namespace.create }}
+{{- if include "swab.managesNamespace" . }}
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -14,20 +14,17 @@ metadata:
   annotations:
     # It may hold things of yours, such as a pull secret.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false
     {{- if .Values.openshift }}
     openshift.io/node-selector: ""
     {{- end }}
 {{- end }}
 {{- if hasPrefix "system-" .Values.agent.priorityClassName | or (hasPrefix "system-" .Values.controller.priorityClassName) }}
 ---
-# Some clusters admit critical pods outside kube-system only under a quota that names them.
 apiVersion: v1
 kind: ResourceQuota
 metadata:
   name: swab-critical-pods
   namespace: {{ include "swab.namespace" . }}
-spec:
-  hard: {pods: 1M}
-  scopeSelector:
-    matchExpressions: [{scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}]
+{{ include "swab.criticalQuota" . }}
 {{- end }}

@@ -9,6 +9,17 @@ metadata:
   annotations: {{- toYaml $hook | nindent 4 }}
 {{- $rules := fromYamlArray `[{apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}]` }}
 {{- include "swab.grant" (dict "root" . "name" "swab-uninstall" "account" "swab-uninstall" "rules" $rules "annotations" $hook) }}
+{{- if hasPrefix "system-" .Values.controller.priorityClassName }}
+---
+# The release's own quota has gone by now.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: swab-uninstall
+  namespace: {{ include "swab.namespace" . }}
+  annotations: {{- toYaml $hook | nindent 4 }}
+{{ include "swab.criticalQuota" . }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -20,7 +31,7 @@ spec:
   activeDeadlineSeconds: 240
   template:
     metadata:
-      labels: {{ include "swab.labels" "uninstall" }}
+      labels: {{ include "swab.podLabels" (list "uninstall" .Values.controller) }}
     spec:
       serviceAccountName: swab-uninstall
       restartPolicy: Never

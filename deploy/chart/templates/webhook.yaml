@@ -1,5 +1,5 @@
 {{- if include "swab.hasWebhook" . }}
-{{- $namespace := .Values.namespace.name }}
+{{- $namespace := (include "swab.namespaceName" .) }}
 {{- /* An upgrade keeps the certificate. Without access to the cluster, as in helm template, each rendering makes a new one. */}}
 {{- $data := (lookup "v1" "Secret" $namespace "swab-webhook").data }}
 {{- if not $data }}

@@ -47,7 +47,7 @@ func (c cluster) plantLeaks(n *fixture.Node, address string) []leak {
 func (c cluster) agentOn(n *fixture.Node) (agent *corev1.Pod) {
 	c.t.Helper()
 	n.Await("an agent on "+n.Name, func() error {
-		pods, err := c.lab.Client.CoreV1().Pods(namespace).List(c.t.Context(), metav1.ListOptions{
+		pods, err := c.lab.Client.CoreV1().Pods(c.namespace).List(c.t.Context(), metav1.ListOptions{
 			LabelSelector: "app.kubernetes.io/component=agent", FieldSelector: "status.phase=Running,spec.nodeName=" + n.Name,
 		})
 		if must(c.t, err); len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp != nil {
@@ -70,13 +70,11 @@ func awaitGone(n *fixture.Node, leaks []leak) {
 
 // agentLog works while the kubelet is stopped.
 func agentLog(n *fixture.Node) string {
-	return n.Sh("cat /var/log/pods/" + namespace + "_swab-agent-*/agent/*.log || true")
+	return n.Sh("cat /var/log/pods/*_swab-agent-*/agent/*.log || true")
 }
 
 func (c cluster) miswireAPod() {
 	c.first.InstallCalico("etcdv3")
-	c.run(`kubectl patch daemonset/calico-node -p '{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node1"}}}}}'
-		kubectl rollout status daemonset/calico-node --watch=false; kubectl delete pods -l k8s-app=calico-node`)
 	c.first.UseFallback()
 	c.first.Deploy("web", 1)
 	c.first.AwaitPods("app=web", 1, fixture.RunningOn(fixture.FallbackPrefix))
@@ -88,6 +86,7 @@ func (c cluster) reportsAndThenRemoves() {
 	c.t.Log("It reports leaks of every kind on both nodes, and a miswired pod, and touches none.")
 	c.upgrade("agent.interval=2s,agent.minAge=15s,agent.extraArgs={--startup-delay=0},agent.updateStrategy.rollingUpdate.maxUnavailable=100%")
 	c.miswireAPod()
+	c.first.Start(c.first.Pod("confidential", withSecrets))
 	nodes := []*fixture.Node{c.first, c.second}
 	leaks := [][]leak{c.plantLeaks(c.first, "10.9.0.1"), c.plantLeaks(c.second, "10.9.0.1")}
 	for i, n := range nodes {
@@ -102,6 +101,10 @@ func (c cluster) reportsAndThenRemoves() {
 	if got := c.first.Exec("sh", "-c", c.readme.take(c.t, "swab node scan")); got.Code != 3 || !strings.Contains(got.Stdout, "TooYoung") || !strings.Contains(got.Stdout, "ContainerGone") {
 		c.t.Errorf("by the default age, only the backdated cgroup is garbage; got %+v", got)
 	}
+
+	c.run("bin/swab scan -o markdown | cat", "## What leaked", "| pod-log | 2 | 2 |", "The agents have removed nothing so far.")
+	c.expect("bin/swab scan -o name", 3, "node/node1\n")
+	c.bundlesWhatTheJudgesSaw(leaks[0])
 
 	c.t.Log("The label turns removal on for one node.")
 	c.run(c.readme.take(c.t, "kubectl label"))
@@ -127,7 +130,6 @@ func (c cluster) reportsAndThenRemoves() {
 
 	c.run(c.readme.take(c.t, "bin/swab why"), "[NotDeleted]")
 	c.run(c.readme.take(c.t, "bin/swab drain"), "swab-agent-", "DaemonSetPod")
-	c.run("kubectl exec -n " + namespace + " " + c.agentOn(c.first).Name + " -- /swab node sweep")
 }
 
 // mountPoints leaves out the ids that each new pod has of its own.
@@ -146,9 +148,9 @@ func (c cluster) restartsLeaveNoMounts() {
 		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	}))["holder"]
 	for range 10 {
-		must(c.t, c.lab.Client.CoreV1().Pods(namespace).Delete(c.t.Context(), c.agentOn(n).Name, metav1.DeleteOptions{}))
+		must(c.t, c.lab.Client.CoreV1().Pods(c.namespace).Delete(c.t.Context(), c.agentOn(n).Name, metav1.DeleteOptions{}))
 		agent := c.agentOn(n)
-		c.await("kubectl logs -n "+namespace+" "+agent.Name, "started")
+		c.await("kubectl logs -n "+c.namespace+" "+agent.Name, "started")
 	}
 	mounters := func() string { return n.Sh(`grep -ls "$1" /proc/[0-9]*/mountinfo || true`, fixture.UID(holder)) }
 	if mounters() == "" {

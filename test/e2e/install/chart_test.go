@@ -41,7 +41,8 @@ func TestKustomizeSetsTheImage(t *testing.T) {
 func TestBadValuesAreRefused(t *testing.T) {
 	s := newShell(t)
 	for values, want := range map[string]string{
-		"image=":                                "REGISTRY/swab:TAG",
+		"image=": "REGISTRY/swab:TAG",
+		"controller.podDisruptionBudget.maxUnavailable=0": "maxUnavailable",
 		"agent.mode=Remove":                     "mode",
 		"agent.mod=remove":                      "mod",
 		"'agent.only={ipam,volumes}'":           "only",
@@ -56,6 +57,9 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"'controller.drain.marks={cordon},controller.drain.rules[0].action=surge'": "needs controller.drain.surge=selected",
 	} {
 		s.expect(template+"--set "+values, 1, want)
+	}
+	for values, want := range map[string]string{"image.tag=v1": "image.repository", "image.repository=a/swab:v1": "repository", "image.repository=a,image.digest=abc": "digest"} {
+		s.expect("helm template swab deploy/chart --set "+values, 1, want)
 	}
 }
 
@@ -91,6 +95,33 @@ func TestOptionsRender(t *testing.T) {
 		`SWAB_CNI_PLUGIN, value: "mine,istio-cni"`, `SWAB_CNI_POD_SELECTOR, value: "mine"`, `SWAB_CNI_REPAIR_EMPTYDIR, value: "true"`)
 	if out := s.run(template + "--set agent.cniRepair.plugins=null,agent.cniRepair.emptyDir=null"); strings.Contains(out, "SWAB_CNI_PLUGIN") || strings.Contains(out, "EMPTYDIR") {
 		t.Errorf("the values of a release that lacks these two set a variable:\n%s", out)
+	}
+}
+
+func TestWhatOperatorsSetOnEveryChart(t *testing.T) {
+	s := newShell(t, "helm3")
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for _, helm := range []string{"helm", "helm3"} {
+		for values, want := range map[string][]string{
+			"":                                     {`image: "r:5000/swab:v0.2.0"`, "kind: Namespace", `namespace: "swab-system"`},
+			" -n swab-system":                      {"kind: Namespace"},
+			",namespace.name=ops -n ops":           {"kind: Namespace"},
+			" -n ops":                              {`namespace: "ops"`, "serviceaccount:ops:swab-agent"},
+			",image.digest=" + digest:              {`image: "r:5000/swab@` + digest},
+			",image.tag=v1,image.digest=" + digest: {`image: "r:5000/swab:v1@` + digest},
+			`,agent.podLabels.team=a,'agent.podLabels.app\.kubernetes\.io/name=b'`:            {`"app.kubernetes.io/name":"swab","team":"a"`},
+			",agent.serviceAccount.annotations.a=b,controller.serviceAccount.annotations.c=d": {`annotations: {"a":"b"}`, `annotations: {"c":"d"}`},
+			",agent.seLinuxOptions.type=super_t":                                              {`"privileged":true`, `"seLinuxOptions":{"type":"super_t"}`},
+			",controller.securityContext.readOnlyRootFilesystem=false":                        {`"readOnlyRootFilesystem":false,"runAsGroup":65532`},
+			",controller.replicas=2":                                                          {"kind: PodDisruptionBudget", "maxUnavailable: 1\n", `"topologyKey":"kubernetes.io/hostname"`},
+			",'controller.topologySpreadConstraints[0].topologyKey=zone'":                     {`"app.kubernetes.io/name":"swab"}},"topologyKey":"zone"`},
+			",monitoring.dashboard=true":                                                      {`grafana_dashboard: "1"`, "swab_node_findings"},
+		} {
+			out := s.run(helm+" template swab deploy/chart --set controller.podGC.enabled=true,image.repository=r:5000/swab"+values, want...)
+			if strings.Contains(out, "PodDisruptionBudget") != strings.Contains(values, "replicas") || values == " -n ops" && strings.Contains(out, "swab-system") {
+				t.Errorf("%s%s gives:\n%s", helm, values, out)
+			}
+		}
 	}
 }
 

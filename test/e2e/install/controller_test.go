@@ -10,7 +10,7 @@ import (
 )
 
 func (c cluster) runsTheController() {
-	const log = "kubectl logs deployment/swab-controller -n " + namespace
+	log := "kubectl logs deployment/swab-controller -n " + c.namespace
 	n := c.second
 	n.Start(n.Pod("finished", func(pod *corev1.Pod) {
 		pod.Spec.RestartPolicy, pod.Spec.Containers[0].Command = corev1.RestartPolicyNever, []string{"true"}
@@ -33,7 +33,7 @@ func (c cluster) runsTheController() {
 	c.t.Log("Its pod passes the restricted profile.")
 	c.run("kubectl create namespace strict; kubectl label namespace strict pod-security.kubernetes.io/enforce=restricted")
 	c.first.Await("the restricted profile to admit the controller", func() error {
-		deployment, err := c.lab.Client.AppsV1().Deployments(namespace).Get(c.t.Context(), "swab-controller", metav1.GetOptions{})
+		deployment, err := c.lab.Client.AppsV1().Deployments(c.namespace).Get(c.t.Context(), "swab-controller", metav1.GetOptions{})
 		must(c.t, err)
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "controller"}, Spec: deployment.Spec.Template.Spec}
 		pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "", ""
@@ -57,13 +57,15 @@ func (c cluster) runsTheController() {
 	c.upgrade("controller.garbageCollector.enabled=true,controller.garbageCollector.collectUnservedReferences=true,controller.drain.webhook.enabled=true,controller.drain.surge=selected")
 	c.await("kubectl get configmap/leaked", "NotFound")
 
-	const certificate = "kubectl get secret/swab-webhook -o jsonpath={.data} -n " + namespace
+	certificate := "kubectl get secret/swab-webhook -o jsonpath={.data} -n " + c.namespace
 	before := c.run(certificate)
 	if c.upgrade("controller.drain.maxConcurrent=1"); c.run(certificate) != before {
 		c.t.Error("an upgrade has replaced the webhook's certificate")
 	}
 	c.run("kubectl cordon node2")
 	c.await("kubectl get node/node2 -o jsonpath='{..taints[*].key}'", "swab.dev/draining")
+
+	c.feedsTheDashboard()
 
 	c.t.Log("The API server trusts the webhook, and reaches it through its Service.")
 	c.second.Create(c.second.Pod("first", func(pod *corev1.Pod) { pod.Annotations = map[string]string{"swab.dev/deletion-priority": "1"} }))

@@ -16,18 +16,18 @@ import (
 	"github.com/swab-gc/swab/test/reference"
 )
 
-const namespace = "swab-system"
-
 // A cluster has swab installed on two nodes. The first has Calico's stand-in, and the second runs the controller.
 type cluster struct {
 	shell
-	readme        readme
+	readme readme
+	// namespace is the one that swab runs in.
+	namespace     string
 	first, second *fixture.Node
 }
 
 func TestInstall(t *testing.T) {
 	labtest.RequireNodes(t)
-	outside, commands := newShell(t), readmeCommands(t)
+	outside, commands := newShell(t, "helm3", "promtool"), readmeCommands(t)
 	commands.take(t, "make test") // That is what runs this.
 	outside.env = append(outside.env, "IMAGE="+startRegistry(outside)+"/swab:v1", "NODE=node2",
 		// Another architecture, or other flags, would compile every dependency again.
@@ -35,25 +35,41 @@ func TestInstall(t *testing.T) {
 	outside.run(commands.take(t, "make build"))
 	archive := buildImage(outside, commands)
 
-	l := labtest.Start(t, lab.Options{Nodes: 2})
-	// A pod that the chart has just replaced first waits for the old leader's Lease, or for its next pass.
-	first := fixture.On(t, l, filepath.Join(reference.Root(), "bin/swab")).Within(labtest.LongTimeout)
-	c := cluster{shell{t, l, outside.env}, commands, first, first.Peer(2)}
+	t.Run("cluster", func(t *testing.T) {
+		t.Run("the README's commands", func(t *testing.T) {
+			c := startCluster(t, outside, archive, lab.Options{Nodes: 2})
+			c.readme, c.second = commands, c.first.Peer(2)
+			c.installsOnABrokenNetwork()
+			c.reportsAndThenRemoves()
+			c.reachesTheNodeThroughItsAgent()
+			c.confinesTheAgent()
+			c.restartsLeaveNoMounts()
+			c.runsTheController()
+			c.uninstalls()
+		})
+		t.Run("Helm 3 under strict admission", func(t *testing.T) {
+			c := startCluster(t, outside, archive, lab.Options{Nodes: 1, Admission: strictAdmission})
+			c.upgradesTheReleasedChart()
+			c.reachesANodeWithoutAnAgent()
+			c.installsWhereTheUserChooses()
+		})
+	})
+
+	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "went after a new pod was available", "waits for the finalizer", "namespace/shop is gone")
+	if len(commands) > 0 && !t.Failed() {
+		t.Errorf("no test runs these commands of the README: %v", commands)
+	}
+}
+
+func startCluster(t *testing.T, outside shell, archive string, options lab.Options) cluster {
+	t.Parallel()
+	l := labtest.Start(t, options)
 	for _, node := range l.Nodes {
 		must(t, node.LoadImage(t.Context(), archive))
 	}
-	c.installsOnABrokenNetwork()
-	c.reportsAndThenRemoves()
-	c.confinesTheAgent()
-	c.restartsLeaveNoMounts()
-	c.runsTheController()
-	c.uninstalls()
-	must(t, l.Close())
-
-	outside.run(commands.take(t, "make demo"), "no IP addresses available", "orphaned pod", "BudgetNeverAllows", "went after a new pod was available", "waits for the finalizer", "namespace/shop is gone")
-	if len(commands) > 0 {
-		t.Errorf("no test runs these commands of the README: %v", commands)
-	}
+	// A pod that the chart has just replaced first waits for the old leader's Lease, or for its next pass.
+	first := fixture.On(t, l, filepath.Join(reference.Root(), "bin/swab")).Within(labtest.LongTimeout)
+	return cluster{shell: shell{t, l, outside.env}, namespace: "swab-system", first: first}
 }
 
 // buildImage pushes the image, and gives an archive of the same one, since no registry is in reach of a lab's nodes.
@@ -86,8 +102,8 @@ func (c cluster) upgrade(values string) {
 
 func (c cluster) awaitRollout() {
 	c.t.Helper()
-	if out, code := c.try("kubectl rollout status daemonset,deployment --timeout=3m -n " + namespace); code != 0 {
-		state, _ := c.try("kubectl get events,pods -n " + namespace + "; kubectl logs -l app.kubernetes.io/name=swab -n " + namespace)
+	if out, code := c.try("kubectl rollout status daemonset,deployment --timeout=3m -n " + c.namespace); code != 0 {
+		state, _ := c.try("kubectl get events,pods -n " + c.namespace + "; kubectl logs -l app.kubernetes.io/name=swab -n " + c.namespace)
 		c.t.Fatalf("%s%s", out, state)
 	}
 }
@@ -106,22 +122,28 @@ func (c cluster) await(line, pattern string) {
 func (c cluster) uninstalls() {
 	c.t.Log("An uninstall in mid-drain leaves no process, no right and no taint. The cordon is not swab's, and stays.")
 	c.run("helm uninstall swab --timeout=3m")
-	c.await("kubectl get all,crd,validatingadmissionpolicies,validatingadmissionpolicybindings -o jsonpath={..metadata.name} -n "+namespace, `^$`)
-	if out := c.run("kubectl get validatingwebhookconfigurations,secrets,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts -A -o name"); strings.Contains(out, "swab") {
-		c.t.Errorf("some rights are left:\n%s", out)
-	}
-	if taints := c.run("kubectl get nodes -o jsonpath='{..taints[*].key}'"); taints != "node.kubernetes.io/unschedulable" {
-		c.t.Errorf("the taints are %q", taints)
-	}
-	for _, n := range []*fixture.Node{c.first, c.second} {
-		if processes := n.Sh("busybox ps"); strings.Contains(processes, " /swab ") {
-			c.t.Errorf("%s still runs:\n%s", n.Name, processes)
-		}
-	}
+	c.leftNothing("node.kubernetes.io/unschedulable")
 
 	c.t.Log("The plain manifests are valid, and a second install takes over the namespace that the first one left.")
 	c.run("kubectl apply --dry-run=server -k deploy/manifests")
 	c.run(`helm install swab deploy/chart --set image="$IMAGE",agent.metrics.expose=true`)
 	c.awaitRollout()
 	c.run("busybox wget -qO- http://"+c.first.IP+":9742/metrics", "swab_node_passes_total")
+}
+
+func (c cluster) leftNothing(wantTaints string) {
+	c.t.Helper()
+	c.await("kubectl get all,crd,resourcequotas,validatingadmissionpolicies,validatingadmissionpolicybindings -o jsonpath={..metadata.name} -n "+c.namespace, `^$`)
+	if out := c.run("kubectl get validatingwebhookconfigurations,secrets,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts -A -o name"); strings.Contains(out, "swab") {
+		c.t.Errorf("some rights are left:\n%s", out)
+	}
+	if taints := c.run("kubectl get nodes -o jsonpath='{..taints[*].key}'"); taints != wantTaints {
+		c.t.Errorf("the taints are %q", taints)
+	}
+	for i := range c.lab.Nodes {
+		n := c.first.Peer(i + 1)
+		if processes := n.Sh("busybox ps"); strings.Contains(processes, " /swab ") {
+			c.t.Errorf("%s still runs:\n%s", n.Name, processes)
+		}
+	}
 }

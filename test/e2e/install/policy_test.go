@@ -20,7 +20,7 @@ import (
 
 // steal gives a client with a token of the agents' account, bound to a pod or to nothing.
 func (c cluster) steal(bound *authenticationv1.BoundObjectReference) kubernetes.Interface {
-	token, err := c.lab.Client.CoreV1().ServiceAccounts(namespace).CreateToken(c.t.Context(), "swab-agent",
+	token, err := c.lab.Client.CoreV1().ServiceAccounts(c.namespace).CreateToken(c.t.Context(), "swab-agent",
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: bound}}, metav1.CreateOptions{})
 	must(c.t, err)
 	config := rest.AnonymousClientConfig(c.lab.Config)
@@ -48,8 +48,13 @@ func (c cluster) confinesTheAgent() {
 	const elsewhere = "only on its own node"
 	ctx, dryRun := c.t.Context(), metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
 	c.first.Start(c.first.Pod("on-node1"), c.second.Pod("on-node2"))
+	labels := map[string]string{"swab.dev/agent": "true"}
 	evict := func(client kubernetes.Interface, namespace, pod string) error {
-		return client.CoreV1().Pods(namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod}, DeleteOptions: &dryRun})
+		meta := metav1.ObjectMeta{Namespace: namespace, Name: pod, Labels: labels}
+		if client == c.lab.Client {
+			meta.Labels = nil
+		}
+		return client.CoreV1().Pods(namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: meta, DeleteOptions: &dryRun})
 	}
 	thief, unbound := c.stealFirst(), c.steal(nil)
 	for what, write := range map[string]func(client kubernetes.Interface, node string) error{
@@ -71,6 +76,19 @@ func (c cluster) confinesTheAgent() {
 	if err := evict(c.lab.Client, "kube-public", "absent"); !apierrors.IsNotFound(err) {
 		c.t.Errorf("others' drains rely on a 404 in an empty namespace; got %v", err)
 	}
+
+	c.t.Log("When the policy cannot get its pods, as with a cache that has not synced, only the agent's evictions fail.")
+	const setKind = `kubectl patch validatingadmissionpolicy/swab-agent-evictions --type=merge --field-manager=helm -p '{"spec": {"paramKind": {"kind": "%s"}}}'`
+	c.run(fmt.Sprintf(setKind, "Unserved"))
+	c.first.Await("the policy to break", func() error {
+		if err := evict(thief, "default", "on-node1"); err == nil || !strings.Contains(err.Error(), "Unserved") {
+			return fmt.Errorf("got %s", fmt.Sprint(err))
+		}
+		return nil
+	})
+	must(c.t, evict(c.lab.Client, "default", "on-node2"))
+	labels = nil
+	c.refused("an eviction that would slip past the policy", "must label", func() error { return evict(thief, "default", "on-node2") })
 	remove := func(pod string) error { return thief.CoreV1().Pods("default").Delete(ctx, pod, dryRun) }
 	c.refused("a delete, when repair evicts", "cannot delete", func() error { return remove("on-node1") })
 
@@ -80,4 +98,14 @@ func (c cluster) confinesTheAgent() {
 	c.refused("an eviction, when repair deletes", "cannot create", func() error { return evict(thief, "default", "on-node1") })
 	must(c.t, remove("on-node1"))
 	c.run("kubectl delete pod on-node1 on-node2")
+
+	c.t.Log("Anyone else can delete a pod whose namespace was finalized by force.")
+	c.run(`kubectl create namespace forced; until kubectl get serviceaccount/default -n forced; do sleep 0.1; done
+		kubectl run left -n forced --image=none --overrides='{"apiVersion": "v1", "metadata": {"finalizers": ["example.com/hold"]}, "spec": {"nodeName": "absent"}}'
+		kubectl delete namespace forced --wait=false
+		echo '{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "forced"}}' | kubectl replace --raw /api/v1/namespaces/forced/finalize -f -
+		kubectl wait namespace/forced --for=delete`)
+	// The server's cache has a namespace for a moment longer.
+	c.await("kubectl create configmap late -n forced", "not found")
+	must(c.t, c.lab.Client.CoreV1().Pods("forced").Delete(ctx, "left", metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 }
