@@ -7,10 +7,9 @@ RUN ?= .
 PARALLEL ?= $(shell echo $$(( $$(getconf _NPROCESSORS_ONLN) + 2 )))
 BENCH ?= .
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-DIST ?= dist
-DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # What is shipped holds no path of the machine that built it. Tests turn that off, to share the build cache.
 TRIMPATH ?= true
+GORELEASER_CONFIG ?= .goreleaser.yaml
 # A demo that is already built, for a machine without Go.
 DEMO ?=
 DURATION ?= 20m
@@ -30,13 +29,20 @@ DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /s
 LAB = $(DELEGATED) go run ./test/lab/cmd/lab
 LDFLAGS = -s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)
 
-.PHONY: generate build dist test test-short test-shapes test-vm soak lint bench demo tools
+.PHONY: generate build dist release test test-short test-shapes test-vm soak lint bench demo tools
 
 build:
 	go build -ldflags='$(LDFLAGS)' -o bin/swab ./cmd/swab
 
+GORELEASER = dirs=$$($(LAB) tools goreleaser syft) && PATH="$$dirs:$$PATH" VERSION='$(VERSION)' goreleaser release --clean --config='$(GORELEASER_CONFIG)'
+
 dist:
-	go run ./hack/dist -version='$(VERSION)' -platforms='$(DIST_PLATFORMS)' -out='$(DIST)' -- -trimpath=$(TRIMPATH) -ldflags='$(LDFLAGS)'
+	$(GORELEASER) --snapshot
+
+# For the workflow that a tag starts.
+release:
+	@grep -qFx 'appVersion: $(VERSION)' deploy/chart/Chart.yaml || { echo "set appVersion in deploy/chart/Chart.yaml to $(VERSION) before you tag it" >&2; exit 1; }
+	$(GORELEASER)
 
 # Fetches what this machine can run, and says what it cannot.
 tools:
@@ -68,6 +74,7 @@ lint:
 	go vet -tags=vm,soak,bench ./...
 	go run ./hack/typecheck darwin ./...
 	go run ./hack/typecheck windows ./cmd/... ./internal/...
+	dir=$$($(LAB) tools actionlint) && "$$dir/actionlint"
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
 bench: tools

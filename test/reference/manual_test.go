@@ -53,7 +53,7 @@ func TestTheReasonsPageHasEveryCodeAndNoOther(t *testing.T) {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for page, text := range read(t, ".md", "docs", "README.md", "CONTRIBUTING.md") {
+	for page, text := range read(t, ".md", "docs", "README.md", "CONTRIBUTING.md", "SECURITY.md") {
 		for _, link := range regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(text, -1) {
 			target := page
 			if link[1] != "" {

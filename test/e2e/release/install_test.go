@@ -47,10 +47,8 @@ func TestOutsideTheCheckout(t *testing.T) {
 	t.Run("an archive and go install give a binary that sweeps", func(t *testing.T) {
 		labtest.RequireNodes(t)
 		user := shell{t: t, dir: outside.dir, env: outside.env}
-		user.run(`make -C "$1" dist DIST="$PWD" DIST_PLATFORMS="linux/$3" VERSION="$2" TRIMPATH=false
-			sha256sum --check SHA256SUMS
-			mkdir unpacked && tar -C unpacked -xzf "swab_$2_linux_$3.tar.gz" && test -s unpacked/LICENSE
-			GOBIN="$PWD/installed" go install "$4/cmd/swab@$2"`, reference.Root(), tag, runtime.GOARCH, module)
+		dist(user, tag)
+		user.run(`GOBIN="$PWD/installed" go install "$1/cmd/swab@$2"`, module, tag)
 		l := labtest.Start(t, lab.Options{Nodes: 1})
 		// It would remove the leak by itself.
 		if err := l.Nodes[0].StopKubelet(t.Context()); err != nil {
@@ -69,8 +67,27 @@ func TestOutsideTheCheckout(t *testing.T) {
 				t.Errorf("the %s binary left %d copies of a leaked cgroup: %+v", dir, n.CgroupCopies(leak), r.Outcome)
 			}
 		}
-		expectPlugin(t, l, filepath.Join(user.dir, "unpacked"))
+		expectPlugin(t, l, filepath.Join(user.dir, "krew/bin"))
 	})
+}
+
+// dist unpacks an archive, and has krew install it. Another platform, or -trimpath, would compile every dependency again.
+func dist(user shell, tag string) {
+	user.run(`sed -e "s/targets: .*/targets: [linux_$3]/" -e '/flags: .-trimpath/d' -e "\$a dist: $PWD/dist" "$1/.goreleaser.yaml" >goreleaser.yaml
+		make -C "$1" dist GORELEASER_CONFIG="$PWD/goreleaser.yaml" VERSION="$2"
+		archive="$PWD/dist/swab_$2_linux_$3.tar.gz"
+		(cd dist; sha256sum --check SHA256SUMS; grep -q spdx.json SHA256SUMS; grep -q pkg:golang/k8s.io/client-go "$archive.spdx.json")
+		mkdir unpacked && tar -C unpacked -xzf "$archive" && test -s unpacked/LICENSE
+		PATH="$(go -C "$1" run ./test/lab/cmd/lab tools krew):$PATH"
+		KREW_ROOT="$PWD/krew" KREW_NO_UPGRADE_CHECK=1 krew install --manifest=dist/krew/swab.yaml --archive="$archive"
+		ln -s kubectl-swab krew/bin/kubectl_complete-swab`, reference.Root(), tag, runtime.GOARCH)
+}
+
+func TestATagMustBeTheChartsAppVersion(t *testing.T) {
+	labtest.SkipIfShort(t, "make")
+	if out := (shell{t: t, dir: reference.Root()}).run("! make release VERSION=v0.0.0 GORELEASER=true 2>&1"); !strings.Contains(out, "set appVersion") {
+		t.Errorf("got %s", out)
+	}
 }
 
 func expectStatic(t *testing.T, binary string) {
@@ -85,7 +102,7 @@ func expectStatic(t *testing.T, binary string) {
 	}
 }
 
-// expectPlugin has the real kubectl find swab in an unpacked archive.
+// expectPlugin has the real kubectl find swab where krew has put it.
 func expectPlugin(t *testing.T, l *lab.Lab, dir string) {
 	t.Helper()
 	for line, want := range map[string]string{
