@@ -118,7 +118,7 @@ fill /scratch/data 9; fill /memory/data 1; yes $(printf %08000d 0) | head -n 393
 	}
 	table := n.Exec(n.Binary, "node", "disk").Stdout
 	t.Log("\n" + table)
-	if onTerminal := n.Sh(`TERM=xterm script -qec "$1 node disk" /dev/null`, n.Binary); strings.Contains(table, "█") || !strings.Contains(onTerminal, "█") {
+	if onTerminal := n.Sh(`TERM=xterm script -qec "$1 node disk" /dev/null`, n.Binary); strings.Contains(table, "#") || !strings.Contains(onTerminal, "#") {
 		t.Errorf("a pipe got:\n%s\nand a terminal:\n%s", table, onTerminal)
 	}
 

@@ -79,7 +79,7 @@ func bar(part, whole int64) string {
 	if whole > 0 {
 		filled = min(barWidth, int(float64(part)/float64(whole)*barWidth+0.5))
 	}
-	return strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
+	return strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled)
 }
 
 // percent rounds up, as df does.

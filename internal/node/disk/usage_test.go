@@ -85,7 +85,7 @@ A sweep would free at least 15.0 MiB (pod-log 10.0 MiB, sandbox 5.0 MiB). To do 
 
 func TestBarsAreToScale(t *testing.T) {
 	text := summarize(busyNode()).Text(table.Style{}, true)
-	for _, want := range []string{"600.0 MiB  ████████████░░░░  75%", "200.0 MiB  ████████████████  empty-dir", "100.0 MiB  ████████░░░░░░░░  image-layers  "} {
+	for _, want := range []string{"600.0 MiB  ############....  75%", "200.0 MiB  ################  empty-dir", "100.0 MiB  ########........  image-layers  "} {
 		if !strings.Contains(text, want) {
 			t.Errorf("there is no %q in:\n%s", want, text)
 		}

@@ -4,7 +4,6 @@ package table
 import (
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/liggitt/tabwriter"
 	"github.com/mitchellh/go-wordwrap"
@@ -28,7 +27,7 @@ const (
 	gap = 2
 	// A last column that would have less room than this goes below its row.
 	narrowestText = 30
-	narrowestCell = 8
+	narrowestCell = 9
 )
 
 // Render lines up the cells, and makes them printable. The first row is the header.
@@ -38,7 +37,7 @@ func (s Style) Render(rows [][]string) string {
 	for _, row := range rows {
 		for i := range row {
 			row[i] = report.Printable(row[i])
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			widths[i] = max(widths[i], len(row[i])) // The printer goes by bytes too.
 		}
 	}
 	last := len(widths) - 1
@@ -113,11 +112,10 @@ func (s Style) printLastColumnBelow(rows [][]string, widths []int) string {
 
 // cut takes out the middle, because names differ most at their ends.
 func cut(cell string, width int) string {
-	runes := []rune(cell)
-	if len(runes) <= width {
+	if len(cell) <= width {
 		return cell
 	}
-	return string(runes[:width/2]) + "…" + string(runes[len(runes)-(width-1)/2:])
+	return strings.ToValidUTF8(cell[:(width-2)/2]+"..."+cell[len(cell)-(width-3)/2:], "")
 }
 
 // wrap leaves a suggested command on one line, since half of one may do harm when it is pasted.

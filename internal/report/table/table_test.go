@@ -28,7 +28,7 @@ mount  /mnt\x1b                    it is unused; to end that, run:
 `,
 		26: `
 KIND   NAME
-netns  cni-01234…cdefghijk
+netns  cni-0123...defghijk
   no sandbox refers to it,
   and no process uses it
 mount  /mnt\x1b
