@@ -20,7 +20,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
@@ -48,6 +47,8 @@ type Collector struct {
 	eventLimit flowcontrol.PassiveRateLimiter
 	lookups    singleflight.Group
 	refreshes  chan refresh
+	// listing holds a token for each page of a watch's list that is being read.
+	listing chan struct{}
 	// apisChanged has discovery run soon, and once more after discoveryLag.
 	apisChanged backoff.Wakeup
 	running     sync.WaitGroup
@@ -65,6 +66,8 @@ type Collector struct {
 	verified map[types.UID]string
 	// confirmed is when each owner was last read live and found in foreground deletion.
 	confirmed map[types.UID]time.Time
+	// leaseless is when each deleted pod's node was first seen to have no Lease.
+	leaseless map[types.UID]time.Time
 }
 
 type queue = workqueue.TypedRateLimitingInterface[types.UID]
@@ -121,16 +124,16 @@ func newCollector(api *clients, options Options) *Collector {
 		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		objects: newQueue(2 * time.Minute), namespaces: newQueue(5 * time.Second),
 		eventLimit: flowcontrol.NewTokenBucketPassiveRateLimiter(eventsPerSecond, eventBurst),
-		refreshes:  make(chan refresh), apisChanged: backoff.NewWakeup(), done: make(chan struct{}),
+		refreshes:  make(chan refresh), apisChanged: backoff.NewWakeup(), done: make(chan struct{}), listing: make(chan struct{}, listsAtOnce),
 		judge: owners.Judge{
 			Graph: owners.NewGraph(), Catalog: &owners.Catalog{}, Reads: map[owners.Address]owners.Read{},
 			CollectUnserved: options.CollectUnservedReferences,
 		},
 		watches: map[schema.GroupResource]*typeWatch{},
 		written: map[types.UID]string{}, held: map[types.UID]holdReport{}, verified: map[types.UID]string{}, confirmed: map[types.UID]time.Time{},
-		orphaning: workqueue.NewTyped[types.UID](), waiting: workqueue.NewTyped[types.UID](),
+		orphaning: workqueue.NewTyped[types.UID](), waiting: workqueue.NewTyped[types.UID](), leaseless: map[types.UID]time.Time{},
 	}
-	c.breaker = breaker{requeue: c.objects.Add, overdue: map[schema.GroupKind]int{}, deferred: map[schema.GroupKind]sets.Set[types.UID]{}}
+	c.breaker = breaker{requeue: c.objects.Add, circuits: map[circuitKey]*circuit{}}
 	c.running.Add(1) // For begin, so that nothing is started after the end.
 	return c
 }

@@ -67,6 +67,7 @@ func (c *Collector) removed(uid types.UID, old *owners.Object) {
 	delete(c.held, uid)
 	delete(c.verified, uid)
 	delete(c.confirmed, uid)
+	delete(c.leaseless, uid)
 	c.objects.Forget(uid)
 	c.enqueueDependents(uid)
 	if old != nil {

@@ -1,6 +1,7 @@
 package gc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,16 +119,33 @@ func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
 	if err != nil || !owners.AwaitsKubelet(pod) {
 		return err
 	}
-	lease, err := c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(readCtx, pod.Spec.NodeName, metav1.GetOptions{})
-	if object.Absent(err, pod.Spec.NodeName) {
-		lease = nil
-	} else if err != nil {
-		return fmt.Errorf("read the Lease of node %s: %w", pod.Spec.NodeName, err)
-	}
-	if !owners.KubeletGone(lease, time.Now()) {
-		return nil
+	kubelet, err := c.readKubelet(readCtx, o, pod.Spec.NodeName)
+	if err != nil || !kubelet.Gone(time.Now()) {
+		return err
 	}
 	return c.deletePod(ctx, o, owners.NoKubelet, kube.EvictOptions{GracePeriodSeconds: new(int64(0))})
+}
+
+func (c *Collector) readKubelet(ctx context.Context, pod *owners.Object, node string) (owners.Kubelet, error) {
+	var kubelet owners.Kubelet
+	switch lease, err := c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{}); {
+	case object.Absent(err, node):
+		_, err := c.api.CoreV1().Nodes().Get(ctx, node, metav1.GetOptions{})
+		if kubelet.NoNode = object.Absent(err, node); err != nil && !kubelet.NoNode {
+			return kubelet, fmt.Errorf("read node %s: %w", node, err)
+		}
+	case err != nil:
+		return kubelet, fmt.Errorf("read the Lease of node %s: %w", node, err)
+	default:
+		kubelet.Renewed = lease.Spec.RenewTime
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	kubelet.SilentSince = cmp.Or(c.leaseless[pod.UID], time.Now())
+	if delete(c.leaseless, pod.UID); kubelet.Renewed == nil && c.judge.Graph.Get(pod.UID) != nil {
+		c.leaseless[pod.UID] = kubelet.SilentSince
+	}
+	return kubelet, nil
 }
 
 // deletePod has the preconditions of delete, and the same results.

@@ -25,6 +25,8 @@ const (
 	// stallTime is how long a silent list may keep the other types waiting.
 	stallTime     = 10 * time.Second
 	maxWatchDelay = 20 * time.Second
+	// listsAtOnce leaves room in the server's queue for this user, in which a controller also renews its Lease.
+	listsAtOnce = 8
 )
 
 var errStalled = errors.New("the server has not answered a list")
@@ -76,7 +78,16 @@ func (c *Collector) startWatch(ctx context.Context, t *owners.Type) *typeWatch {
 	w.markSynced = sync.OnceFunc(func() { close(w.synced) })
 	objects := c.api.Metadata.Resource(t.GroupVersionResource)
 	source := kube.SourceOf[*metav1.PartialObjectMetadata](objects)
+	// A page's time starts when its turn comes.
+	source.PageTimeout = time.Hour
 	source.ListPage = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		release, err := c.awaitTurnToList(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+		defer cancel()
 		defer time.AfterFunc(stallTime, func() { w.Watching(errStalled) }).Stop()
 		return objects.List(ctx, options)
 	}
@@ -90,6 +101,21 @@ func (c *Collector) startWatch(ctx context.Context, t *owners.Type) *typeWatch {
 		}
 	})
 	return w
+}
+
+// awaitTurnToList lets a list that is slow give up its turn, so that a few dead types cannot keep all others waiting.
+func (c *Collector) awaitTurnToList(ctx context.Context) (release func(), err error) {
+	select {
+	case c.listing <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	slow := time.AfterFunc(slowRequest, func() { <-c.listing })
+	return func() {
+		if slow.Stop() {
+			<-c.listing
+		}
+	}, nil
 }
 
 func (w *typeWatch) Replace(list func(visit func(*metav1.PartialObjectMetadata)) error) error {

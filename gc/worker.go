@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/swab-gc/swab/internal/cluster/owners"
 	"github.com/swab-gc/swab/internal/kube"
@@ -25,6 +24,7 @@ const conflictsAtOnce = 3
 type job struct {
 	uid        types.UID
 	began      time.Time
+	retry      bool
 	freeWorker func()
 }
 
@@ -39,7 +39,7 @@ func (c *Collector) dispatch(ctx context.Context) {
 		if stopped || ctx.Err() != nil {
 			return
 		}
-		j := job{uid: uid, began: time.Now(), freeWorker: sync.OnceFunc(func() { <-workers })}
+		j := job{uid: uid, began: time.Now(), retry: c.objects.NumRequeues(uid) > 0, freeWorker: sync.OnceFunc(func() { <-workers })}
 		c.running.Go(func() {
 			defer j.freeWorker()
 			defer c.objects.Done(uid)
@@ -67,7 +67,7 @@ func (c *Collector) work(ctx context.Context, j job) {
 			c.reportFailure(ctx, o, verdict, err)
 		}
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
-			c.breaker.run(kindOf(o), j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, kube.RequestTimeout)) })
+			c.breaker.run(kindOf(o), o.UID, j, func() { backoff.Sleep(ctx, min(time.Duration(seconds)*time.Second, kube.RequestTimeout)) })
 		}
 		c.objects.AddRateLimited(j.uid)
 	}
@@ -94,7 +94,7 @@ func (c *Collector) handle(ctx context.Context, j job, cached *owners.Object) (o
 			}
 		}
 		var live *owners.Object
-		if !c.breaker.run(kindOf(o), j, func() { live, err = c.actOrReread(ctx, o, verdict) }) {
+		if !c.breaker.run(kindOf(o), o.UID, j, func() { live, err = c.actOrReread(ctx, o, verdict) }) {
 			return verdict, errDeferred
 		}
 		if live == nil {
@@ -143,66 +143,6 @@ func kindOf(o *owners.Object) schema.GroupKind {
 	return schema.GroupKind{Group: o.Type.Group, Kind: o.Type.Kind}
 }
 
-// slowRequest is how long a request may keep a worker.
-const slowRequest = 2 * time.Second
-
-// breaker is a circuit breaker for each kind. It keeps one that hangs, as behind a dead webhook, from taking up every worker:
-// an overdue request gives its worker back, and no other for that kind begins until it has ended.
-type breaker struct {
-	requeue func(types.UID)
-
-	mu       sync.Mutex
-	overdue  map[schema.GroupKind]int
-	deferred map[schema.GroupKind]sets.Set[types.UID]
-}
-
-// run makes a request for a job. While one for the same kind is overdue it reports false, and requeues the job later.
-func (b *breaker) run(kind schema.GroupKind, j job, request func()) bool {
-	b.mu.Lock()
-	deferred := b.deferred[kind]
-	if deferred != nil {
-		deferred.Insert(j.uid)
-	}
-	b.mu.Unlock()
-	if deferred != nil {
-		return false
-	}
-	counted := make(chan struct{})
-	timer := time.AfterFunc(slowRequest, func() {
-		b.addOverdue(kind, 1)
-		j.freeWorker()
-		close(counted)
-	})
-	request()
-	if !timer.Stop() {
-		<-counted
-		b.addOverdue(kind, -1)
-	}
-	return true
-}
-
-func (b *breaker) addOverdue(kind schema.GroupKind, n int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.overdue[kind] += n; b.overdue[kind] == 0 {
-		for uid := range b.deferred[kind] {
-			b.requeue(uid)
-		}
-		delete(b.deferred, kind)
-	} else if b.deferred[kind] == nil {
-		b.deferred[kind] = sets.New[types.UID]()
-	}
-}
-
-func (b *breaker) deferredCount() (n int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, uids := range b.deferred {
-		n += len(uids)
-	}
-	return n
-}
-
 // shortReadTTL is how long a read may be shared if it can lead to a deletion and yet may change.
 const shortReadTTL = time.Second
 
@@ -220,7 +160,7 @@ func (c *Collector) decide(ctx context.Context, j job, o *owners.Object) (owners
 			// Siblings share one read.
 			find := func() (any, error) { return link.Address, c.find(ctx, link.Address, held) }
 			var err error
-			if !c.breaker.run(link.Address.Kind.GroupKind(), j, func() { _, err, _ = c.lookups.Do(fmt.Sprintf("%q", link.Address), find) }) {
+			if !c.breaker.run(link.Address.Kind.GroupKind(), link.Address.UID, j, func() { _, err, _ = c.lookups.Do(fmt.Sprintf("%q", link.Address), find) }) {
 				return verdict, errDeferred
 			}
 			if err != nil {

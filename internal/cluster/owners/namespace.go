@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/swab-gc/swab/internal/report"
 )
@@ -42,7 +42,7 @@ func NoPods(contents []*Object, complete bool, ignored Ignored) bool {
 }
 
 // ContentReason says what is next for an object in a deleted namespace, and is empty if nothing is: finalizers
-// of other controllers are left to them. NoKubelet still needs AwaitsKubelet and then KubeletGone to be true.
+// of other controllers are left to them. NoKubelet still needs AwaitsKubelet and then Kubelet.Gone to be true.
 func ContentReason(o *Object, noPods bool) report.Reason {
 	switch {
 	case !o.Terminating():
@@ -60,9 +60,21 @@ func AwaitsKubelet(pod *corev1.Pod) bool {
 	return pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds != 0 && pod.Spec.NodeName != ""
 }
 
-// KubeletGone reports whether a node has no kubelet, given its lease, or nil if that is proven absent.
-func KubeletGone(lease *coordinationv1.Lease, now time.Time) bool {
-	return lease == nil || lease.Spec.RenewTime == nil || now.Sub(lease.Spec.RenewTime.Time) >= kubeletSilence
+// Kubelet is what the API server says of a node's kubelet.
+type Kubelet struct {
+	// NoNode is set if there is neither a Lease nor a Node, as for a name that a test has made up.
+	NoNode bool
+	// Renewed is nil if the node has no Lease that was ever renewed. SilentSince is when that was first seen.
+	Renewed     *metav1.MicroTime
+	SilentSince time.Time
+}
+
+// Gone reports whether the node has no kubelet. A live one makes a missing Lease again within seconds.
+func (k Kubelet) Gone(now time.Time) bool {
+	if k.Renewed != nil {
+		return now.Sub(k.Renewed.Time) >= kubeletSilence
+	}
+	return k.NoNode || now.Sub(k.SilentSince) >= kubeletSilence
 }
 
 // AwaitsEmptying reports whether a live namespace is still the deleted one, and has not been released.

@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,26 +40,27 @@ func TestWhatBecomesOfTheContentsOfANamespace(t *testing.T) {
 
 func TestWhenADeletedPodHasNoKubelet(t *testing.T) {
 	now, grace := time.Now(), new(int64(30))
-	renewed := func(ago time.Duration) *coordinationv1.Lease {
-		return &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(now.Add(-ago)))}}
+	renewed := func(ago time.Duration) owners.Kubelet {
+		return owners.Kubelet{Renewed: new(metav1.NewMicroTime(now.Add(-ago)))}
 	}
 	for name, c := range map[string]struct {
-		grace *int64
-		node  string
-		lease *coordinationv1.Lease
-		want  bool
+		grace   *int64
+		node    string
+		kubelet owners.Kubelet
+		want    bool
 	}{
-		"its node has no lease":                           {grace, "a", nil, true},
-		"the lease was never renewed":                     {grace, "a", &coordinationv1.Lease{}, true},
+		"there is no such node":                           {grace, "a", owners.Kubelet{NoNode: true, SilentSince: now}, true},
+		"its node has had no lease for five minutes":      {grace, "a", owners.Kubelet{SilentSince: now.Add(-5 * time.Minute)}, true},
+		"does not finish it if the lease has just gone":   {grace, "a", owners.Kubelet{SilentSince: now.Add(-299 * time.Second)}, false},
 		"the lease lapsed five minutes ago":               {grace, "a", renewed(5 * time.Minute), true},
 		"does not finish it after a shorter silence":      {grace, "a", renewed(5*time.Minute - time.Second), false},
 		"does not finish it if the node's clock is ahead": {grace, "a", renewed(-time.Hour), false},
-		"does not finish a pod that was never scheduled":  {grace, "", nil, false},
-		"does not finish a pod that only finalizers keep": {new(int64(0)), "a", nil, false},
-		"does not finish a pod that has no grace period":  {nil, "a", nil, false},
+		"does not finish a pod that was never scheduled":  {grace, "", owners.Kubelet{NoNode: true}, false},
+		"does not finish a pod that only finalizers keep": {new(int64(0)), "a", owners.Kubelet{NoNode: true}, false},
+		"does not finish a pod that has no grace period":  {nil, "a", owners.Kubelet{NoNode: true}, false},
 	} {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionGracePeriodSeconds: c.grace}, Spec: corev1.PodSpec{NodeName: c.node}}
-		if got := owners.AwaitsKubelet(pod) && owners.KubeletGone(c.lease, now); got != c.want {
+		if got := owners.AwaitsKubelet(pod) && c.kubelet.Gone(now); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -78,6 +79,53 @@ func hungType(c cluster) {
 	c.catchUp(configMaps)
 	close(answer)
 	c.eventually("the Secrets to go", func() bool { return len(c.list(secrets)) == 0 })
+}
+
+func hungObject(c cluster) {
+	hangs := c.create(secrets, "hangs", absentOwner(secrets).ref())
+	slowOwner := absentOwner(secrets)
+	slowOwner.name = "slow"
+	for i := range 10 {
+		c.create(secrets, fmt.Sprint("sibling", i), slowOwner.ref())
+	}
+	var hung, ended atomic.Int32
+	c.startCollector(gc.Options{Workers: 1}, func(r *http.Request, pass http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(r.URL.Path, hangs.path()) || strings.HasSuffix(r.URL.Path, slowOwner.path()) {
+			hung.Add(1)
+			<-r.Context().Done()
+			ended.Add(1)
+		}
+		return pass.RoundTrip(r)
+	})
+	c.eventually("a delete and an owner's read to hang", func() bool { return hung.Load() >= 2 })
+	if c.catchUp(secrets); ended.Load() > 0 {
+		c.t.Error("the other Secrets have waited for a request to time out")
+	}
+}
+
+// Lists that all begin at once would fill the server's queue for this user, in which the leader's Lease is renewed too.
+func fewListsAtOnce(c cluster) {
+	var mutex sync.Mutex
+	began, running, most := 0, 0, 0
+	count := func(change int) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		began, running, most = began+max(change, 0), running+change, max(most, running+change)
+	}
+	c.startCollector(gc.Options{}, func(r *http.Request, pass http.RoundTripper) (*http.Response, error) {
+		if r.URL.Query().Has("limit") {
+			count(1)
+			defer count(-1)
+			time.Sleep(100 * time.Millisecond) // A slow server.
+		}
+		return pass.RoundTrip(r)
+	})
+	mutex.Lock()
+	defer mutex.Unlock()
+	// A list that takes seconds makes room for another, so a busy machine has more than the limit of 8.
+	if began < 45 || most > 32 {
+		c.t.Errorf("%d of %d lists ran at once", most, began)
+	}
 }
 
 func limited(c cluster) {

@@ -32,6 +32,8 @@ func TestRules(t *testing.T) {
 	c.run("a rate limit is kept to", limited)
 	c.run("a deletion that no watch saw is confirmed by a read", expiredWatch)
 	c.run("a type that hangs does not stop the others", hungType)
+	c.run("an object that hangs does not stop its type", hungObject)
+	c.run("lists a few types at a time", fewListsAtOnce)
 }
 
 func (c cluster) expectMethods(running *collector, o object, want ...string) {

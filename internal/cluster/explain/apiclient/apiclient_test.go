@@ -21,7 +21,7 @@ import (
 	"github.com/swab-gc/swab/internal/cluster/owners"
 )
 
-// serve connects to a server on which discovery finds nothing, and that then hands each request to handler.
+// serve connects to a server on which discovery finds only pods, and that then hands each request to handler.
 func serve(t *testing.T, handler http.HandlerFunc) *view.View {
 	t.Helper()
 	var connected atomic.Bool
@@ -30,8 +30,8 @@ func serve(t *testing.T, handler http.HandlerFunc) *view.View {
 		switch {
 		case connected.Load():
 			handler(w, r)
-		case r.URL.Path == "/api" || r.URL.Path == "/apis":
-			fmt.Fprint(w, "{}")
+		case r.URL.Path == "/api" || r.URL.Path == "/apis" || r.URL.Path == "/api/v1":
+			fmt.Fprint(w, `{"versions": ["v1"], "groupVersion": "v1", "resources": [{"name": "pods"}]}`)
 		default:
 			w.WriteHeader(http.StatusNotFound)
 		}

@@ -106,7 +106,7 @@ func (s *scanner) attachments(ctx context.Context) {
 			continue
 		}
 		if cause := s.AttachmentCause(ctx, a); cause.Reason == why.AttachedToGoneNode || cause.Reason == why.DetachFailed {
-			s.add(cause, view.Kind(s.Type(view.Attachments))+"/"+a.Name)
+			s.add(cause, view.Kind(s.ClusterType(view.Attachments, "VolumeAttachment"))+"/"+a.Name)
 		}
 	}
 }

@@ -75,6 +75,11 @@ func (v *View) Type(resource schema.GroupResource) *owners.Type {
 	return nil
 }
 
+// ClusterType is for a built-in type without namespaces, whose objects can be read although the discovery of its group has failed.
+func (v *View) ClusterType(resource schema.GroupResource, kind string) *owners.Type {
+	return cmp.Or(v.Type(resource), &owners.Type{GroupVersionResource: resource.WithVersion("v1"), Kind: kind, Versions: []string{"v1"}})
+}
+
 // CheckRead reports whether a read succeeded. Any failure but "not found" makes its source unseen.
 func (v *View) CheckRead(source string, err error) bool {
 	if err != nil && !apierrors.IsNotFound(err) && !errors.Is(err, ErrAbsent) {

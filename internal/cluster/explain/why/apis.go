@@ -63,7 +63,7 @@ func (t *Tracer) conversionSteps(crd *definition, b backend) []Step {
 	type conversion struct {
 		Strategy string `json:"strategy"`
 	}
-	step := t.patchStep(owners.ObjectOf(t.Type(view.Definitions), &crd.Metadata), Operation{"replace", "/spec/conversion", conversion{"None"}})
+	step := t.patchStep(owners.ObjectOf(t.ClusterType(view.Definitions, "CustomResourceDefinition"), &crd.Metadata), Operation{"replace", "/spec/conversion", conversion{"None"}})
 	step.Do, step.LastResort = "If it was uninstalled for good, remove the conversion webhook", true
 	step.Risk = "in every namespace, these objects are then read unconverted, and a write can lose the fields that differ between versions"
 	step.Change.Consent, step.Change.Refusal, step.Change.Starting = Consent{DeleteWebhook, crd.Metadata.Name}, b.refusal(), b.starting
@@ -108,7 +108,7 @@ func (t *Tracer) UnavailableAPIs(ctx context.Context, wanted func(types.UID) boo
 				Do: "If it was uninstalled for good, unregister the API", Command: t.Command("kubectl", "", "delete", name),
 				Risk: "its clients lose the API, and whatever it stores is not cleaned up", LastResort: true,
 				Change: &Change{
-					Verb: Delete, Object: owners.ObjectOf(t.Type(owners.APIServices.GroupResource()), &service.Metadata),
+					Verb: Delete, Object: owners.ObjectOf(t.ClusterType(owners.APIServices.GroupResource(), "APIService"), &service.Metadata),
 					Consent: Consent{DeleteAPIService, service.Metadata.Name}, Refusal: b.refusal(), Starting: b.starting,
 				},
 			})...))

@@ -64,7 +64,7 @@ func (t *Tracer) attacher(ctx context.Context, o *owners.Object, finalizer strin
 
 // AttachmentCause says why a volume is still attached.
 func (t *Tracer) AttachmentCause(ctx context.Context, a *storagev1.VolumeAttachment) *Cause {
-	o, name := owners.ObjectOf(t.Type(view.Attachments), &a.ObjectMeta), a.Spec.NodeName
+	o, name := owners.ObjectOf(t.ClusterType(view.Attachments, "VolumeAttachment"), &a.ObjectMeta), a.Spec.NodeName
 	node, gone := view.Read[corev1.Node](ctx, t.View, view.Nodes, "", name)
 	if node == nil && !gone {
 		return unreadable(o, "node/"+name)

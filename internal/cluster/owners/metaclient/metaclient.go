@@ -2,9 +2,12 @@
 package metaclient
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -94,7 +97,12 @@ func (c *Client) Discover(ctx context.Context, previous *owners.Catalog, consist
 	if !consistent && builder.Shrinks() {
 		return c.Discover(ctx, previous, true)
 	}
-	return builder.Catalog(), nil
+	catalog := builder.Catalog()
+	// Without it a cluster would look empty. A 404 for it is no error to client-go.
+	if !slices.ContainsFunc(catalog.Types, func(t *owners.Type) bool { return t.Group == "" }) {
+		return nil, fmt.Errorf("discover the core API: %w", cmp.Or(failed[corev1.SchemeGroupVersion], errors.New("the server does not list it")))
+	}
+	return catalog, nil
 }
 
 func (c *Client) names(ctx context.Context, resource schema.GroupVersionResource, selector string, consistent bool) ([]string, error) {

@@ -108,17 +108,18 @@ func TestDiscoverReadsDefinitionsThatDiscoveryLacks(t *testing.T) {
 		previous         *owners.Catalog
 		path, body, want string
 	}{
-		"a young type":                          {want: "[widgets.a], 0 failed"},
-		"does not drop a type on a stale list":  {known, "stale " + definitions, fmt.Sprintf(list, ""), "[widgets.a], 0 failed"},
-		"a definition that has just gone":       {nil, definitions + "/widgets.a", failure(http.StatusNotFound, "widgets.a"), "[], 0 failed"},
-		"a definition that cannot be read":      {nil, definitions + "/widgets.a", failure(http.StatusInternalServerError, ""), "[], 1 failed"},
-		"goes on without the right to list":     {nil, definitions, failure(http.StatusForbidden, ""), "[], 0 failed"},
+		"a young type":                          {want: "[pods widgets.a], 0 failed"},
+		"does not drop a type on a stale list":  {known, "stale " + definitions, fmt.Sprintf(list, ""), "[pods widgets.a], 0 failed"},
+		"a definition that has just gone":       {nil, definitions + "/widgets.a", failure(http.StatusNotFound, "widgets.a"), "[pods], 0 failed"},
+		"a definition that cannot be read":      {nil, definitions + "/widgets.a", failure(http.StatusInternalServerError, ""), "[pods], 1 failed"},
+		"goes on without the right to list":     {nil, definitions, failure(http.StatusForbidden, ""), "[pods], 0 failed"},
 		"fails if the list of CRDs does":        {nil, definitions, failure(http.StatusInternalServerError, ""), "list customresourcedefinitions"},
 		"fails if the list of APIServices does": {nil, "/apis/apiregistration.k8s.io/v1/apiservices", failure(http.StatusInternalServerError, ""), "list apiservices"},
 		"fails if discovery does":               {nil, "/apis", failure(http.StatusUnauthorized, ""), "discover the API"},
+		"fails if that of the core group does":  {nil, "/api/v1", failure(http.StatusInternalServerError, ""), "discover the core API"},
 	} {
 		bodies := map[string]string{
-			"/api": "{}", "/apis": "{}", definitions: fmt.Sprintf(list, `{"metadata": {"name": "widgets.a"}}`),
+			"/api": `{"versions": ["v1"]}`, "/api/v1": `{"groupVersion": "v1", "resources": [{"name": "pods"}]}`, "/apis": "{}", definitions: fmt.Sprintf(list, `{"metadata": {"name": "widgets.a"}}`),
 			definitions + "/widgets.a": `{"spec": {"versions": [{"name": "v1", "served": true}]}, "status": {"conditions": [{"type": "Established", "status": "True"}]}}`,
 		}
 		bodies[c.path] = c.body
