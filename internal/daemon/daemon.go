@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
+
+	"github.com/swab-gc/swab/internal/report"
 )
 
 // StartLog makes the process's logger and sends client-go's lines there too. Call it before starting any client.
@@ -24,10 +26,18 @@ func StartLog(out io.Writer, asJSON bool, level slog.Level) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level}
 	log := slog.New(slog.NewTextHandler(out, options))
 	if asJSON {
-		log = slog.New(slog.NewJSONHandler(out, options))
+		log = slog.New(slog.NewJSONHandler(printableJSON{out}, options))
 	}
 	klog.SetSlogLogger(log)
 	return log
+}
+
+// printableJSON gets a whole record in each write.
+type printableJSON struct{ io.Writer }
+
+func (p printableJSON) Write(record []byte) (int, error) {
+	_, err := p.Writer.Write(report.PrintableJSON(record))
+	return len(record), err
 }
 
 // Address is where to listen, as host:port or :port.

@@ -91,3 +91,16 @@ func TestATakenPortIsAnErrorUntilItsServerStops(t *testing.T) {
 	stop()
 	serve(t, again)
 }
+
+func TestLogsKeepTextAsText(t *testing.T) {
+	defer klog.ClearLogger()
+	const name = "a\x1b[2J\u009b\u202e\x7f"
+	for _, asJSON := range []bool{false, true} {
+		var out strings.Builder
+		StartLog(&out, asJSON, slog.LevelInfo).Info(name, "name", name, "error", errors.New(name))
+		var line struct{ Name string }
+		if strings.ContainsAny(out.String(), "\x1b\u009b\u202e\x7f") || asJSON && (json.Unmarshal([]byte(out.String()), &line) != nil || line.Name != name) {
+			t.Errorf("the log is %q", &out)
+		}
+	}
+}

@@ -81,6 +81,8 @@ type Graph struct {
 	objects    map[types.UID]*Object
 	dependents map[types.UID]map[*Object]struct{}
 	gone       map[types.UID]*proof
+	// ringFree remembers the objects that are known not to own themselves, directly or not.
+	ringFree map[types.UID]bool
 }
 
 // A proof shows that an owner is gone. UIDs are not reused, so it holds for ever.
@@ -92,7 +94,7 @@ type proof struct {
 
 // NewGraph returns an empty graph.
 func NewGraph() *Graph {
-	return &Graph{objects: map[types.UID]*Object{}, dependents: map[types.UID]map[*Object]struct{}{}, gone: map[types.UID]*proof{}}
+	return &Graph{objects: map[types.UID]*Object{}, dependents: map[types.UID]map[*Object]struct{}{}, gone: map[types.UID]*proof{}, ringFree: map[types.UID]bool{}}
 }
 
 // Len is the number of objects.
@@ -111,6 +113,7 @@ func (g *Graph) Dependents(owner types.UID) iter.Seq[*Object] {
 
 // Put adds an object, or replaces the one with its UID. The graph owns it from then on.
 func (g *Graph) Put(o *Object) {
+	old := g.objects[o.UID]
 	g.shareOwners(o)
 	g.Forget(o.UID)
 	g.objects[o.UID] = o
@@ -120,6 +123,27 @@ func (g *Graph) Put(o *Object) {
 		}
 		g.dependents[ref.UID][o] = struct{}{}
 	}
+	// Only a new reference from an object that has dependents can close a ring.
+	sameOwner := func(a, b metav1.OwnerReference) bool { return a.UID == b.UID }
+	if len(g.ringFree) > 0 && len(o.Owners) > 0 && g.dependents[o.UID] != nil && (old == nil || !slices.EqualFunc(old.Owners, o.Owners, sameOwner)) {
+		clear(g.ringFree)
+	}
+}
+
+// mayBeInRing is false only for an object that is in no ring. It keeps each link of a long chain from walking the rest.
+func (g *Graph) mayBeInRing(o *Object, onPath map[types.UID]bool) bool {
+	if o == nil || g.ringFree[o.UID] {
+		return false
+	}
+	if onPath[o.UID] {
+		return true
+	}
+	onPath[o.UID] = true
+	if slices.ContainsFunc(o.Owners, func(ref metav1.OwnerReference) bool { return g.mayBeInRing(g.objects[ref.UID], onPath) }) {
+		return true
+	}
+	g.ringFree[o.UID] = true
+	return false
 }
 
 // shareOwners lets siblings use one list of references, which would otherwise be half of their size.
@@ -142,6 +166,7 @@ func (g *Graph) Forget(uid types.UID) {
 		return
 	}
 	delete(g.objects, uid)
+	delete(g.ringFree, uid)
 	for _, ref := range o.Owners {
 		delete(g.dependents[ref.UID], o)
 		if len(g.dependents[ref.UID]) == 0 {

@@ -194,6 +194,10 @@ func (j Judge) foreground(o *Object, v Verdict) Verdict {
 // deadlocked reports whether all that o waits for, directly or not, waits for o in turn. A ring that
 // also waits for something outside it is left until that has gone, and so is an owner above a ring.
 func (j Judge) deadlocked(o *Object) bool {
+	// A copy that was just read may have owners that the graph's has not.
+	if j.Graph.Get(o.UID) == o && !j.Graph.mayBeInRing(o, map[types.UID]bool{}) {
+		return false
+	}
 	below := map[types.UID]bool{o.UID: true}
 	for stack := []*Object{o}; len(stack) > 0; {
 		owner := pop(&stack)

@@ -237,3 +237,18 @@ func TestOrphanCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestARingThatClosesAfterAVerdictIsSeen(t *testing.T) {
+	j := newJudge()
+	put := func(name string, ownerNames ...string) {
+		j.Graph.Put(terminating(widget(name, ownerNames...), metav1.FinalizerDeleteDependents))
+	}
+	put("a")
+	put("b", "a")
+	put("c", "b")
+	before := summary(j.Verdict(j.Graph.Get("b")))
+	put("a", "c")
+	if after := summary(j.Verdict(j.Graph.Get("b"))); before != "wait" || after != "release CycleBroken" {
+		t.Errorf("got %q and then %q", before, after)
+	}
+}

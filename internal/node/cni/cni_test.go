@@ -149,3 +149,23 @@ func TestFreeAddressesAreThoseOfThePodsOwnPool(t *testing.T) {
 		}
 	}
 }
+
+func TestAConfigurationWithTooManyValuesIsRefused(t *testing.T) {
+	for name, content := range map[string]string{
+		"plugins": `{"plugins": [{}` + strings.Repeat(",{}", 300_000) + "]}",
+		"nulls":   `{"plugins": [null` + strings.Repeat(",null", 100_000) + "]}",
+		"nested":  strings.Repeat(`{"plugins": [`, 4_000) + strings.Repeat("]}", 4_000),
+	} {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, "05.conflist"), []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		// The runtime may well use it, so it must not be passed over like a file that cannot be parsed.
+		if configs, err := ReadConfigs(dir); len(configs) > 0 || err == nil || !strings.Contains(err.Error(), "05.conflist: it has more than 2000 values") {
+			t.Errorf("%s: got %d configurations and %v", name, len(configs), err)
+		}
+	}
+	if config, err := ParseConfig([]byte(`{"plugins": [{}` + strings.Repeat(`,{"type": "a", "b": 1}`, 500) + "]}")); err != nil || len(config.Parts()) != 502 {
+		t.Errorf("a long chain gives %v", err)
+	}
+}

@@ -2,6 +2,7 @@
 package cni
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"github.com/containernetworking/cni/libcni"
 )
 
-// maxConfigSize is far above any real configuration.
-const maxConfigSize = 1 << 20
+// These are far above any real configuration. Three bytes of JSON can become a whole Config, so the size is not limit enough.
+const maxConfigSize, maxConfigValues = 1 << 20, 2000
+
+var errTooManyValues = fmt.Errorf("it has more than %d values, which no real CNI configuration has", maxConfigValues)
 
 // Config is a network's configuration, or one of the plugins or delegates in it.
 type Config struct {
@@ -59,6 +62,9 @@ func (c Config) Has(pluginType string) bool {
 
 // ParseConfig reads a network's JSON.
 func ParseConfig(content []byte) (config Config, err error) {
+	if bytes.Count(content, []byte(","))+bytes.Count(content, []byte("[")) > maxConfigValues {
+		return Config{}, errTooManyValues
+	}
 	err = json.Unmarshal(content, &config)
 	return config, err
 }
@@ -77,6 +83,8 @@ func ReadConfigs(dir string) ([]Config, error) {
 		if config, err := ParseConfig(content); err == nil {
 			config.File = path
 			configs = append(configs, config)
+		} else if errors.Is(err, errTooManyValues) {
+			errs = append(errs, fmt.Errorf("%s: %w", path, err))
 		}
 	}
 	return configs, errors.Join(errs...)

@@ -19,12 +19,14 @@ const shownPerGroup, shownDepth, shownLines = 8, 10, 200
 func (t *Tree) Lines() []string {
 	root := t.Nodes[0]
 	lines := t.above(root, 0, map[types.UID]bool{root.UID: true})
+	below := root.draw("", 0)
+	// Owners and dependents each get half of the lines, and what the other leaves.
+	if room := max(shownLines/2, shownLines-1-len(below)); len(lines) > room {
+		lines = append(lines[:room-1], "… and more owners, which -o json lists")
+	}
 	slices.Reverse(lines)
-	lines = append(lines, root.label(""))
-	if below := root.draw("", 0); len(below) > shownLines {
-		lines = append(append(lines, below[:shownLines]...), "… and more, which -o json lists")
-	} else {
-		lines = append(lines, below...)
+	if lines = slices.Concat(lines, []string{root.label("")}, below); len(lines) > shownLines {
+		lines = append(lines[:shownLines-1], "… and more, which -o json lists")
 	}
 	if root.Outcome == "" {
 		return lines

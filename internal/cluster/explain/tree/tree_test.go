@@ -40,7 +40,7 @@ type testCase struct {
 	want      string
 }
 
-func (c testCase) build(t *testing.T) *tree.Tree {
+func (c testCase) build(t testing.TB) *tree.Tree {
 	t.Helper()
 	v := fakecluster.Cluster{Objects: c.objects, Errors: map[string]error{c.forbidden: fakecluster.ErrForbidden}}.View()
 	first := c.objects[0]
@@ -256,7 +256,7 @@ func TestALargePreviewIsCut(t *testing.T) {
 
 Goes: 73. Blocks: 192. Waits for what blocks: 0. Survives: 0.
 widget.example.com shop/w-s-other-00-00-00 will block until its controller removes example.com/cleanup.
--o json lists 184 more.`, append(lines[201:205:205], lines[len(lines)-1]))
+-o json lists 184 more.`, append(lines[199:203:203], lines[len(lines)-1]))
 }
 
 func TestDOTEscapesNames(t *testing.T) {
@@ -285,4 +285,32 @@ func TestJSONOfTheNodes(t *testing.T) {
 {"uid":"uid-root","kind":"configmap","namespace":"shop","name":"root","place":"root","owners":[{"uid":"uid-other","kind":"configmap","name":"other","state":"solid","blocks":true}],"fate":"goes"}
 {"uid":"uid-key","kind":"secret","namespace":"shop","name":"key","place":"dependent","finalizers":["example.com/cleanup"],"owners":[{"uid":"uid-root","kind":"configmap","name":"root","state":"solid","blocks":true}],"fate":"blocks","note":"until its controller removes example.com/cleanup"}
 {"uid":"uid-other","kind":"configmap","namespace":"shop","name":"other","place":"owner"}`, lines)
+}
+
+func TestObjectsThatAllOwnEachOtherFitTheLimit(t *testing.T) {
+	all := fakecluster.Many(40, other)
+	for i, o := range slices.Clone(all) {
+		all[i] = o.OwnedBy(slices.Delete(slices.Clone(all), i, i+1)...)
+	}
+	lines := testCase{objects: all}.build(t).Lines()
+	if root := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "configmap/other-00 ") }); len(lines) > 200 || root < 1 || root > len(lines)-9 ||
+		lines[0] != "… and more owners, which -o json lists" {
+		t.Errorf("there are %d lines, of which %d is the object's own, and the first is %q", len(lines), root, lines[0])
+	}
+}
+
+// BenchmarkForegroundChain should take ten times as long for ten times the links.
+func BenchmarkForegroundChain(b *testing.B) {
+	for _, links := range []int{1_000, 10_000} {
+		all := fakecluster.Many(links, other)
+		for i := 1; i < links; i++ {
+			all[i] = all[i].OwnedBy(all[i-1])
+		}
+		all[links-1] = all[links-1].Finalizers(cleanup)
+		b.Run(fmt.Sprint(links), func(b *testing.B) {
+			for b.Loop() {
+				testCase{objects: all, policy: foreground}.build(b)
+			}
+		})
+	}
 }

@@ -127,7 +127,7 @@ func (t *Tracer) contents(ctx context.Context, o *owners.Object, noun string) (t
 	all := t.Contents(ctx, o)
 	// Pods go first, so what has not been deleted yet is only at fault if nothing else is.
 	if deleted := slices.DeleteFunc(slices.Clone(all), func(c *owners.Object) bool { return !c.Terminating() }); len(deleted) > 0 {
-		traces = t.followEach(ctx, deleted)
+		traces, _ = t.followEach(ctx, deleted) // It leaves out none that is terminating.
 	} else {
 		for _, c := range slices.CompactFunc(slices.Clone(all), func(a, b *owners.Object) bool { return a.Type == b.Type }) {
 			traces = append(traces, via(c, "has not been deleted", t.blockingWebhooks(ctx, c, remove, true))...)

@@ -96,8 +96,12 @@ func (t *Tracer) cascade(ctx context.Context, o *owners.Object) []*Trace {
 	if i := slices.IndexFunc(waitsFor, isNew); i >= 0 {
 		traces = t.recreated(ctx, o, waitsFor[i])
 	}
-	traces = append(traces, t.followEach(ctx, slices.DeleteFunc(waitsFor, isNew))...)
-	if len(traces) == 0 {
+	older := slices.DeleteFunc(waitsFor, isNew)
+	followed, leftOut := t.followEach(ctx, older)
+	if leftOut > 0 {
+		says += fmt.Sprintf("; swab has followed only %d of them, so there may be more causes", len(older)-leftOut)
+	}
+	if traces = append(traces, followed...); len(traces) == 0 {
 		traces = ends(causeAt(o, report.Stuck, DeletionCycle,
 			"what it waits for waits for it in turn. The built-in collector can stay in such a ring for ever; swab's collector breaks it", t.inBackground(o)))
 	}

@@ -237,7 +237,7 @@ func (t *Tracer) distinct(traces []*Trace) []*Trace {
 const sampleSize = 25
 
 // followEach follows every object that is terminating, and a sample of each sort among the others.
-func (t *Tracer) followEach(ctx context.Context, objects []*owners.Object) (traces []*Trace) {
+func (t *Tracer) followEach(ctx context.Context, objects []*owners.Object) (traces []*Trace, leftOut int) {
 	followed := map[*owners.Type]int{}
 	for _, o := range objects {
 		if !o.Terminating() {
@@ -245,7 +245,9 @@ func (t *Tracer) followEach(ctx context.Context, objects []*owners.Object) (trac
 		}
 		if o.Terminating() || followed[o.Type] <= sampleSize {
 			traces = append(traces, t.Follow(ctx, o)...)
+		} else {
+			leftOut++
 		}
 	}
-	return traces
+	return traces, leftOut
 }

@@ -131,3 +131,17 @@ func TestJSONOfACause(t *testing.T) {
 		}
 	}
 }
+
+func TestItSaysWhenItFollowedOnlySomeDependents(t *testing.T) {
+	owner := object("ConfigMap", "shop/owner")
+	for count, want := range map[int]string{25: "waits for 25 dependents", 26: "waits for 26 dependents; swab has followed only 25 of them, so there may be more causes"} {
+		v := testCase{objects: append(fakecluster.Many(count, object("Secret", "shop/key").OwnedBy(owner)), owner.Deleted("foregroundDeletion"))}.view()
+		o, err := v.Get(t.Context(), owner.Type, "shop", "owner")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if says := why.Explain(t.Context(), v, o)[0].Chain[0].Says; !strings.HasSuffix(says, want) {
+			t.Errorf("got %q, want %q at the end", says, want)
+		}
+	}
+}
