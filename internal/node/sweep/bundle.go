@@ -65,8 +65,8 @@ func (f *shimFiles) removeSockets(ctx context.Context, v *view, address, id stri
 	return nil
 }
 
-func listBundles(files *shimFiles) ([]candidate, error) {
-	return listEntries(files.bundleDirs, nil, func(dir *string, name string) candidate {
+func (p *pass) listBundles(files *shimFiles) ([]candidate, error) {
+	return p.listEntries(files.bundleDirs, nil, func(dir *string, name string) candidate {
 		if !isRuntimeID(name) {
 			return nil
 		}
@@ -106,7 +106,7 @@ func readBundleSpec(dir string) bundleSpec {
 func (v *view) forgottenSpecs(files *shimFiles) (map[string]bundleSpec, error) {
 	return v.shims.specs.get(struct{}{}, func() (map[string]bundleSpec, error) {
 		specs := map[string]bundleSpec{}
-		bundles, err := listBundles(files)
+		bundles, err := v.pass.listBundles(files)
 		for _, c := range bundles {
 			if b := c.(bundle); !v.runtimeHas(b.Base) {
 				specs[b.Base] = readBundleSpec(b.path())
@@ -139,7 +139,7 @@ func (b bundle) observe(ctx context.Context, v *view) (evidence, error) {
 	if v.runtimeHas(b.Base) || v.hasContainers[b.Base] {
 		return b, nil
 	}
-	_, entry, err := host.ReadSmall(b.path(), -1)
+	_, entry, err := v.pass.kernel.ReadSmall(b.path(), -1)
 	if b.Changed = entry.Changed; err != nil {
 		return b, ignore(err, fs.ErrNotExist)
 	}
@@ -150,7 +150,7 @@ func (b bundle) observe(ctx context.Context, v *view) (evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	use, err := host.ReadCgroups(cgroups.containerDirs(b.Base))
+	use, err := v.pass.kernel.ReadCgroups(cgroups.containerDirs(b.Base))
 	if b.Processes = use.PIDs; err != nil || b.tree.Name == "" {
 		return b, err
 	}
@@ -204,7 +204,7 @@ func (b bundle) observeTree(ctx context.Context, v *view) (evidence, error) {
 		return nil, err
 	}
 	b.Holders = open.ByName[b.Base]
-	_, err = b.tree.Measure(ctx)
+	_, err = v.pass.kernel.Measure(ctx, b.tree)
 	switch at, _ := errors.AsType[*os.PathError](err); {
 	case errors.Is(err, host.ErrMounted):
 		b.Mount = &host.Mount{Point: at.Path}

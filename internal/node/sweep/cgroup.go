@@ -89,7 +89,7 @@ func (c podCgroup) observe(_ context.Context, v *view) (evidence, error) {
 		return c, nil
 	}
 	var err error
-	c.Use, err = host.ReadCgroups(c.Dirs)
+	c.Use, err = v.pass.kernel.ReadCgroups(c.Dirs)
 	return c, err
 }
 
@@ -123,7 +123,7 @@ func (c containerCgroup) observe(_ context.Context, v *view) (evidence, error) {
 			return nil, err
 		}
 	}
-	c.Use, err = host.ReadCgroups(c.Dirs)
+	c.Use, err = v.pass.kernel.ReadCgroups(c.Dirs)
 	return c, err
 }
 
@@ -198,14 +198,14 @@ func (p *pass) walkCgroups() (*cgroupTree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return walkCgroups(hierarchies, p.node.Kubelet.CgroupRoot)
+	return walkCgroups(p.kernel, hierarchies, p.node.Kubelet.CgroupRoot)
 }
 
 // walkCgroups reads names only. It never enters a container's cgroup: what is in there is the container's.
-func walkCgroups(hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
+func walkCgroups(files files, hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
 	walk := cgroupWalk{
 		cgroupTree: &cgroupTree{pods: map[string]*podCgroups{}, containers: map[string]*containerCgroups{}, kata: map[string][]string{}, foreign: map[string]bool{}},
-		cgroupRoot: cgroupRoot,
+		cgroupRoot: cgroupRoot, files: files,
 	}
 	for _, dir := range hierarchies {
 		if err := walk.outside(dir, nil); err != nil {
@@ -222,11 +222,12 @@ func walkCgroups(hierarchies []string, cgroupRoot string) (*cgroupTree, error) {
 type cgroupWalk struct {
 	*cgroupTree
 	cgroupRoot string
+	files      files
 }
 
 // outside walks the part of a hierarchy that is not the kubelet's. parents is the path from its top to dir.
 func (w cgroupWalk) outside(dir string, parents []string) error {
-	return eachCgroup(dir, func(path, base string, name cgroupName) error {
+	return w.eachCgroup(dir, func(path, base string, name cgroupName) error {
 		w.noteKata(path)
 		// Runtimes put what belongs to no pod at the top, in system.slice or below their own service.
 		nearRuntime := len(parents) == 0 || len(parents) <= 2 && parents[0] == "system.slice"
@@ -255,7 +256,7 @@ func (w cgroupWalk) outside(dir string, parents []string) error {
 
 // inside walks "kubepods" or one of its QoS classes.
 func (w cgroupWalk) inside(dir string) error {
-	return eachCgroup(dir, func(path, _ string, name cgroupName) error {
+	return w.eachCgroup(dir, func(path, _ string, name cgroupName) error {
 		switch name.role {
 		case roleQoS:
 			return w.inside(path)
@@ -270,7 +271,7 @@ func (w cgroupWalk) inside(dir string) error {
 func (w cgroupWalk) addPod(dir, uid string) error {
 	pod := w.pod(uid)
 	pod.dirs = append(pod.dirs, dir)
-	return eachCgroup(dir, func(path, _ string, name cgroupName) error {
+	return w.eachCgroup(dir, func(path, _ string, name cgroupName) error {
 		if w.noteKata(path); name.role == roleContainer {
 			name.podUID = uid
 			w.addContainer(path, name, false)
@@ -310,8 +311,8 @@ func (w cgroupWalk) pod(uid string) *podCgroups {
 	return w.pods[uid]
 }
 
-func eachCgroup(dir string, visit func(path, base string, name cgroupName) error) error {
-	children, err := host.Subdirs(dir)
+func (w cgroupWalk) eachCgroup(dir string, visit func(path, base string, name cgroupName) error) error {
+	children, err := w.files.Subdirs(dir)
 	if err != nil && !host.CgroupGone(dir, err) {
 		return err
 	}

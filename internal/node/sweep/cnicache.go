@@ -20,7 +20,7 @@ var cniCacheKind = kind{name: "cni-cache", needsAllSandboxes: true, list: listCa
 
 func listCacheFiles(_ context.Context, p *pass) ([]candidate, error) {
 	p.lookedIn("cni-cache", slices.Concat(p.cni().CacheDirs, p.cni().FlannelDirs)...)
-	entries, err := listEntries(p.cni().CacheDirs, p.cni().CacheErr, func(dir *string, name string) candidate {
+	entries, err := p.listEntries(p.cni().CacheDirs, p.cni().CacheErr, func(dir *string, name string) candidate {
 		// Multus and cri-dockerd keep other things beside their entries.
 		if filepath.Base(*dir) != "results" && len(runtimeIDsIn(name)) == 0 {
 			return nil
@@ -34,7 +34,7 @@ func listCacheFiles(_ context.Context, p *pass) ([]candidate, error) {
 // cachedADD finds the entry that belongs to a reservation.
 func (p *pass) cachedADD(network string, r cni.Reservation) *cni.CacheEntry {
 	for _, dir := range p.cni().CacheDirs {
-		content, _, _ := host.ReadSmall(filepath.Join(dir, cni.CacheName(network, r.ContainerID, cmp.Or(r.Interface, "eth0"))), cni.MaxCacheEntrySize)
+		content, _, _ := p.kernel.ReadSmall(filepath.Join(dir, cni.CacheName(network, r.ContainerID, cmp.Or(r.Interface, "eth0"))), cni.MaxCacheEntrySize)
 		if entry, err := cni.ParseCacheEntry(content); err == nil {
 			return new(entry.Identity())
 		}
@@ -69,7 +69,7 @@ func (c cacheFile) observe(_ context.Context, v *view) (evidence, error) {
 	if slices.ContainsFunc(runtimeIDsIn(c.Base), v.runtimeHas) {
 		return e, nil
 	}
-	content, file, err := host.ReadSmall(c.path(), cni.MaxCacheEntrySize)
+	content, file, err := v.pass.kernel.ReadSmall(c.path(), cni.MaxCacheEntrySize)
 	e.File, e.Gone, e.ParseErr = file, errors.Is(err, fs.ErrNotExist), failureOf(errOversized)
 	if content != nil {
 		entry, parseErr := cni.ParseCacheEntry(content)

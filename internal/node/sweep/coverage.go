@@ -120,5 +120,5 @@ func (o *owners) sandboxesWithAddresses() (ids []string) {
 			ids = append(ids, s.ID)
 		}
 	}
-	return ids
+	return sorted(ids)
 }

@@ -21,7 +21,7 @@ func listCRIOPins(p *pass, networkDirs []string) (candidates []candidate, err er
 		for _, nsType := range []string{"ipc", "uts"} {
 			dirs, dirsErr := root.ChooseDirs(nil, filepath.Join(filepath.Dir(root.Plain(networkDir)), nsType+"ns"))
 			p.lookedIn("netns", dirs...)
-			pins, listErr := listEntries(dirs, dirsErr, func(dir *string, name string) candidate {
+			pins, listErr := p.listEntries(dirs, dirsErr, func(dir *string, name string) candidate {
 				if !apiUID.MatchString(name) {
 					return nil
 				}

@@ -11,7 +11,7 @@ import (
 )
 
 func listFlannelFiles(p *pass) ([]candidate, error) {
-	return listEntries(p.cni().FlannelDirs, nil, func(dir *string, name string) candidate {
+	return p.listEntries(p.cni().FlannelDirs, nil, func(dir *string, name string) candidate {
 		if !isRuntimeID(name) {
 			return nil
 		}
@@ -39,7 +39,7 @@ func (f flannelFile) observe(_ context.Context, v *view) (evidence, error) {
 	if v.runtimeHas(f.Base) {
 		return e, nil
 	}
-	content, file, err := host.ReadSmall(f.path(), cni.MaxCacheEntrySize)
+	content, file, err := v.pass.kernel.ReadSmall(f.path(), cni.MaxCacheEntrySize)
 	if e.File, e.Gone = file, errors.Is(err, fs.ErrNotExist); err != nil {
 		return e, ignore(err, fs.ErrNotExist)
 	}

@@ -31,19 +31,19 @@ func (p *pass) readReservations() ([]candidate, error) {
 	errs := []error{p.cni().IPAMErr}
 	var networks []string
 	for _, dir := range p.cni().IPAMDirs {
-		names, err := host.Subdirs(dir)
+		names, err := p.kernel.Subdirs(dir)
 		errs = append(errs, err)
 		for _, name := range sorted(names) {
 			networks = append(networks, filepath.Join(dir, name))
 		}
 	}
-	return listEntries(networks, errors.Join(errs...), func(dir *string, name string) candidate {
+	return p.listEntries(networks, errors.Join(errs...), func(dir *string, name string) candidate {
 		address, err := netip.ParseAddr(name)
 		if err != nil { // the lock, or last_reserved_ip
 			return nil
 		}
 		r := reservation{entryName: entryName{dir, name}, Address: address.Unmap()}
-		r.File, err = readReservation(r.path())
+		r.File, err = p.readReservation(r.path())
 		r.Gone, r.Unreadable = errors.Is(err, fs.ErrNotExist), failureOf(err)
 		return r
 	})
@@ -55,8 +55,8 @@ type reservationFile struct {
 	host.Entry
 }
 
-func readReservation(path string) (reservationFile, error) {
-	content, entry, err := host.ReadSmall(path, cni.MaxReservationSize)
+func (p *pass) readReservation(path string) (reservationFile, error) {
+	content, entry, err := p.kernel.ReadSmall(path, cni.MaxReservationSize)
 	if err == nil && content == nil {
 		err = fmt.Errorf("it is not a plain file of at most %d bytes", cni.MaxReservationSize)
 	}
@@ -101,7 +101,7 @@ func (r reservation) observe(ctx context.Context, v *view) (evidence, error) {
 			return r, ignore(err, state.ErrNoSandbox)
 		}
 	}
-	now, err := readReservation(r.path())
+	now, err := v.pass.readReservation(r.path())
 	if r.Gone = errors.Is(err, fs.ErrNotExist) || err == nil && now != r.File; r.Gone || err != nil {
 		return r, ignore(err, fs.ErrNotExist)
 	}
@@ -178,7 +178,7 @@ func (r reservation) remove(ctx context.Context, v *view) error {
 		}
 		defer lock.Close()
 	}
-	now, err := readReservation(r.path())
+	now, err := v.pass.readReservation(r.path())
 	if err != nil {
 		return err
 	}

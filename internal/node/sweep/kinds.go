@@ -87,11 +87,11 @@ func (f foreign) judge(*owners) report.Finding { return f.Finding }
 func (foreign) remove(context.Context, *view) error { return errors.ErrUnsupported }
 
 // listEntries makes candidates of the entries of directories. A nil candidate is left out.
-func listEntries(dirs []string, dirsErr error, candidateFor func(dir *string, name string) candidate) ([]candidate, error) {
+func (p *pass) listEntries(dirs []string, dirsErr error, candidateFor func(dir *string, name string) candidate) ([]candidate, error) {
 	var candidates []candidate
 	errs := []error{dirsErr}
 	for _, dir := range dirs {
-		names, err := host.ReadNames(dir)
+		names, err := p.kernel.ReadNames(dir)
 		errs = append(errs, err)
 		candidates = slices.Grow(candidates, len(names))
 		for _, name := range names {

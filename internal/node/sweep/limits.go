@@ -14,12 +14,12 @@ const (
 	slowAfter = 2 * time.Second
 )
 
-func forEach[T any](items iter.Seq[T], work func(T)) {
+func forEach[T any](spawn func(*sync.WaitGroup, func()), items iter.Seq[T], work func(T)) {
 	semaphore := make(chan struct{}, workers)
 	var group sync.WaitGroup
 	for item := range items {
 		semaphore <- struct{}{}
-		group.Go(func() {
+		spawn(&group, func() {
 			slow := time.AfterFunc(slowAfter, func() { <-semaphore })
 			work(item)
 			if slow.Stop() {

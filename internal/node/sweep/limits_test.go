@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,7 +15,7 @@ func TestHungItemsDoNotBlockTheRest(t *testing.T) {
 		indexes := make([]int, 3*workers+1)
 		indexes[3*workers] = 1
 		started := time.Now()
-		forEach(slices.Values(indexes), func(isLast int) {
+		forEach((*sync.WaitGroup).Go, slices.Values(indexes), func(isLast int) {
 			if isLast == 1 {
 				close(last)
 			}
@@ -30,7 +31,7 @@ func TestFailuresDoNotUseUpTheCap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newRemovalCap(kind{risky: true}, 3)
 		var attempts, removals atomic.Int32
-		forEach(slices.Values(make([]int, 50)), func(int) {
+		forEach((*sync.WaitGroup).Go, slices.Values(make([]int, 50)), func(int) {
 			if !q.acquire(t.Context()) {
 				return
 			}

@@ -25,7 +25,7 @@ var netnsKind = kind{name: "netns", needsAllSandboxes: true, releasesOthers: tru
 func listPins(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := p.node.RuntimeRoot.ChooseDirs(p.options.Dirs.NetworkPins, "/var/run/netns", filepath.Join(filepath.Dir(p.node.RuntimeSocket), "io.containerd.grpc.v1.cri/netns"))
 	p.lookedIn("netns", dirs...)
-	pins, err := listEntries(dirs, err, func(dir *string, name string) candidate {
+	pins, err := p.listEntries(dirs, err, func(dir *string, name string) candidate {
 		uuid, containerdScheme := strings.CutPrefix(name, "cni-")
 		if !apiUID.MatchString(uuid) {
 			return nil
@@ -56,7 +56,7 @@ type pin struct {
 
 func (p pin) observe(_ context.Context, v *view) (evidence, error) {
 	var err error
-	if _, p.File, err = host.ReadSmall(p.path(), -1); err != nil || p.File.Type != 0 {
+	if _, p.File, err = v.pass.kernel.ReadSmall(p.path(), -1); err != nil || p.File.Type != 0 {
 		p.Gone = errors.Is(err, fs.ErrNotExist)
 		return p, ignore(err, fs.ErrNotExist)
 	}
@@ -149,7 +149,7 @@ func (v *view) readPinRefs(ctx context.Context) (pinRefs, error) {
 	refs := pinRefs{names: map[string]bool{}, namespaces: map[host.Namespace]bool{}}
 	var mutex sync.Mutex
 	var refsErr error
-	forEach(maps.Keys(v.sandboxes), func(id string) {
+	forEach(v.pass.kernel.spawn, slices.Values(slices.Sorted(maps.Keys(v.sandboxes))), func(id string) {
 		status, err := v.status(ctx, id)
 		var namespace host.Namespace
 		if status.NetworkPin != "" || status.HostNetwork || status.NetworkClosed {

@@ -3,10 +3,8 @@ package sweep
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"iter"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -87,31 +85,6 @@ type Node struct {
 	Containerd state.Containerd
 }
 
-// kernel is the functions of packages host and portmap that need root or reach beyond a given directory. Tests replace them.
-type kernel struct {
-	cgroupHierarchies  func() ([]string, error)
-	cgroupsOf          func(pid int) string
-	namespaceAt        func(path string) (host.Namespace, error)
-	networkNamespaceOf func(pid int) (host.Namespace, error)
-	networkMembers     func() (map[host.Namespace][]int, error)
-	addresses          func() (map[netip.Addr]string, error)
-	hostPorts          func(context.Context) ([]portmap.Mapping, error)
-	clearUDPFlows      func(context.Context, []portmap.Forward) error
-	mounts             func() (mountTable, error)
-	openFiles          func() (*host.OpenFiles, error)
-	lock               func(ctx context.Context, path string) (io.Closer, error)
-	removeCgroups      func(ctx context.Context, dirs []string) error
-	removePin          func(ctx context.Context, path string, namespace host.Namespace) error
-	removeTree         func(context.Context, host.Tree) error
-	processes          processTable
-	namespaceMembers   func(nsType string) (map[host.Namespace][]int, error)
-	countMounts        func() (host.MountCounts, error)
-}
-
-type mountTable interface {
-	Using(dir, name string) (*host.Mount, error)
-}
-
 type pass struct {
 	node    Node
 	kernel  kernel
@@ -126,25 +99,7 @@ type pass struct {
 func Run(ctx context.Context, n Node, options Options) report.Report {
 	var systemd host.Systemd
 	defer systemd.Close()
-	return run(ctx, n, options, kernel{
-		cgroupHierarchies: host.CgroupHierarchies, cgroupsOf: host.CgroupsOf,
-		networkNamespaceOf: host.NetworkNamespaceOf, networkMembers: host.NetworkMembers, addresses: host.Addresses,
-		mounts: func() (mountTable, error) { return host.ReadMounts() }, openFiles: host.ReadOpenFiles,
-		lock: host.Lock, removeCgroups: systemd.RemoveCgroups, removeTree: new(host.Remover).Remove,
-		hostPorts: portmap.Read, clearUDPFlows: portmap.ClearUDPFlows,
-		processes: host.Processes{}, namespaceMembers: host.NamespaceMembers, countMounts: host.CountMounts,
-		// A pin is a mount, which need not show in the kubelet's mount namespace.
-		namespaceAt: func(path string) (namespace host.Namespace, err error) {
-			err = n.RuntimeRoot.Do(func() (err error) {
-				namespace, err = host.NamespaceAt(n.RuntimeRoot.Plain(path))
-				return err
-			})
-			return namespace, err
-		},
-		removePin: func(ctx context.Context, path string, namespace host.Namespace) error {
-			return n.RuntimeRoot.Do(func() error { return host.RemovePin(ctx, n.RuntimeRoot.Plain(path), namespace) })
-		},
-	})
+	return run(ctx, n, options, realKernel(n, &systemd))
 }
 
 func run(ctx context.Context, n Node, options Options, k kernel) report.Report {
@@ -189,7 +144,7 @@ func (p *pass) run(ctx context.Context) ([]*results, *report.Detected) {
 	if err := p.checkCNIVisible(ctx, v, all); err != nil {
 		p.addUnseen(cniStateSource, err)
 	}
-	inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
+	p.inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
 	if p.options.Policy != nil && p.options.Policy.Allows(v.node) {
 		p.sweep(ctx, all)
 	}
@@ -204,7 +159,7 @@ func (p *pass) list(ctx context.Context) []*results {
 			all = append(all, &results{kind: k, limit: newRemovalCap(k, p.options.MaxRemovals)})
 		}
 	}
-	inParallel(all, func(r *results) {
+	p.inParallel(all, func(r *results) {
 		r.candidates, r.listErr = host.Bounded(ctx, host.Call{Group: "list", Name: r.kind.name}, p.options.CallLimit, func(ctx context.Context) ([]candidate, error) {
 			return r.kind.list(ctx, p)
 		})
@@ -223,7 +178,7 @@ func (p *pass) list(ctx context.Context) []*results {
 
 // judgeAll judges every candidate that has not already been found to be garbage, or given up on.
 func (p *pass) judgeAll(ctx context.Context, r *results, v *view) {
-	forEach(r.where(func(f report.Finding) bool { return f.Verdict != report.Garbage && f.Verdict != report.Unknown }), func(i int) {
+	forEach(p.kernel.spawn, r.where(func(f report.Finding) bool { return f.Verdict != report.Garbage && f.Verdict != report.Unknown }), func(i int) {
 		f, _ := p.examine(ctx, r.kind, r.candidates[i], v)
 		r.set(i, p.plain(f))
 	})
@@ -253,10 +208,10 @@ func (p *pass) addUnseen(source string, err error) {
 	}
 }
 
-func inParallel(all []*results, work func(*results)) {
+func (p *pass) inParallel(all []*results, work func(*results)) {
 	var group sync.WaitGroup
 	for _, r := range all {
-		group.Go(func() { work(r) })
+		p.kernel.spawn(&group, func() { work(r) })
 	}
 	group.Wait()
 }
@@ -265,7 +220,7 @@ func inParallel(all []*results, work func(*results)) {
 func (p *pass) sweep(ctx context.Context, all []*results) {
 	for {
 		var released atomic.Bool
-		inParallel(all, func(r *results) {
+		p.inParallel(all, func(r *results) {
 			if p.removeAll(ctx, r) && r.kind.releasesOthers {
 				released.Store(true)
 			}
@@ -285,7 +240,7 @@ func (p *pass) judgeAgain(ctx context.Context, all []*results) bool {
 	if err != nil || v.partialRuntime != nil {
 		return false
 	}
-	inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
+	p.inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
 	// So that the look before a removal is a second one.
 	p.views.expire()
 	return true
@@ -294,7 +249,7 @@ func (p *pass) judgeAgain(ctx context.Context, all []*results) bool {
 // removeAll reports whether it removed anything.
 func (p *pass) removeAll(ctx context.Context, r *results) bool {
 	var removed atomic.Bool
-	forEach(r.where(func(f report.Finding) bool { return f.Verdict == report.Garbage && f.Result == "" }), func(i int) {
+	forEach(p.kernel.spawn, r.where(func(f report.Finding) bool { return f.Verdict == report.Garbage && f.Result == "" }), func(i int) {
 		f := r.get(i)
 		switch {
 		case !p.options.Removable.allows(r.kind, r.candidates[i]):

@@ -116,6 +116,7 @@ const nodeNetwork host.Namespace = 1
 
 func (n *fakeNode) kernel() kernel {
 	return kernel{
+		files: realFiles{}, spawn: (*sync.WaitGroup).Go,
 		cgroupHierarchies:  func() ([]string, error) { return n.hierarchies(), n.kernelErr },
 		cgroupsOf:          func(int) string { return n.cgroupsOfProcesses },
 		namespaceAt:        func(path string) (host.Namespace, error) { return n.pins[filepath.Base(path)], nil },

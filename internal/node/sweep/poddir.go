@@ -23,7 +23,7 @@ var podDirKind = kind{name: "pod-dir", risky: true, needsAllSandboxes: true, lis
 func listPodDirs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
 	p.lookedIn("pod-dir", dirs...)
-	return listEntries(dirs, err, func(dir *string, name string) candidate {
+	return p.listEntries(dirs, err, func(dir *string, name string) candidate {
 		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, PodUID: name, HasVolumes: true}
 	})
 }
@@ -74,10 +74,10 @@ func inVolumes(path []string, isDir, isFile bool) bool {
 // release without the pod's vol_data.json. One that a live pod uses now is that pod's to release.
 func (v *view) attachedVolume(tree host.Tree) string {
 	const csi = "volumes/kubernetes.io~csi"
-	volumes, _ := host.ReadNames(filepath.Join(tree.Path(), csi))
+	volumes, _ := v.pass.kernel.ReadNames(filepath.Join(tree.Path(), csi))
 	for _, volume := range volumes {
 		var data struct{ DriverName, VolumeHandle string }
-		content, _, _ := host.ReadSmall(filepath.Join(tree.Path(), csi, volume, "vol_data.json"), 64<<10)
+		content, _, _ := v.pass.kernel.ReadSmall(filepath.Join(tree.Path(), csi, volume, "vol_data.json"), 64<<10)
 		if json.Unmarshal(content, &data) != nil ||
 			!slices.Contains(v.node.Status.VolumesInUse, corev1.UniqueVolumeName("kubernetes.io/csi/"+data.DriverName+"^"+data.VolumeHandle)) {
 			continue
@@ -141,7 +141,7 @@ func (t podTree) observe(ctx context.Context, v *view) (evidence, error) {
 		return nil, err
 	}
 	t.Holders = open.ByName[t.Name]
-	if t.Total, err = t.Measure(ctx); err == nil && t.HasVolumes {
+	if t.Total, err = v.pass.kernel.Measure(ctx, t.Tree); err == nil && t.HasVolumes {
 		t.Attached = v.attachedVolume(t.Tree)
 	}
 	return t.refusedAt(err)
@@ -212,7 +212,7 @@ func (p *pass) readManifests() ([]byte, error) {
 	}
 	paths := slices.Clone(places)
 	for _, place := range places {
-		names, err := host.ReadNames(place)
+		names, err := p.kernel.ReadNames(place)
 		if err != nil && !errors.Is(err, syscall.ENOTDIR) {
 			return nil, err
 		}
@@ -225,7 +225,7 @@ func (p *pass) readManifests() ([]byte, error) {
 		var content []byte
 		resolved, err := filepath.EvalSymlinks(path)
 		if err == nil {
-			content, _, err = host.ReadSmall(resolved, maxManifestSize)
+			content, _, err = p.kernel.ReadSmall(resolved, maxManifestSize)
 		}
 		if ignore(err, fs.ErrNotExist) != nil {
 			return nil, err

@@ -20,7 +20,7 @@ var podLogKind = kind{name: "pod-log", needsAllSandboxes: true, releasesOthers: 
 func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs(p.options.Dirs.PodLogs, p.node.Kubelet.PodLogs)
 	p.lookedIn("pod-log", dirs...)
-	trees, treesErr := listEntries(dirs, err, func(dir *string, name string) candidate {
+	trees, treesErr := p.listEntries(dirs, err, func(dir *string, name string) candidate {
 		pod, uid, ok := parseLogDirName(name)
 		if !ok {
 			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a pod", *dir)}
@@ -30,7 +30,7 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 	})
 	dirs, err = host.ChooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
 	p.lookedIn("pod-log", dirs...)
-	links, linksErr := listEntries(dirs, err, func(dir *string, name string) candidate {
+	links, linksErr := p.listEntries(dirs, err, func(dir *string, name string) candidate {
 		pod, id, ok := parseLogLinkName(name)
 		if !ok {
 			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a container", *dir)}
@@ -88,7 +88,7 @@ func (l logLink) observe(ctx context.Context, v *view) (evidence, error) {
 		return l, nil
 	}
 	var err error
-	if _, l.Link, err = host.ReadSmall(l.path(), -1); err != nil || l.Link.Type != fs.ModeSymlink {
+	if _, l.Link, err = v.pass.kernel.ReadSmall(l.path(), -1); err != nil || l.Link.Type != fs.ModeSymlink {
 		l.Gone = errors.Is(err, fs.ErrNotExist)
 		return l, ignore(err, fs.ErrNotExist)
 	}

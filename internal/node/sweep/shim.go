@@ -52,7 +52,7 @@ func listShims(ctx context.Context, p *pass) ([]candidate, error) {
 		s.files = files
 		candidates = append(candidates, s)
 	}
-	bundles, err := listBundles(files)
+	bundles, err := p.listBundles(files)
 	return append(candidates, bundles...), err
 }
 
@@ -149,7 +149,7 @@ func (s shim) observe(ctx context.Context, v *view) (_ evidence, err error) {
 	if err != nil {
 		return nil, err
 	}
-	use, err := host.ReadCgroups(tree.dirsOf(s.Containers))
+	use, err := v.pass.kernel.ReadCgroups(tree.dirsOf(s.Containers))
 	s.Processes = without(slices.Concat(children[s.PID], use.PIDs), []int{s.PID})
 	return s, err
 }
@@ -202,7 +202,7 @@ func (s *shim) askContainerd(ctx context.Context, v *view, tree *cgroupTree) err
 
 // podNameInLogs names a pod that everything else has forgotten, if its logs are still there.
 func (p *pass) podNameInLogs(uid string) string {
-	names, _ := host.ReadNames(p.node.Kubelet.PodLogs)
+	names, _ := p.kernel.ReadNames(p.node.Kubelet.PodLogs)
 	for _, name := range names {
 		if pod, owner, ok := parseLogDirName(name); ok && owner == uid {
 			return pod

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/swab-gc/swab/internal/node/cni"
-	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/node/state"
 )
 
@@ -21,7 +20,7 @@ func (v *view) status(ctx context.Context, id string) (state.SandboxStatus, erro
 	}
 	paths, cacheErr := v.cachePaths(id)
 	for _, path := range paths {
-		content, _, _ := host.ReadSmall(path, cni.MaxCacheEntrySize)
+		content, _, _ := v.pass.kernel.ReadSmall(path, cni.MaxCacheEntrySize)
 		// cri-dockerd gives a path below /proc, whose process id may be another's by now.
 		if entry, err := cni.ParseCacheEntry(content); err == nil && entry.ContainerID == id && entry.NetworkPin != "" && !strings.HasPrefix(entry.NetworkPin, "/proc/") {
 			status.NetworkPin = entry.NetworkPin
@@ -52,7 +51,7 @@ func (v *view) cachePaths(id string) ([]string, error) {
 func (v *view) readCacheIndex() (map[string][]string, error) {
 	index, errs := map[string][]string{}, []error{v.pass.cni().CacheErr}
 	for _, dir := range v.pass.cni().CacheDirs {
-		names, err := host.ReadNames(dir)
+		names, err := v.pass.kernel.ReadNames(dir)
 		errs = append(errs, err)
 		for _, name := range names {
 			for part := range strings.SplitSeq(name, "-") {

@@ -135,7 +135,7 @@ func (v *view) sandboxProcesses(s state.Sandbox, status state.SandboxStatus) ([]
 	if err != nil {
 		return nil, err
 	}
-	own, err := host.ReadCgroups(tree.containerDirs(s.ID))
+	own, err := v.pass.kernel.ReadCgroups(tree.containerDirs(s.ID))
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func (v *view) workloadProcesses(podUID string) ([]int, error) {
 		if err != nil {
 			return nil, err
 		}
-		all, err := host.ReadCgroups(tree.podDirs(podUID))
+		all, err := v.pass.kernel.ReadCgroups(tree.podDirs(podUID))
 		if err != nil {
 			return nil, err
 		}
@@ -161,7 +161,7 @@ func (v *view) workloadProcesses(podUID string) ([]int, error) {
 		for _, s := range v.podSandboxes[podUID] {
 			sandboxDirs = append(sandboxDirs, tree.containerDirs(s.ID)...)
 		}
-		own, err := host.ReadCgroups(sandboxDirs)
+		own, err := v.pass.kernel.ReadCgroups(sandboxDirs)
 		return without(all.PIDs, own.PIDs), err
 	})
 }
