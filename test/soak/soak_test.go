@@ -51,6 +51,8 @@ type soak struct {
 	faults counter
 	// killedSurges counts the drains that were killed with a count raised.
 	killedSurges atomic.Int64
+	// stopping counts the pods that are terminating.
+	stopping atomic.Int64
 	// survivors names the ConfigMaps that still have an owner.
 	survivors []string
 }
@@ -115,6 +117,7 @@ func (s *soak) runUnderFaults() {
 	for i := range churners {
 		workers.Go(func() { s.churn(ctx, i, random(i)) })
 	}
+	workers.Go(func() { s.countStopping(ctx) })
 	workers.Go(func() { s.injectFaults(ctx, random(-1), s.clusterFaults()) })
 	workers.Go(func() {
 		defer stop()

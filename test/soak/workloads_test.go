@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -130,12 +131,18 @@ const (
 	churnPrefix = "churn-"
 	// churnTimeout ends a workload that a fault holds up.
 	churnTimeout = 15 * time.Second
+	// mostStopping pauses the churn. A kubelet that has fallen behind would otherwise never catch up.
+	mostStopping = 30
 )
 
 // churn starts one short workload after another.
 func (s *soak) churn(ctx context.Context, churner int, r *rand.Rand) {
 	apps, batch := s.deployments(), s.Client.BatchV1().Jobs(metav1.NamespaceDefault)
 	for round := 0; ctx.Err() == nil; round++ {
+		if s.stopping.Load() > mostStopping {
+			backoff.Sleep(ctx, time.Second)
+			continue
+		}
 		name, changes := fmt.Sprintf("%s%d-%d", churnPrefix, churner, round), []fixture.PodChange{}
 		switch r.IntN(8) {
 		case 0:
@@ -157,6 +164,14 @@ func (s *soak) churn(ctx context.Context, churner int, r *rand.Rand) {
 			}}
 			job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 			runWorkload(ctx, batch, job, policy, func(j *batchv1.Job) bool { return j.Status.Succeeded == 2 })
+		}
+	}
+}
+
+func (s *soak) countStopping(ctx context.Context) {
+	for backoff.Sleep(ctx, 2*time.Second) {
+		if pods, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{ResourceVersion: "0"}); err == nil {
+			s.stopping.Store(int64(len(slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }))))
 		}
 	}
 }
