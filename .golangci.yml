@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm, soak, bench]
+  build-tags: [vm, soak, bench, released, simulation]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, gocyclo, misspell, noctx, nolintlint, revive, unconvert, unparam, usestdlibvars]

@@ -14,6 +14,7 @@ GORELEASER_CONFIG ?= .goreleaser.yaml
 DEMO ?=
 DURATION ?= 20m
 SEED ?= 1
+LIFECYCLES ?= 1000000
 # The packages that hold rules. make test-short wants 85% of the statements of each covered.
 RULE_PACKAGES = ./internal/drain/plan ./internal/cluster/owners ./internal/cluster/podgc ./internal/cluster/explain/why \
 	./internal/cluster/explain/tree ./internal/cluster/explain/scan ./internal/cluster/explain/fix ./internal/cluster/explain/view \
@@ -29,7 +30,7 @@ DELEGATED = $(shell [ "$$(id -u)" = 0 ] && [ -d /run/systemd/system ] && [ -e /s
 LAB = $(DELEGATED) go run ./test/lab/cmd/lab
 LDFLAGS = -s -w -X github.com/swab-gc/swab/internal/version.release=$(VERSION)
 
-.PHONY: generate build dist release test test-short test-shapes test-vm soak lint bench demo tools
+.PHONY: generate build dist release test test-short test-shapes test-vm test-released simulate soak lint bench demo tools
 
 build:
 	go build -ldflags='$(LDFLAGS)' -o bin/swab ./cmd/swab
@@ -64,6 +65,13 @@ test-shapes: tools
 test-vm:
 	SWAB_LAB_NODES=vm go test -tags=vm -count=1 -timeout=3h -v -p=1 -parallel=$$(( ($$(nproc) + 1) / 2 )) -run='$(RUN)' ./test/e2e ./test/e2e/install
 
+# Builds the released commit from git.
+test-released: tools
+	$(DELEGATED) go test -tags=released -count=1 -timeout=30m -v -run='$(RUN)' ./test/released
+
+simulate:
+	go test -tags=simulation -count=1 -timeout=0 -v -run=Simulation ./internal/node/sweep -lifecycles='$(LIFECYCLES)' -seed='$(SEED)'
+
 soak: tools
 	$(DELEGATED) go test -tags=soak -count=1 -timeout=0 -v -run=TestSoak ./test/soak -duration='$(DURATION)' -seed='$(SEED)'
 
@@ -71,7 +79,7 @@ soak: tools
 # This one is by the checkout's path, so a new clone in the same place saves minutes.
 lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/swab-lint$(CURDIR)
 lint:
-	go vet -tags=vm,soak,bench ./...
+	go vet -tags=vm,soak,bench,released,simulation ./...
 	go run ./hack/typecheck darwin ./...
 	go run ./hack/typecheck windows ./cmd/... ./internal/...
 	dir=$$($(LAB) tools actionlint) && "$$dir/actionlint"

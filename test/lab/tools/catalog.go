@@ -23,6 +23,7 @@ const (
 	goreleaserVersion   = "2.11.2"
 	syftVersion         = "1.44.0"
 	actionlintVersion   = "1.7.12"
+	apidiffVersion      = "0.0.0-20261211212107-2c960c75c82f"
 	krewVersion         = "0.4.3"
 )
 
@@ -55,6 +56,7 @@ var checkers = map[string]program{
 	"actionlint":    fromConda("actionlint", actionlintVersion),
 	"goreleaser":    fromConda("goreleaser", goreleaserVersion),
 	"syft":          fromConda("syft", syftVersion),
+	"apidiff":       fromGo("apidiff", apidiffVersion, 20*time.Second, "golang.org/x/exp/cmd/apidiff"),
 	"krew":          fromGo("krew", krewVersion, time.Minute, "sigs.k8s.io/krew/cmd/krew"),
 	"helm":          fromConda("kubernetes-helm", helmVersion),
 	"helm3":         {sources: []source{conda("kubernetes-helm", helm3Version)}, file: "helm", remedy: "micromamba, mamba or conda"},
