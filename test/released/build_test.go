@@ -228,7 +228,7 @@ func (c cluster) undoesItsDrain() {
 	must(c.t, err)
 	record(c.t, "node.json", string(stored)+"\n")
 
-	c.expect(c.today, "drained node1", 0, "node1 drained")
+	c.expect(c.today, "drained node1", 0, "node1 is drained")
 	c.expect(c.today, "undrain node1", 0, "")
 	if left := c.kubectl("get node node1 -o jsonpath={.spec.unschedulable}{.metadata.annotations}{.spec.taints}"); strings.Contains(left, "swab.dev") || strings.HasPrefix(left, "true") {
 		c.t.Errorf("an undrain leaves %s", left)
