@@ -38,15 +38,13 @@ func Agent() *cobra.Command {
 		if err := flags.complete(); err != nil {
 			return err
 		}
-		switch stayed, code, err := host.StayInContainer(command.Context()); {
-		case err != nil:
+		if err := host.StayInContainer(); err != nil {
 			return cmdutil.Fail(command, err)
-		case stayed:
-			return cmdutil.ExitCode(code)
 		}
 		ctx, cancel := host.FollowParent(command.Context())
 		defer cancel()
-		limitHeap()
+		// The agent is on every node, and its passes are short and rare.
+		limitHeap(50)
 		flags.Endpoints, flags.Log = shared.Endpoints, shared.StartLog(command)
 		if err := agent.Run(ctx, flags.Options); err != nil {
 			return cmdutil.Fail(command, err)

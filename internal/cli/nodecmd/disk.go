@@ -56,7 +56,7 @@ Exit codes: 0 everything was measured; 1 something could not be seen; 2 wrong us
 func measureDisk(ctx context.Context, flags passFlags) disk.Usage {
 	ctx, cancel := context.WithTimeoutCause(ctx, flags.timeout, fmt.Errorf("not finished within the --timeout of %s", flags.timeout))
 	defer cancel()
-	limitHeap()
+	limitHeap(100)
 	flags.node.KubeletFallback = true
 	n, err := node.Open(ctx, flags.node)
 	if err != nil {

@@ -136,11 +136,8 @@ func (c *passCommand) pass(variables []string) report.Report {
 			cancel()
 		}()
 	}
-	limitHeap()
-	// A pass over a healthy node ends before its heap matters, and limitHeap still bounds any other.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
-	}
+	// A pass over a healthy node ends before its heap matters, and the limit still bounds any other.
+	limitHeap(400)
 	n, err := node.Open(ctx, c.flags.node)
 	// Only now, because Open may start the program over.
 	if c.sayVariables(variables); err != nil {
@@ -175,7 +172,10 @@ func (c *passCommand) print(r report.Report, bundle []byte) (err error) {
 
 // limitHeap makes the collector work harder before a flood of leaks doubles the heap, on a node that is already ill.
 // The limit is soft, and a healthy node stays far below it.
-func limitHeap() {
+func limitHeap(gcPercent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(80 << 20)
 	}
