@@ -58,7 +58,7 @@ func leaseContent(t *testing.T, n *fixture.Node, id string, mibs int, expires ti
 	n.Must(err)
 	defer conn.Close()
 	ctx, leases := metadata.AppendToOutgoingContext(t.Context(), "containerd-namespace", "k8s.io"), leasesapi.NewLeasesClient(conn)
-	_, err := leases.Create(ctx, &leasesapi.CreateRequest{ID: id, Labels: map[string]string{"containerd.io/gc.expire": expires.Format(time.RFC3339)}})
+	_, err = leases.Create(ctx, &leasesapi.CreateRequest{ID: id, Labels: map[string]string{"containerd.io/gc.expire": expires.Format(time.RFC3339)}})
 	n.Must(err)
 	hash := strings.TrimSpace(n.Sh(`head -c "$1"M /dev/urandom >/tmp/blob; sha256sum /tmp/blob | cut -c-64`, fmt.Sprint(mibs)))
 	_, err = leases.AddResource(ctx, &leasesapi.AddResourceRequest{ID: id, Resource: &leasesapi.Resource{ID: "sha256:" + hash, Type: "content"}})

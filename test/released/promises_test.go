@@ -120,9 +120,10 @@ func fields(t *testing.T, document string) []string {
 		var object map[string]json.RawMessage
 		var list []json.RawMessage
 		kind := map[byte]string{'{': "object", '[': "list", '"': "string", 't': "bool", 'f': "bool", 'n': "null"}[value[0]]
-		if kind == "object" {
+		switch kind {
+		case "object":
 			must(t, json.Unmarshal(value, &object))
-		} else if kind == "list" {
+		case "list":
 			must(t, json.Unmarshal(value, &list))
 		}
 		found[path+" "+kind] = true
