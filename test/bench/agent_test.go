@@ -101,7 +101,7 @@ func measureDefaultAgent(b *testing.B, n *fixture.Node) {
 	b.Logf("requests of one interval: %+v", requests[len(earlier):])
 	b.ReportMetric(float64(len(requests)-len(earlier)), "requests/interval")
 	b.ReportMetric(second.anonymousMiB, "MiB-anonymous-idle")
-	target(b, "MiB-anonymous-peak", peak.anonymousMiB, 25)
+	target(b, "MiB-anonymous-peak", peak.anonymousMiB, 16)
 	target(b, "MiB-resident-peak", peak.residentMiB, 70)
 	target(b, "millicores", 1000*(second.cpu-first.cpu).Seconds()/ended.Sub(began).Seconds(), 1)
 	n.ForceDelete(n.Pod("agent"))

@@ -41,6 +41,7 @@ func BenchmarkCacheFlood(b *testing.B) {
 		rm[count] = measure(b, n, 0, "rm", "-r", "/opt/flood")
 	}
 	b.Logf("sweep: %+v; rm: %+v; scan: %+v", sweeps, rm, table)
-	target(b, "x-sweep", sweeps[large].Took.Seconds()/sweeps[small].Took.Seconds(), linear)
+	targetGrowth(b, "sweep", sweeps[large].Took.Seconds()/sweeps[small].Took.Seconds(), rm[large].Took.Seconds()/rm[small].Took.Seconds())
+	target(b, "x-rm", sweeps[large].Took.Seconds()/rm[large].Took.Seconds(), 1.3)
 	target(b, "MiB-peak", max(table.PeakMiB, sweeps[large].PeakMiB), 128)
 }

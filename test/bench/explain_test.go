@@ -25,7 +25,7 @@ import (
 
 // BenchmarkExplain scans 10,000 and then 100,000 objects beside a bare list, and prints a deep chain and a wide fan among them.
 func BenchmarkExplain(b *testing.B) {
-	const small, large, rounds = 10_000, 100_000, 3
+	const small, large, rounds = 10_000, 100_000, 7
 	s := startCluster(b, lab.Options{})
 	create := func(name string, owner *corev1.ConfigMap) *corev1.ConfigMap {
 		created, err := s.create(b.Context(), name, owner)
@@ -64,7 +64,7 @@ func BenchmarkExplain(b *testing.B) {
 	many, bare, peak := scan(large)
 	b.Logf("10,000: scan %+v, list %v; 100,000: scan %+v, list %v", few, fewBare.Took, many, bare.Took)
 	target(b, "x-list", many.Took.Seconds()/bare.Took.Seconds(), 1.5)
-	target(b, "x-10k", many.Took.Seconds()/few.Took.Seconds(), linear)
+	targetGrowth(b, "scan", many.Took.Seconds()/few.Took.Seconds(), bare.Took.Seconds()/fewBare.Took.Seconds())
 	target(b, "MiB", peak, 200)
 
 	longest := 0

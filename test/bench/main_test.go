@@ -39,3 +39,13 @@ func target(b *testing.B, unit string, got, limit float64) {
 		b.Errorf("missed: %.2f %s, and the target is at most %g", got, unit, limit)
 	}
 }
+
+// A growth is the time for ten times the work, over the time for the work.
+func growth(few, many []run) float64 { return medianSeconds(many) / medianSeconds(few) }
+
+// targetGrowth compares with a floor, because the kernel and the API server do not grow in a straight line either.
+func targetGrowth(b *testing.B, name string, swab, floor float64) {
+	b.Helper()
+	b.Logf("%s grows %.1f times, and its floor %.1f times", name, swab, floor)
+	target(b, "x-growth-of-floor-"+name, swab/floor, 1.2)
+}

@@ -32,8 +32,15 @@ func BenchmarkScale(b *testing.B) {
 		s.inParallel(nodes-made, func(ctx context.Context, i int) error { return s.addNode(ctx, made+i) })
 		made = nodes
 		objects := nodes * (podsPerNode + 2)
-		bare := s.bareList(objects)
-		scan, _ := s.timeSwab("scan")
+		var lists, scans []run
+		for range 3 {
+			scan, _ := s.timeSwab("scan")
+			lists, scans = append(lists, s.bareList(objects)), append(scans, scan)
+		}
+		bare, scan := median(lists), median(scans)
+		if nodes == 5_000 {
+			target(b, "x-list", scan.Took.Seconds()/bare.Took.Seconds(), 1.15)
+		}
 		ready, peak := s.timeController(objects)
 		b.Logf("%d nodes, %d pods: a bare list takes %.1f s; the scan %.1f s and %.0f MiB; the controller is ready in %.1f s, with %.0f MiB",
 			nodes, nodes*podsPerNode, bare.Took.Seconds(), scan.Took.Seconds(), scan.PeakMiB, ready.Seconds(), peak)

@@ -68,11 +68,11 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 	bare := func(command string) run {
 		return measure(b, n, 0, append([]string{"sh", "-ec", `for top; do cd "$top/` + bareParent + `"; ` + command + "; done", "sh"}, n.Hierarchies()...)...)
 	}
-	floors := map[string][]run{}
+	cats, rmdirs := map[int][]run{}, map[int][]run{}
 	for range rounds {
-		plant(bareParent, 10_000)
-		floors["scan"], floors["sweep"] = append(floors["scan"], bare("cat */cgroup.procs")), append(floors["sweep"], bare("rmdir */"))
 		for _, count := range []int{1_000, 10_000} {
+			plant(bareParent, count)
+			cats[count], rmdirs[count] = append(cats[count], bare("cat */cgroup.procs")), append(rmdirs[count], bare("rmdir */"))
 			plant(fixture.PodCgroup(fixture.UID(live)), count)
 			scans[count] = append(scans[count], measure(b, n, 3, n.Binary, "node", "scan", "-o", "json"))
 			sweeps[count] = append(sweeps[count], measure(b, n, 0, n.Binary, "node", "sweep", "-o", "json"))
@@ -81,11 +81,8 @@ func BenchmarkLeakedCgroups(b *testing.B) {
 			}
 		}
 	}
-	for name, runs := range map[string]map[int][]run{"scan": scans, "sweep": sweeps} {
-		b.Logf("%s of 1,000: %+v; of 10,000: %+v; its floor: %v", name, median(runs[1_000]), median(runs[10_000]), median(floors[name]).Took)
-		target(b, "x-"+name, medianSeconds(runs[10_000])/medianSeconds(runs[1_000]), linear)
-	}
+	b.Logf("scans: %+v\nsweeps: %+v\ncat: %+v\nrmdir: %+v", scans, sweeps, cats, rmdirs)
+	targetGrowth(b, "scan", growth(scans[1_000], scans[10_000]), growth(cats[1_000], cats[10_000]))
+	targetGrowth(b, "sweep", growth(sweeps[1_000], sweeps[10_000]), growth(rmdirs[1_000], rmdirs[10_000]))
+	target(b, "x-rmdir", medianSeconds(sweeps[10_000])/medianSeconds(rmdirs[10_000]), 1.2)
 }
-
-// linear is "about ten times" for ten times the work.
-const linear = 11
