@@ -86,14 +86,14 @@ func (o *Output) Set(text string) (err error) {
 // RowsOnly reports whether the output has no room for a remark.
 func (o *Output) RowsOnly() bool { return o.Format == Wide || o.Format == Name || o.noHeaders }
 
-// width gives that of the terminal that results go to, or 0 if they go elsewhere.
-func (o *Output) width() int {
+// Terminal reports whether results go to one. Its width is 0 if it has none, or does not say.
+func (o *Output) Terminal() (width int, isTerminal bool) {
 	file, ok := o.command.OutOrStdout().(*os.File)
 	if !ok {
-		return 0
+		return 0, false
 	}
-	width, _, _ := term.GetSize(int(file.Fd()))
-	return width
+	width, _, err := term.GetSize(int(file.Fd()))
+	return width, err == nil
 }
 
 // A Result is what a command has to say, in each of its forms. Only the form that is wanted is made.
@@ -129,7 +129,8 @@ func (o *Output) Print(result Result) error {
 		}
 		return nil
 	default:
-		_, err := io.WriteString(out, result.Text(table.Style{Wide: o.Format == Wide, NoHeaders: o.noHeaders, Width: o.width()}))
+		width, _ := o.Terminal()
+		_, err := io.WriteString(out, result.Text(table.Style{Wide: o.Format == Wide, NoHeaders: o.noHeaders, Width: width}))
 		return err
 	}
 }

@@ -42,10 +42,11 @@ Exit codes: 0 everything was measured; 1 something could not be seen; 2 wrong us
 		if err := flags.complete(); err != nil {
 			return err
 		}
+		_, isTerminal := output.Terminal()
 		usage := measureDisk(command.Context(), flags)
 		return cmdutil.End(command, output.Print(cmdutil.Result{
 			Text: func(style table.Style) string {
-				return usage.Text(style, style.Width > 0 && os.Getenv("TERM") != "dumb")
+				return usage.Text(style, isTerminal && os.Getenv("TERM") != "dumb")
 			},
 			Document: func(w io.Writer, format report.Format) error { return report.WriteValue(w, format, usage) },
 		}), usage.Unseen, usage.ExitCode())

@@ -65,7 +65,7 @@ func (c cluster) reachesTheNodeThroughItsAgent() {
 
 func (c cluster) awaitSweepAtLock(n *fixture.Node) {
 	n.Await("the sweep to wait for the lock", func() error {
-		_, err := n.Run(c.t.Context(), "sh", "-c", `for pid in $(busybox pgrep -f '^/swab node sweep'); do ls -l /proc/$pid/fd; done | grep swab.lock`)
+		_, err := n.Run(c.t.Context(), "sh", "-c", `for pid in $(grep -ls attached /proc/[0-9]*/cmdline | cut -d/ -f3); do ls -l /proc/$pid/fd; done | grep swab.lock`)
 		return err
 	})
 }
