@@ -47,8 +47,8 @@ type Collector struct {
 	eventLimit flowcontrol.PassiveRateLimiter
 	lookups    singleflight.Group
 	refreshes  chan refresh
-	// listing holds a token for each page of a watch's list that is being read.
-	listing chan struct{}
+	// One of these holds a token for each page of a watch's list that is being read.
+	listing, slowListing chan struct{}
 	// apisChanged has discovery run soon, and once more after discoveryLag.
 	apisChanged backoff.Wakeup
 	running     sync.WaitGroup
@@ -125,6 +125,7 @@ func newCollector(api *clients, options Options) *Collector {
 		objects: newQueue(2 * time.Minute), namespaces: newQueue(5 * time.Second),
 		eventLimit: flowcontrol.NewTokenBucketPassiveRateLimiter(eventsPerSecond, eventBurst),
 		refreshes:  make(chan refresh), apisChanged: backoff.NewWakeup(), done: make(chan struct{}), listing: make(chan struct{}, listsAtOnce),
+		slowListing: make(chan struct{}, slowListsAtOnce),
 		judge: owners.Judge{
 			Graph: owners.NewGraph(), Catalog: &owners.Catalog{}, Reads: map[owners.Address]owners.Read{},
 			CollectUnserved: options.CollectUnservedReferences,

@@ -119,21 +119,22 @@ func (c *Collector) finishPod(ctx context.Context, o *owners.Object) error {
 	if err != nil || !owners.AwaitsKubelet(pod) {
 		return err
 	}
-	kubelet, err := c.readKubelet(readCtx, o, pod.Spec.NodeName)
+	kubelet, err := c.readKubelet(readCtx, pod)
 	if err != nil || !kubelet.Gone(time.Now()) {
 		return err
 	}
 	return c.deletePod(ctx, o, owners.NoKubelet, kube.EvictOptions{GracePeriodSeconds: new(int64(0))})
 }
 
-func (c *Collector) readKubelet(ctx context.Context, pod *owners.Object, node string) (owners.Kubelet, error) {
-	var kubelet owners.Kubelet
+func (c *Collector) readKubelet(ctx context.Context, pod *corev1.Pod) (owners.Kubelet, error) {
+	kubelet, node := owners.Kubelet{}, pod.Spec.NodeName
 	switch lease, err := c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{}); {
 	case object.Absent(err, node):
 		_, err := c.api.CoreV1().Nodes().Get(ctx, node, metav1.GetOptions{})
-		if kubelet.NoNode = object.Absent(err, node); err != nil && !kubelet.NoNode {
+		if err != nil && !object.Absent(err, node) {
 			return kubelet, fmt.Errorf("read node %s: %w", node, err)
 		}
+		kubelet.Imaginary = err != nil && pod.Status.StartTime == nil
 	case err != nil:
 		return kubelet, fmt.Errorf("read the Lease of node %s: %w", node, err)
 	default:

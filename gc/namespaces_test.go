@@ -66,11 +66,15 @@ func (l lostRoute) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func finishesNamespaces(t *testing.T, l *lab.Lab) {
 	ctx, core := t.Context(), l.Client.CoreV1()
-	for namespace, node := range map[string]string{"plain": "fake", "pinned": "fake", "running": "real", "unseen": "hidden", "waiting": "leaseless", "bystander": "fake"} {
+	for namespace, node := range map[string]string{"plain": "fake", "pinned": "fake", "running": "real", "unseen": "hidden", "waiting": "leaseless", "was-started": "deleted", "bystander": "fake"} {
 		createNamespace(t, l, namespace, node)
 	}
 	must(core.ConfigMaps("pinned").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "pin", Finalizers: []string{"example.com/pin"}}}, metav1.CreateOptions{}))
 	must(core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "leaseless"}}, metav1.CreateOptions{}))
+	setStart := func(value string) {
+		must(core.Pods("was-started").Patch(ctx, "web", types.MergePatchType, []byte(`{"status": {"startTime": `+value+`}}`), metav1.PatchOptions{}, "status"))
+	}
+	setStart(`"2026-01-01T00:00:00Z"`)
 	// A lease stands in for a kubelet.
 	leases := l.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	must(leases.Create(ctx, &coordinationv1.Lease{
@@ -81,7 +85,7 @@ func finishesNamespaces(t *testing.T, l *lab.Lab) {
 	config := rest.CopyConfig(l.Config)
 	config.Wrap(func(pass http.RoundTripper) http.RoundTripper { return lostRoute{pass, "/leases/hidden", &routed} })
 	t.Cleanup(must(gc.Start(ctx, config, gc.Options{FinishNamespaces: true})).Wait)
-	for _, namespace := range []string{"plain", "pinned", "running", "unseen", "waiting"} {
+	for _, namespace := range []string{"plain", "pinned", "running", "unseen", "waiting", "was-started"} {
 		check(core.Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}))
 	}
 	awaitLeft := func(want ...string) {
@@ -103,7 +107,7 @@ func finishesNamespaces(t *testing.T, l *lab.Lab) {
 			return nil
 		})
 	}
-	for _, cause := range []string{"example.com/pin", " running/", " waiting/", "the Lease of node hidden"} {
+	for _, cause := range []string{"example.com/pin", " running/", " waiting/", " was-started/", "the Lease of node hidden"} {
 		labtest.Eventually(t, "an Event that names "+cause, func() error {
 			events := must(core.Events("default").List(ctx, metav1.ListOptions{FieldSelector: "reason=NamespaceHeld"})).Items
 			if !slices.ContainsFunc(events, func(e corev1.Event) bool { return strings.Contains(e.Message, cause) }) {
@@ -112,12 +116,13 @@ func finishesNamespaces(t *testing.T, l *lab.Lab) {
 			return nil
 		})
 	}
-	awaitLeft("pinned", "running", "unseen", "waiting", "bystander/pod", "running/pod", "unseen/pod", "waiting/pod",
-		"bystander/claim", "running/claim", "unseen/claim", "waiting/claim")
+	awaitLeft("pinned", "running", "unseen", "waiting", "was-started", "bystander/pod", "running/pod", "unseen/pod", "waiting/pod", "was-started/pod",
+		"bystander/claim", "running/claim", "unseen/claim", "waiting/claim", "was-started/claim")
 
 	must(core.ConfigMaps("pinned").Patch(ctx, "pin", types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{}))
 	check(leases.Delete(ctx, "real", metav1.DeleteOptions{}))
 	check(core.Nodes().Delete(ctx, "leaseless", metav1.DeleteOptions{}))
+	setStart("null")
 	routed.Store(true)
 	awaitLeft("bystander/pod", "bystander/claim")
 }

@@ -27,6 +27,8 @@ const (
 	maxWatchDelay = 20 * time.Second
 	// listsAtOnce leaves room in the server's queue for this user, in which a controller also renews its Lease.
 	listsAtOnce = 8
+	// slowListsAtOnce more may be waiting for an answer.
+	slowListsAtOnce = 24
 )
 
 var errStalled = errors.New("the server has not answered a list")
@@ -110,10 +112,21 @@ func (c *Collector) awaitTurnToList(ctx context.Context) (release func(), err er
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	slow := time.AfterFunc(slowRequest, func() { <-c.listing })
+	held := make(chan chan struct{}, 1)
+	slow := time.AfterFunc(slowRequest, func() {
+		select {
+		case c.slowListing <- struct{}{}:
+			<-c.listing
+			held <- c.slowListing
+		default:
+			held <- c.listing
+		}
+	})
 	return func() {
 		if slow.Stop() {
 			<-c.listing
+		} else {
+			<-<-held
 		}
 	}, nil
 }

@@ -41,6 +41,17 @@ type document[T any] struct {
 	Objects    []tree.Node     `json:"objects"`
 }
 
+// expectWritten goes through the product's own writer, which has the names at the top.
+func (d document[T]) expectWritten(t *testing.T, path string) {
+	r := report.Report{Node: d.Node, Unseen: d.Unseen}
+	for _, total := range d.Totals {
+		r.Examined = append(r.Examined, report.Examined{Kind: total.Kind})
+	}
+	var written strings.Builder
+	must(t, report.WriteDetailed(&written, report.JSON, r, d.Findings, report.ListOf("objects", d.Objects)))
+	expectFields(t, path, read(t, path), written.String())
+}
+
 func TestTodaysTypesHaveEveryFieldOfTheReleasedDocuments(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/output/*.json")
 	if len(paths) < 5 {
@@ -48,9 +59,9 @@ func TestTodaysTypesHaveEveryFieldOfTheReleasedDocuments(t *testing.T) {
 	}
 	for _, path := range paths {
 		if strings.Contains(path, "drain") {
-			survives[document[plan.Item]](t, path)
+			survives[document[plan.Item]](t, path).expectWritten(t, path)
 		} else {
-			survives[document[why.Cause]](t, path)
+			survives[document[why.Cause]](t, path).expectWritten(t, path)
 		}
 	}
 }

@@ -38,7 +38,7 @@ func Agent() *cobra.Command {
 		if err := flags.complete(); err != nil {
 			return err
 		}
-		if err := host.StayInContainer(); err != nil {
+		if err := host.StayInContainer(command.Context()); err != nil {
 			return cmdutil.Fail(command, err)
 		}
 		ctx, cancel := host.FollowParent(command.Context())

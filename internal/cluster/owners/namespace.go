@@ -62,19 +62,19 @@ func AwaitsKubelet(pod *corev1.Pod) bool {
 
 // Kubelet is what the API server says of a node's kubelet.
 type Kubelet struct {
-	// NoNode is set if there is neither a Lease nor a Node, as for a name that a test has made up.
-	NoNode bool
+	// Imaginary is set if there is neither a Lease nor a Node, and no kubelet has started the pod, as when a test has made up the name.
+	Imaginary bool
 	// Renewed is nil if the node has no Lease that was ever renewed. SilentSince is when that was first seen.
 	Renewed     *metav1.MicroTime
 	SilentSince time.Time
 }
 
-// Gone reports whether the node has no kubelet. A live one makes a missing Lease again within seconds.
+// Gone reports whether the node has no kubelet. A Lease may be missing only for a moment, or because its Node was deleted.
 func (k Kubelet) Gone(now time.Time) bool {
 	if k.Renewed != nil {
 		return now.Sub(k.Renewed.Time) >= kubeletSilence
 	}
-	return k.NoNode || now.Sub(k.SilentSince) >= kubeletSilence
+	return k.Imaginary || now.Sub(k.SilentSince) >= kubeletSilence
 }
 
 // AwaitsEmptying reports whether a live namespace is still the deleted one, and has not been released.

@@ -49,15 +49,15 @@ func TestWhenADeletedPodHasNoKubelet(t *testing.T) {
 		kubelet owners.Kubelet
 		want    bool
 	}{
-		"there is no such node":                           {grace, "a", owners.Kubelet{NoNode: true, SilentSince: now}, true},
+		"there is no such node":                           {grace, "a", owners.Kubelet{Imaginary: true, SilentSince: now}, true},
 		"its node has had no lease for five minutes":      {grace, "a", owners.Kubelet{SilentSince: now.Add(-5 * time.Minute)}, true},
 		"does not finish it if the lease has just gone":   {grace, "a", owners.Kubelet{SilentSince: now.Add(-299 * time.Second)}, false},
 		"the lease lapsed five minutes ago":               {grace, "a", renewed(5 * time.Minute), true},
 		"does not finish it after a shorter silence":      {grace, "a", renewed(5*time.Minute - time.Second), false},
 		"does not finish it if the node's clock is ahead": {grace, "a", renewed(-time.Hour), false},
-		"does not finish a pod that was never scheduled":  {grace, "", owners.Kubelet{NoNode: true}, false},
-		"does not finish a pod that only finalizers keep": {new(int64(0)), "a", owners.Kubelet{NoNode: true}, false},
-		"does not finish a pod that has no grace period":  {nil, "a", owners.Kubelet{NoNode: true}, false},
+		"does not finish a pod that was never scheduled":  {grace, "", owners.Kubelet{Imaginary: true}, false},
+		"does not finish a pod that only finalizers keep": {new(int64(0)), "a", owners.Kubelet{Imaginary: true}, false},
+		"does not finish a pod that has no grace period":  {nil, "a", owners.Kubelet{Imaginary: true}, false},
 	} {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionGracePeriodSeconds: c.grace}, Spec: corev1.PodSpec{NodeName: c.node}}
 		if got := owners.AwaitsKubelet(pod) && c.kubelet.Gone(now); got != c.want {

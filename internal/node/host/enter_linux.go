@@ -208,8 +208,8 @@ var ownPodMount = regexp.MustCompile(`/pods/([0-9a-f-]+)/(?:containers/|etc-host
 // StayInContainer keeps a container's first process where it is, and runs the program again as its child.
 // "kubectl exec" joins the namespaces of that first process, and would not find swab if it had entered the node's.
 //
-// In the child, or outside a container, it returns nil at once. The parent returns only if it fails.
-func StayInContainer() error {
+// In the child, outside a container, or once ctx has ended, it returns nil at once. The parent returns only if it fails.
+func StayInContainer(ctx context.Context) error {
 	if _, isChild := os.LookupEnv(parent.ChildVariable); isChild || Entered() {
 		return nil
 	}
@@ -221,6 +221,10 @@ func StayInContainer() error {
 	podUID := ""
 	if match := ownPodMount.FindSubmatch(mounts); match != nil {
 		podUID = string(match[1])
+	}
+	// The new program would not know of a signal that this one has caught.
+	if ctx.Err() != nil {
+		return nil
 	}
 	return os.NewSyscallError("exec", unix.Exec("/proc/self/exe", os.Args, append(os.Environ(), parent.Variable+"="+podUID)))
 }

@@ -20,7 +20,7 @@ func TestTheSimulationCatchesTheLossOfEachOrderingRule(t *testing.T) {
 		{"young things are left alone", "age.go", "o.minAge == 0 || age >= o.minAge", "true"},
 		{"garbage is judged again before it is removed", "pass.go", "if f.Verdict != report.Garbage || f.Result == report.Paused {", "if f = first; false {"},
 		{"that second verdict rests on recent answers", "view.go", "return time.Since(v.asked) > ", "return false && time.Since(v.asked) > "},
-		{"a sandbox's containers are read after its status", "sandbox.go", "if s.Containers, err = ", "if _, err = "},
+		{"a sandbox's containers are read again before its verdict", "sandbox.go", "if s.Containers, err = ", "if _, err = "},
 		{"a reservation is compared once more under its lock", "ipam.go", "if now != r.File {", "if r.File = now; false {"},
 	} {
 		t.Run(rule.name, func(t *testing.T) {

@@ -321,14 +321,16 @@ func (p *simPass) removed(what string) {
 
 func (s *simSandbox) inUse() bool { return (s.starting || s.ready) && s.pod.inAPI && !s.pod.finished }
 
+// hasLongRun holds for a pod that was force-deleted too.
+func (s *simSandbox) hasLongRun() bool {
+	c := s.unexited()
+	return c != nil && time.Since(c.created) > simGrace
+}
+
 func (f *simFile) inUse() bool {
-	switch {
-	case f.sandbox != nil:
-		return f.sandbox.inUse()
-	case f.pid != nil:
-		return *f.pid != 0
-	default:
-		c := f.pod.newest().unexited()
-		return f.pod.inAPI || c != nil && time.Since(c.created) > simGrace
+	if f.sandbox != nil {
+		return f.sandbox.inUse() || f.sandbox.hasLongRun()
 	}
+	// A container's cgroup is in use only while it has a process.
+	return f.pid == nil && (f.pod.inAPI || f.pod.newest().hasLongRun())
 }

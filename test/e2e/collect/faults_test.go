@@ -122,8 +122,8 @@ func fewListsAtOnce(c cluster) {
 	})
 	mutex.Lock()
 	defer mutex.Unlock()
-	// A list that takes seconds makes room for another, so a busy machine has more than the limit of 8.
-	if began < 45 || most > 32 {
+	// A list that takes seconds makes room for another, so a busy machine may reach 32. Discovery lists too.
+	if began < 45 || most > 35 {
 		c.t.Errorf("%d of %d lists ran at once", most, began)
 	}
 }
