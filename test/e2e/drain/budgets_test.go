@@ -87,6 +87,8 @@ func TestABudgetThatCannotBeComputed(t *testing.T) {
 	w.Daemons("logs", w.here, fixture.Priority("1"))
 	pod := w.Running("app=logs", 1)[0]
 	w.Budget("logs", fixture.MaxUnavailable("logs", 1), 0)
+	// A status from before the controller has seen the pod counts no healthy one either.
+	w.eventually("the budget to fail", func() bool { return w.budgetStatus("logs").Conditions[0].Reason == policyv1.SyncFailedReason })
 	w.drain("--dry-run").exits(3).reports(pod.Name, "stuck BudgetBroken", "cannot be computed")
 }
 

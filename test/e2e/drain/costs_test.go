@@ -3,6 +3,7 @@
 package drain
 
 import (
+	"slices"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -51,14 +52,22 @@ func (w *env) localVolume() fixture.PodChange {
 func (w *env) replicas(name string, count int32, changes ...fixture.PodChange) {
 	w.Helper()
 	w.Replicas(name, count, append(changes, w.here)...)
+	w.awaitReplicas(name, count)
+}
+
+// awaitReplicas waits for a ReplicaSet's status, from which a drain learns how many ready pods to wait for.
+func (w *env) awaitReplicas(name string, count int32) {
+	w.Helper()
 	w.eventually("the replicas of "+name, func() bool {
 		set, err := w.client.AppsV1().ReplicaSets(w.Namespace).Get(w.ctx, name, metav1.GetOptions{})
-		return err == nil && set.Status.ReadyReplicas == count
+		return err == nil && set.Status.ObservedGeneration == set.Generation && set.Status.ReadyReplicas == count
 	})
 }
 
 func TestAPlanSaysWhatTheDrainWillCost(t *testing.T) {
 	w := newEnv(t)
+	// A lab may have no real nodes, and the other tests may have cordoned all of theirs, which is one more warning.
+	newNamespace(t).addNode("other", corev1.ConditionTrue)
 	w.job("fragile", 0)
 	w.job("patient", 1)
 	w.replicas("single", 1)
@@ -69,6 +78,10 @@ func TestAPlanSaysWhatTheDrainWillCost(t *testing.T) {
 	spare := w.addNode("spare", corev1.ConditionTrue)
 	w.cordon(spare, true)
 	w.drain("--dry-run", "--pod-selector=app=patient").exits(0).warns("NoSchedulableNode leaves no")
+	// The cordon's taint could otherwise arrive after the wait for the taints to go.
+	w.eventually("the spare node to get the taint of its cordon", func() bool {
+		return slices.ContainsFunc(w.nodeNamed(spare).Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable })
+	})
 	w.cordon(spare, false)
 
 	costs := []string{"JobWillFail Job " + w.Namespace + "/fragile", "NoReadyReplica ReplicaSet " + w.Namespace + "/single", "TiedToNode by its volume " + w.Namespace}
@@ -107,6 +120,7 @@ func TestTheNextWaveAndTheNextNodeWaitForReplacements(t *testing.T) {
 
 	w.swab("undrain", w.node).exits(0)
 	w.Running("app=web", 1)
+	w.awaitReplicas("web", 1)
 	w.remove("last")
 	p = w.drain(second, "--wait-for-replacements").says("has 0 of 1 pods ready")
 	w.wantUntouched("queued")

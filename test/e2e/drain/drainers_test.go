@@ -50,7 +50,8 @@ func (w *env) startController(flags ...string) *process {
 	}
 	w.ok(configurations.Create(w.ctx, &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: named("swab"), Webhooks: []registrationv1.ValidatingWebhook{{
 		Name: "evictions.swab.dev", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
-		FailurePolicy: new(registrationv1.Ignore), TimeoutSeconds: new(int32(2)), Rules: []registrationv1.RuleWithOperations{evictions},
+		// An answer that comes too late lets the eviction pass, and the race detector can delay one by seconds.
+		FailurePolicy: new(registrationv1.Ignore), TimeoutSeconds: new(int32(20)), Rules: []registrationv1.RuleWithOperations{evictions},
 		ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://" + p.Log("serving")[0].Address + "/evictions"), CABundle: certificate},
 	}}}, metav1.CreateOptions{}))
 	w.eventually("the webhook to hold an eviction", func() bool { return held(w.evict("canary", "second", true)) })

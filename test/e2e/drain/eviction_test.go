@@ -37,7 +37,8 @@ func finalized(pod *corev1.PodTemplateSpec) { pod.Finalizers = []string{"example
 
 func TestEvictionTellsBudgetsApart(t *testing.T) {
 	w := newEnv(t)
-	held, twice, broken := w.pod("held", slow), w.pod("twice"), w.pod("broken")
+	// broken is first, so that a controller which has counted the others has seen it too.
+	broken, held, twice := w.pod("broken"), w.pod("held", slow), w.pod("twice")
 	done := w.pod("done", app("held"), completed)
 	w.Budget("held", fixture.MinAvailable("held", 1), 1)
 	w.Budget("one", fixture.MinAvailable("twice", 0), 1)

@@ -67,15 +67,22 @@ func (w *env) playKubelet(ctx context.Context, node string) {
 		switch {
 		case pod.DeletionTimestamp != nil && pod.Annotations["test/slow"] == "" && *pod.DeletionGracePeriodSeconds > 0:
 			_ = w.pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
-		case pod.Status.Phase == corev1.PodPending:
+		case pod.Status.Phase == corev1.PodPending || wronglyUnready(&pod):
 			phase, ready := corev1.PodRunning, corev1.ConditionTrue
 			if pod.Annotations["test/completed"] != "" {
 				phase, ready = corev1.PodSucceeded, corev1.ConditionFalse
 			} else if pod.Annotations["test/unready"] != "" {
 				ready = corev1.ConditionFalse
 			}
-			patch := fmt.Appendf(nil, `{"status": {"phase": %q, "conditions": [{"type": "Ready", "status": %q}]}}`, phase, ready)
+			// The list may be stale, and must not undo a later write.
+			patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q}, "status": {"phase": %q, "conditions": [{"type": "Ready", "status": %q}]}}`,
+				pod.ResourceVersion, phase, ready)
 			_, _ = w.pods.Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 		}
 	}
+}
+
+// wronglyUnready finds the work of the node controller, which marks new pods for some seconds after their node is Ready again.
+func wronglyUnready(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && pod.Annotations["test/unready"] == "" && !fixture.Serving(pod)
 }

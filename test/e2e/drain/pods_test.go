@@ -31,7 +31,8 @@ func TestAWaveEndsWhenItsPodsAreGone(t *testing.T) {
 	if grace := *w.get("agent").DeletionGracePeriodSeconds; grace != 30 {
 		t.Errorf("the pod got %d s, not its own 30", grace)
 	}
-	p.interrupt().exits(3).reports("agent", "stuck Terminating")
+	// The test can see the eviction before swab does.
+	p.says("/agent: is stopping").interrupt().exits(3).reports("agent", "stuck Terminating")
 
 	p = w.drain("--grace-period=7")
 	w.eventually("the shorter grace period", func() bool { return *w.get("agent").DeletionGracePeriodSeconds < 30 })

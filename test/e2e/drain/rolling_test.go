@@ -74,6 +74,7 @@ func TestARollingDrainWaitsForTheNodeAndThenForAPodThatIsTiedToIt(t *testing.T) 
 	w.must(w.Lab.Command(w.ctx, "sh", "-c", setReady(corev1.ConditionTrue)).Run())
 	roll().exits(0)
 	w.Running("app=db", 1)
+	w.awaitReplicas("db", 1)
 	w.drain("--rolling", "--exec=true").exits(0).says("is back in service")
 	if pods, err := w.pods.List(w.ctx, metav1.ListOptions{}); err != nil || len(pods.Items) != 1 || !fixture.Serving(&pods.Items[0]) {
 		t.Errorf("it ended before the replacement was ready: %v", err)
@@ -88,6 +89,7 @@ func TestARollingDrainThatIsRunAgainStillWaitsForReplacements(t *testing.T) {
 	// From now on the replacements never become ready.
 	template := `{"spec": {"template": {"metadata": {"annotations": {"test/unready": "true"}}}}}`
 	w.ok(w.client.AppsV1().ReplicaSets(w.Namespace).Patch(w.ctx, "web", types.MergePatchType, []byte(template), metav1.PatchOptions{}))
+	w.awaitReplicas("web", 1)
 	roll := func() *process { return w.drain(second, "--rolling", "--exec=true").says("has 0 of 1 pods ready") }
 	roll().Kill()
 	roll().interrupt().exits(3).reports("replicaset/web", "garbage AwaitsReplacement")

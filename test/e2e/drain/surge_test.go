@@ -4,6 +4,7 @@ package drain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,6 +39,26 @@ func (w *env) deployment(name string) *appsv1.Deployment {
 func (w *env) awaitWebCount(replicas int32) {
 	w.Helper()
 	w.eventually(fmt.Sprint("web to have the count ", replicas), func() bool { return *w.deployment("web").Spec.Replicas == replicas })
+}
+
+// awaitLastWebPod waits until the controllers have followed the count down to 1, and names the pod that they have kept.
+func (w *env) awaitLastWebPod() string {
+	w.Helper()
+	var kept []corev1.Pod
+	// Owners are read first: one pod proves nothing while its ReplicaSet may still make another.
+	w.eventually("web to settle on one pod", func() bool {
+		d := w.deployment("web")
+		sets, err := w.client.AppsV1().ReplicaSets(w.Namespace).List(w.ctx, metav1.ListOptions{LabelSelector: "app=web"})
+		w.must(err)
+		if set := sets.Items[0]; d.Status.ObservedGeneration != d.Generation || *set.Spec.Replicas != 1 || set.Status.ObservedGeneration != set.Generation {
+			return false
+		}
+		pods, err := w.pods.List(w.ctx, metav1.ListOptions{LabelSelector: "app=web"})
+		w.must(err)
+		kept = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+		return len(kept) == 1 && fixture.Serving(&kept[0])
+	})
+	return kept[0].Name
 }
 
 // wantAsBefore insists on the count, on the first revision, and that nothing of swab's is left.
@@ -128,7 +149,7 @@ func TestASurgeThatCannotStartLeavesTheOldPod(t *testing.T) {
 func TestASurgeAfterKill(t *testing.T) {
 	w := newEnv(t)
 	w.deploy("web", 1, rollingUpdate, w.here, slow)
-	old, rules := w.Running("app=web", 1)[0].Name, w.rules("rules: [{selector: app=web, action: surge}]")
+	rules := w.rules("rules: [{selector: app=web, action: surge}]")
 	w.drain(rules).says("waits for the new pod").Kill()
 	w.awaitWebCount(2)
 	scan := w.swab("scan", "-n", w.Namespace, "--stuck-after=0", "-o", "json").exits(3).reports("web", "stuck SurgeLeft")
@@ -138,8 +159,11 @@ func TestASurgeAfterKill(t *testing.T) {
 	w.swab("undrain", w.node, "--ignore-not-found").exits(0).prints("removed the extra replica from deployment " + w.Namespace + "/web")
 	w.wantAsBefore("web", 1)
 
-	// The same command carries the surge on, and puts the count back even if the old pod has gone meanwhile.
+	// The extra pod may have started on the uncordoned node, and then the ReplicaSet can keep either.
+	old := w.awaitLastWebPod()
 	w.kubectl("delete", "pod", "-l", "app=web", "--field-selector=metadata.name!="+old, "--force")
+
+	// The same command carries the surge on, and puts the count back even if the old pod has gone meanwhile.
 	w.drain(rules).says("waits for the new pod").Kill()
 	w.addNode("spare", corev1.ConditionTrue)
 	w.drain(rules).says(old + ": is stopping").Kill()
