@@ -167,8 +167,12 @@ func writesItsReport(t *testing.T, n *fixture.Node, agent *fixture.Agent, stuck,
 
 // reportTable gives the words that kubectl prints.
 func reportTable(t *testing.T, n *fixture.Node) string {
-	table, err := n.Lab.Command(t.Context(), "kubectl", "get", "nodereports").Output()
-	n.Must(err)
+	var table []byte
+	// A new CRD is served before discovery lists it.
+	n.Await("kubectl to list the NodeReports", func() (err error) {
+		table, err = n.Lab.Command(t.Context(), "kubectl", "get", "nodereports").Output()
+		return err
+	})
 	return strings.Join(strings.Fields(string(table)), " ")
 }
 

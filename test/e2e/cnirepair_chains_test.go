@@ -165,7 +165,7 @@ func repairsBehindMultus(t *testing.T, n *fixture.Node) {
 }
 
 func leavesPolicyOnlyCalico(t *testing.T, n *fixture.Node) {
-	const free = `swab_node_free_pod_ips{family="ipv4"}`
+	const free, skips = `swab_node_free_pod_ips{family="ipv4"}`, "CNI repair skips a CNI"
 	n.RunDaemon("calico-node", corev1.EnvVar{Name: "FELIX_INTERFACEPREFIX", Value: "eni"})
 	egress := `"type": "egress-cni", "ipam": {"type": "host-local", "subnet": "169.254.172.0/22"}`
 	n.UseChain("pool", bridgePlugin, egress)
@@ -173,8 +173,10 @@ func leavesPolicyOnlyCalico(t *testing.T, n *fixture.Node) {
 	agent.AwaitMetric(free, 253)
 	n.UseChain("aws-cni", `"type": "aws-cni"`, egress, portmapPlugin)
 	agent.AwaitMetric(free, -1)
+	// Repair runs beside the passes, so they do not show that it has looked.
+	agent.AwaitLog(skips, 1)
 	agent.AwaitPasses(2)
-	if lines := agent.Log("CNI repair skips a CNI"); len(lines) != 1 || len(agent.Log(waiting)) > 0 {
+	if lines := agent.Log(skips); len(lines) != 1 || len(agent.Log(waiting)) > 0 {
 		t.Errorf("the log is:\n%s", &agent.Stderr)
 	}
 	agent.Stop()

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab"
@@ -27,11 +28,10 @@ func kubectl(t *testing.T, n *fixture.Node, args ...string) {
 	}
 }
 
-func grant(t *testing.T, n *fixture.Node, subject, verbs, resource string) {
+// grant adds to what the default ServiceAccount may do.
+func grant(t *testing.T, n *fixture.Node, verb, resource string) {
 	t.Helper()
-	name := "swab-" + fixture.NewID()[:6]
-	kubectl(t, n, "create", "clusterrole", name, "--verb="+verbs, "--resource="+resource)
-	kubectl(t, n, "create", "clusterrolebinding", name, "--clusterrole="+name, subject)
+	fixture.Grant(t, n.Lab, fixture.DefaultAccount, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, Verbs: []string{verb}})
 }
 
 func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
@@ -85,9 +85,9 @@ func TestFindsTheNodeFromAnywhereOnIt(t *testing.T) {
 			expectText(t, r.Stderr, "the kubelet's credentials are used")
 			return r
 		})
-		grant(t, n, "--serviceaccount=default:default", "get", "nodes")
+		grant(t, n, "get", "nodes")
 		expectUnseen(t, n.Parse(sweepFromPod(t, n.For(t), "refused")), "API server", "the pod's ServiceAccount", "list on pods")
-		grant(t, n, "--serviceaccount=default:default", "list", "pods")
+		grant(t, n, "list", "pods")
 		sweepsALeak(t, func(n *fixture.Node) fixture.Report { return n.Parse(sweepFromPod(t, n, "allowed")) })
 	})
 	fromAnywhere("kubelet running")

@@ -58,6 +58,11 @@ func leaseContent(t *testing.T, n *fixture.Node, id string, mibs int, expires ti
 	n.Must(err)
 	defer conn.Close()
 	ctx, leases := metadata.AppendToOutgoingContext(t.Context(), "containerd-namespace", "k8s.io"), leasesapi.NewLeasesClient(conn)
+	// A collection that is still due from the pods' start would take an expired lease, so it is made to run now.
+	_, err = leases.Create(ctx, &leasesapi.CreateRequest{ID: "collect"})
+	n.Must(err)
+	_, err = leases.Delete(ctx, &leasesapi.DeleteRequest{ID: "collect", Sync: true})
+	n.Must(err)
 	_, err = leases.Create(ctx, &leasesapi.CreateRequest{ID: id, Labels: map[string]string{"containerd.io/gc.expire": expires.Format(time.RFC3339)}})
 	n.Must(err)
 	hash := strings.TrimSpace(n.Sh(`head -c "$1"M /dev/urandom >/tmp/blob; sha256sum /tmp/blob | cut -c-64`, fmt.Sprint(mibs)))

@@ -38,7 +38,8 @@ func TestReservations(t *testing.T) {
 	n := startNode(t)
 	pod := n.Start(n.Pod("live"), n.Pod("unlisted"), n.Pod("finishing", runOnce("sh", "-c", "until [ -e /done ]; do sleep 0.1; done")), n.Pod("restarted", twoContainers))
 	n.UseNetwork("01-other.conflist", "other", "10.251.0.0/24")
-	n.Sh(`crictl exec "$(crictl ps -q --pod "$1")" touch /done`, n.Sandbox(pod["finishing"]))
+	// The container's end can kill touch before that has exited.
+	n.Sh(`crictl exec "$(crictl ps -q --pod "$1")" touch /done || true`, n.Sandbox(pod["finishing"]))
 	supersede(n, pod["restarted"])
 	n.Await("the kubelet to stop the finished pod's sandbox", func() error {
 		_, err := n.Run(t.Context(), "sh", "-c", "crictl pods -q --state notready | grep "+n.Sandbox(pod["finishing"]))

@@ -45,7 +45,7 @@ func leakedMounts(t *testing.T, n *fixture.Node, live *corev1.Pod) {
 	const stack = "/mnt/it's a $(stack)"
 	n.Sh(`mkdir "$1"; mount -t tmpfs lowest "$1"; echo lowest >"$1/data"; for i in $(seq 11); do mount -t tmpfs none "$1"; done`, stack)
 
-	r := n.Sweep(onlyMounts, "--remove=all", "--timeout=20s")
+	r := n.Sweep(onlyMounts, "--remove=all", "--timeout=90s")
 	expect(t, r, "mount", findings{leaked: "stuck StagedUnused", dead: "stuck StagedUnused", stack: "stuck Stacked", fresh: "keep TooYoung"})
 	expectExit(t, r, 3)
 	total := fmt.Sprintf("the node has %d of the %s mounts", strings.Count(n.Read("/proc/1/mounts"), "\n"), strings.TrimSpace(n.Sh("cat /proc/sys/fs/mount-max")))

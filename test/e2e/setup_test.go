@@ -24,7 +24,13 @@ func twoContainers(pod *corev1.Pod) {
 // supersede makes the kubelet give a pod a second sandbox, and gives the first. That still holds a dead container.
 func supersede(n *fixture.Node, pod *corev1.Pod) string {
 	old := n.Sandbox(pod)
-	n.Sh(`crictl stopp "$1"`, old)
+	// The kubelet stops it too as soon as it notices, and of two teardowns at once, one can fail.
+	n.Await("the first sandbox to stop", func() error {
+		if outcome := n.Exec("crictl", "stopp", old); outcome.Code != 0 {
+			return fmt.Errorf("got %+v", outcome)
+		}
+		return nil
+	})
 	n.Await("a second sandbox", func() error {
 		for _, status := range n.AwaitPhase(pod.Name, corev1.PodRunning).Status.ContainerStatuses {
 			if status.RestartCount == 0 || !status.Ready {

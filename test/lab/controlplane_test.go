@@ -1,6 +1,7 @@
 package lab_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -27,12 +28,16 @@ func TestControlPlane(t *testing.T) {
 		_, err = kubernetes.NewForConfigOrDie(config).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
 		wantError(t, err, `User "visitor" cannot list`)
 
-		got, err := l.Requests("visitor/")
-		must(t, err)
 		want := []lab.Request{{Verb: "list", URI: "/api/v1/nodes", UserAgent: "visitor/1", Code: 403}}
-		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(lab.Request{}, "Ended")); diff != "" {
-			t.Errorf("requests (-want +got):\n%s", diff)
-		}
+		// Requests waits only a second for the answer to be logged.
+		labtest.Eventually(t, "the audit log", func() error {
+			got, err := l.Requests("visitor/")
+			must(t, err)
+			if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(lab.Request{}, "Ended")); diff != "" {
+				return fmt.Errorf("requests (-want +got):\n%s", diff)
+			}
+			return nil
+		})
 	})
 
 	t.Run("the manager restarts with other flags", func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -115,5 +116,11 @@ func writeFile(path string, content []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
+	// A child forked now would hold the file open for writing until its exec, and running the file would give "text file busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	return os.WriteFile(path, content, mode)
 }
+
+// WriteProgram writes a file on this machine that can be executed at once, whatever other goroutines start meanwhile.
+func WriteProgram(path string, content []byte) error { return writeFile(path, content, 0o755) }

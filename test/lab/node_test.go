@@ -33,6 +33,13 @@ func TestNodes(t *testing.T) {
 		web.Listener = listener
 		web.Start()
 		defer web.Close()
+		labtest.Eventually(t, "the running pod to listen", func() error {
+			conn, err := other.Dial(t.Context(), "tcp", server.Status.PodIP+":80")
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
 		out, err := l.Command(t.Context(), "kubectl", "exec", "client", "--", "wget", "-qO-", "http://"+server.Status.PodIP, web.URL).CombinedOutput()
 		if err != nil || string(out) != "from-pod\nfrom-test" {
 			t.Errorf("got %q, %v", out, err)

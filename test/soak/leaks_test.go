@@ -28,9 +28,10 @@ func (n *node) plantLeaks(r *rand.Rand) {
 	n.PlantCgroups(cgroup + "/crio-" + id + ".scope")
 	cache, logs := fixture.CacheDir+"/lab-"+id+"-eth0", "/var/log/pods/default_gone_"+uid
 	n.Write(cache, fixture.CacheEntry(id))
-	n.Write(logs+"/main/0.log", "line\n")
+	// Directories are filled elsewhere and then moved, or the kubelet might clear one that is half made.
+	n.Write("/var/log/new/main/0.log", "line\n")
 	n.Write("/var/lib/kubelet/new/"+csiVolume+"vol_data.json", "{}")
-	n.Sh(`mv /var/lib/kubelet/new "$1"; ip netns add "$2"`, fixture.PodsDir+"/"+uid, pin)
+	n.Sh(`mv /var/log/new "$1"; mv /var/lib/kubelet/new "$2"; ip netns add "$3"`, logs, fixture.PodsDir+"/"+uid, pin)
 	// The address is in the pods' own range, and stays a pod's if one has it.
 	reservation := fmt.Sprint(fixture.IPAMDir, "/lab/", strings.TrimSuffix(n.PodCIDR, "0/24"), 2+r.IntN(60))
 	n.Sh(`mkdir -p "${1%/*}"; (set -C; printf '%s\r\neth0' "$2" >"$1") 2>/dev/null || true`, reservation, id)
