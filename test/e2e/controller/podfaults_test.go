@@ -19,7 +19,7 @@ func capBoundsAPassAndRefusalsStarveNobody(c cluster) {
 	}
 	p := c.podGC("--terminated-pod-gc-threshold=1", "--pod-gc-max-deletions=2", "--pod-gc-interval=1h", "--dry-run")
 	p.awaitMetric("swab_podgc_backlog_pods", 5)
-	if picked := p.Log("would delete pod"); len(picked) != 2 {
+	if picked := p.AwaitLog("would delete pod", 2); len(picked) != 2 {
 		c.t.Errorf("one pass picked %+v", picked)
 	}
 

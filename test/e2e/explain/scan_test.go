@@ -3,10 +3,14 @@
 package explain
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/swab-gc/swab/test/fixture"
 	"github.com/swab-gc/swab/test/lab/labtest"
 	"github.com/swab-gc/swab/test/lab/tools"
 )
@@ -35,6 +39,8 @@ func gate(c cluster) {
 func removedNamespace(c cluster) {
 	left := c.create("v1 ConfigMap", "left", withFinalizer)
 	c.delete(c.namespace, background)
+	// Wait for the namespace controller: the ConfigMap must be terminating, and a late write of the status would conflict with the replace.
+	c.kubectl("wait", "namespace/removed", "--for=condition=NamespaceFinalizersRemaining", "--timeout="+labtest.LongTimeout.String())
 	c.await("why ns/removed", 3, "waits for 1 object")
 	// This is what people paste from the web.
 	c.runStep(`kubectl get namespace/removed -o json | sed '/^ *"kubernetes"$/d' | kubectl replace --raw /api/v1/namespaces/removed/finalize -f -`)
@@ -58,18 +64,33 @@ func leftoverStorage(c cluster) {
 			Steps   []struct{ Command string }
 		}
 	}
-	if c.document("scan --only=AttachedToGoneNode", &result); len(result.Findings) != 1 || !strings.HasPrefix(result.Findings[0].Message, "the volume storage of 1Mi") {
-		c.t.Fatalf("got %+v", result)
-	}
+	// failedDetach runs beside this, and its attachment is such a finding too until it has its error.
+	c.Await("this attachment to be the only finding", func() error {
+		result.Findings = nil
+		if c.document("scan --only=AttachedToGoneNode", &result); len(result.Findings) != 1 || !strings.HasPrefix(result.Findings[0].Message, "the volume storage of 1Mi") {
+			return fmt.Errorf("got %+v", result)
+		}
+		return nil
+	})
 	c.runStep(result.Findings[0].Steps[1].Command)
 	c.awaitGone(attachment)
 }
 
 func halfDrained(c cluster) {
 	c.create("v1 Node", "half", "")
-	c.create("v1 Pod", "web", withFinalizer+", "+podSpec("half", ""))
+	pod := c.create("v1 Pod", "web", withFinalizer+", "+podSpec("half", ""))
 	c.await("why node/half", 0, "node/half is in service, and has 1 pod that a drain must remove")
-	c.exits(3, c.shell("swab drain half --force --timeout=2s").Start())
+	// On a busy machine the time can be up before the eviction, and the next drain then carries on.
+	var drain fixture.Outcome
+	c.Await("a drain to evict the pod", func() error {
+		if drain = c.swab("drain half --force --timeout=2s"); c.get(pod).GetDeletionTimestamp() == nil {
+			return fmt.Errorf("%+v", drain)
+		}
+		return nil
+	})
+	if drain.Code != 3 {
+		c.t.Fatalf("the drain gave %+v, want exit 3", drain)
+	}
 	const scan = "scan --stuck-after=0 --only=DrainUnfinished"
 	why := c.exits(3, c.shell(c.await(scan, 3, "still has 1 pod to remove")[0]).Start())
 	if out := why.Stdout.String(); !strings.Contains(out, "node/half is cordoned") || !strings.Contains(out, "pod/web in half is being deleted") {
@@ -94,6 +115,10 @@ func interruptedHelm(c cluster) {
 	c.Must(os.WriteFile(filepath.Join(dir, "templates", "pod.yaml"), []byte("apiVersion: v1\nkind: Pod\nmetadata: {name: web}\n"+podSpec(`""`, "schedulerName: none")), 0o600))
 	setup := "export PATH=" + filepath.Dir(helm) + ":$PATH HELM_CACHE_HOME=$PWD HELM_CONFIG_HOME=$PWD HELM_DATA_HOME=$PWD; exec "
 	install := setup + "helm upgrade --install web -n helm " + dir
+	c.Await("the service account, without which Helm's pod is refused", func() error {
+		_, err := c.Lab.Client.CoreV1().ServiceAccounts(c.ns).Get(c.t.Context(), "default", metav1.GetOptions{})
+		return err
+	})
 	for _, status := range []string{"pending-install", "pending-upgrade"} {
 		interrupted := c.shell(install + " --wait").Start()
 		steps := c.await("scan -n helm --stuck-after=0", 3, "is "+status+", and Helm refuses")
