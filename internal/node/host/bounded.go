@@ -73,6 +73,7 @@ func Bounded[T any](ctx context.Context, call Call, limit time.Duration, work fu
 	started, returned := time.Now(), make(chan struct{})
 	go func() {
 		defer close(returned)
+		GrowStack()
 		value, err = work(limited)
 	}()
 	select {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -50,6 +49,18 @@ func CgroupHierarchies() ([]string, error) {
 	return hierarchies, nil
 }
 
+// linksOfLeaf is the link count of a cgroup that has no children: "." and its name.
+const linksOfLeaf = 2
+
+// ChildCgroups is Subdirs for a cgroup. It does not list one that has no children, since each has dozens of files.
+func ChildCgroups(dir string) ([]string, error) {
+	var stat unix.Stat_t
+	if unix.Lstat(dir, &stat) == nil && stat.Nlink == linksOfLeaf {
+		return nil, nil
+	}
+	return Subdirs(dir)
+}
+
 // ReadCgroups reads cgroups and their subtrees. One that has gone is left out.
 func ReadCgroups(dirs []string) (CgroupUse, error) {
 	var use CgroupUse
@@ -66,22 +77,28 @@ func ReadCgroups(dirs []string) (CgroupUse, error) {
 }
 
 func (use *CgroupUse) add(dir string) error {
+	// The path is looked up once, which is most of what reading an empty cgroup costs.
+	fd, err := unix.Open(dir, entryFlags, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: dir, Err: err}
+	}
+	defer unix.Close(fd)
 	var stat unix.Stat_t
-	if err := unix.Lstat(dir, &stat); err != nil {
+	if err := unix.Fstat(fd, &stat); err != nil {
 		return &os.PathError{Op: "stat", Path: dir, Err: err}
 	}
 	if changed := time.Unix(stat.Mtim.Unix()); changed.After(use.Changed) {
 		use.Changed = changed
 	}
-	pids, err := readPIDs(dir + "/cgroup.procs")
+	pids, err := readPIDs(fd, dir, "cgroup.procs")
 	if errors.Is(err, unix.EOPNOTSUPP) { // a threaded cgroup
-		pids, err = readPIDs(dir + "/cgroup.threads")
+		pids, err = readPIDs(fd, dir, "cgroup.threads")
 	}
 	if err != nil {
 		return err
 	}
 	use.PIDs = append(use.PIDs, pids...)
-	if stat.Nlink == 2 { // "." and its name: no children
+	if stat.Nlink == linksOfLeaf {
 		return nil
 	}
 	children, err := Subdirs(dir)
@@ -96,22 +113,29 @@ func (use *CgroupUse) add(dir string) error {
 	return nil
 }
 
-func readPIDs(path string) ([]int, error) {
-	// A cgroup's files can be polled, so os.ReadFile would add each to the poller and take it out again.
-	file, err := openUnpolled(path, 0)
+// readPIDs does without os.File, whose set-up costs more than the read of an empty list.
+func readPIDs(cgroup int, dir, name string) ([]int, error) {
+	fd, err := unix.Openat(cgroup, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return nil, &os.PathError{Op: "open", Path: dir + "/" + name, Err: err}
 	}
-	defer file.Close()
-	content, err := io.ReadAll(file)
-	if err != nil {
-		return nil, err
+	defer unix.Close(fd)
+	var content []byte
+	for chunk := make([]byte, 512); ; {
+		n, err := unix.Read(fd, chunk)
+		if err != nil {
+			return nil, &os.PathError{Op: "read", Path: dir + "/" + name, Err: err}
+		}
+		if n == 0 {
+			break
+		}
+		content = append(content, chunk[:n]...)
 	}
 	var pids []int
 	for field := range strings.FieldsSeq(string(content)) {
 		pid, err := strconv.Atoi(field)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("%s/%s: %w", dir, name, err)
 		}
 		pids = append(pids, pid)
 	}

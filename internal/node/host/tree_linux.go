@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -191,10 +192,27 @@ func entryOf(fd int) (Entry, error) {
 // crosses or detaches a mount. In this process's mount namespace the kernel guarantees that at every step.
 // It has no such guard for other namespaces, so their mount tables are read just before.
 type Remover struct {
-	mutex  sync.Mutex
-	mounts *Mounts
-	readAt time.Time
-	cost   time.Duration
+	// reading lets one goroutine at a time read the tables.
+	reading sync.Mutex
+	last    atomic.Pointer[mountsReading]
+}
+
+type mountsReading struct {
+	*Mounts
+	began time.Time
+	cost  time.Duration
+}
+
+// serves reports whether the reading is recent enough for a removal that started at the given time.
+func (m *mountsReading) serves(started time.Time, forFile bool) bool {
+	if m == nil {
+		return false
+	}
+	// Single files come by the hundred thousand, and share a reading of the tables.
+	if forFile {
+		started = started.Add(-time.Second - 2*m.cost)
+	}
+	return !m.began.Before(started)
 }
 
 // Remove removes a tree, and stops at the first thing in it that is mounted or not expected.
@@ -238,21 +256,21 @@ func markForRemoval(dir int) {
 }
 
 func (r *Remover) mountsSince(since time.Time, forFile bool) (*Mounts, error) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	// Single files come by the hundred thousand, and share a reading of the tables.
-	if forFile {
-		since = since.Add(-time.Second - 2*r.cost)
+	// A file does not queue behind the readings for directories: its remover may be holding host-local's lock.
+	if last := r.last.Load(); last.serves(since, forFile) {
+		return last.Mounts, nil
 	}
-	if r.readAt.Before(since) {
-		began := time.Now()
-		mounts, err := ReadMounts()
-		if err != nil {
-			return nil, err
-		}
-		r.mounts, r.readAt, r.cost = mounts, began, time.Since(began)
+	r.reading.Lock()
+	defer r.reading.Unlock()
+	if last := r.last.Load(); last.serves(since, forFile) {
+		return last.Mounts, nil
 	}
-	return r.mounts, nil
+	began := time.Now()
+	mounts, err := ReadMounts()
+	if err == nil {
+		r.last.Store(&mountsReading{mounts, began, time.Since(began)})
+	}
+	return mounts, err
 }
 
 func unlink(dir int, path []string, entry Entry) error {

@@ -246,3 +246,24 @@ func TestAnInterruptedRemovalDoesNotMakeATreeYoung(t *testing.T) {
 	must(t, os.WriteFile(tr.at("volume/written"), nil, 0o600))
 	expectNewest("volume/written", false)
 }
+
+func TestWhichReadingOfTheMountsServesARemoval(t *testing.T) {
+	started := time.Now()
+	ago := func(age, cost time.Duration) *mountsReading {
+		return &mountsReading{began: started.Add(-age), cost: cost}
+	}
+	for name, c := range map[string]struct {
+		reading         *mountsReading
+		file, directory bool
+	}{
+		"none":                     {nil, false, false},
+		"one that began later":     {ago(-time.Millisecond, 0), true, true},
+		"one that began just then": {ago(time.Millisecond, 0), true, false},
+		"an old one":               {ago(2*time.Second, 0), false, false},
+		"an old one that was slow": {ago(2*time.Second, time.Second), true, false},
+	} {
+		if file, directory := c.reading.serves(started, true), c.reading.serves(started, false); file != c.file || directory != c.directory {
+			t.Errorf("%s: serves a file %t and a directory %t, want %t and %t", name, file, directory, c.file, c.directory)
+		}
+	}
+}

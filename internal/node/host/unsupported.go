@@ -49,6 +49,7 @@ func ReadSmall(string, int64) ([]byte, Entry, error)           { return nil, Ent
 func RemovePin(context.Context, string, Namespace) error       { return errors.ErrUnsupported }
 func ResetHops() error                                         { return errors.ErrUnsupported }
 func RootOf(int) (*Root, error)                                { return nil, errors.ErrUnsupported }
+func ChildCgroups(string) ([]string, error)                    { return nil, errors.ErrUnsupported }
 func Subdirs(string) ([]string, error)                         { return nil, errors.ErrUnsupported }
 
 func (Tree) DiskSpace(context.Context) (int64, error)      { return 0, errors.ErrUnsupported }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/swab-gc/swab/internal/node/host"
 	"github.com/swab-gc/swab/internal/node/state"
 	"github.com/swab-gc/swab/internal/report"
@@ -30,11 +32,11 @@ func (p *pass) lookedIn(kind string, paths ...string) {
 }
 
 // detected describes the node, and says of every kind whether and where it was looked for.
-func (p *pass) detected(v *view, examined []*results) *report.Detected {
+func (p *pass) detected(node *corev1.Node, examined []*results) *report.Detected {
 	n := p.node
 	d := &report.Detected{
-		Distribution: state.Distribution(v.node, n.Kubelet), Runtime: strings.TrimSpace(n.RuntimeName + " " + n.RuntimeVersion), Socket: n.RuntimeSocket,
-		CgroupDriver: cmp.Or(p.cgroupDriver(), n.Kubelet.CgroupDriver, "unknown"), MinAge: v.minAge.String(),
+		Distribution: state.Distribution(node, n.Kubelet), Runtime: strings.TrimSpace(n.RuntimeName + " " + n.RuntimeVersion), Socket: n.RuntimeSocket,
+		CgroupDriver: cmp.Or(p.cgroupDriver(), n.Kubelet.CgroupDriver, "unknown"), MinAge: p.options.minAge(n.Kubelet).String(),
 	}
 	p.listed.mutex.Lock()
 	defer p.listed.mutex.Unlock()

@@ -169,7 +169,8 @@ func (r reservation) judge(o *owners) report.Finding {
 
 // remove holds both of the locks that host-local has used: its lock file and, in old releases, the directory.
 func (r reservation) remove(ctx context.Context, v *view) error {
-	waiting, cancel := context.WithTimeout(ctx, v.pass.options.CallLimit)
+	// Within the limit of the whole removal, or a held lock would pass for a hung file system.
+	waiting, cancel := context.WithTimeout(ctx, min(v.pass.options.CallLimit, v.pass.options.ItemLimit/2))
 	defer cancel()
 	for _, path := range []string{*r.Dir + "/lock", *r.Dir} {
 		lock, err := v.pass.kernel.lock(waiting, path)

@@ -43,6 +43,7 @@ type mountTable interface {
 type files interface {
 	ReadNames(dir string) ([]string, error)
 	Subdirs(dir string) ([]string, error)
+	ChildCgroups(dir string) ([]string, error)
 	ReadSmall(path string, limit int64) ([]byte, host.Entry, error)
 	ReadCgroups(dirs []string) (host.CgroupUse, error)
 	Measure(context.Context, host.Tree) (host.Usage, error)
@@ -52,6 +53,7 @@ type realFiles struct{}
 
 func (realFiles) ReadNames(dir string) ([]string, error)                       { return host.ReadNames(dir) }
 func (realFiles) Subdirs(dir string) ([]string, error)                         { return host.Subdirs(dir) }
+func (realFiles) ChildCgroups(dir string) ([]string, error)                    { return host.ChildCgroups(dir) }
 func (realFiles) ReadCgroups(dirs []string) (host.CgroupUse, error)            { return host.ReadCgroups(dirs) }
 func (realFiles) Measure(ctx context.Context, t host.Tree) (host.Usage, error) { return t.Measure(ctx) }
 func (realFiles) ReadSmall(path string, limit int64) ([]byte, host.Entry, error) {

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"sync"
 	"time"
+
+	"github.com/swab-gc/swab/internal/node/host"
 )
 
 const (
@@ -20,6 +22,7 @@ func forEach[T any](spawn func(*sync.WaitGroup, func()), items iter.Seq[T], work
 	for item := range items {
 		semaphore <- struct{}{}
 		spawn(&group, func() {
+			host.GrowStack()
 			slow := time.AfterFunc(slowAfter, func() { <-semaphore })
 			work(item)
 			if slow.Stop() {

@@ -132,7 +132,6 @@ func (p pin) remove(ctx context.Context, v *view) error {
 }
 
 func (v *view) inKnownContainer(pid int) bool {
-	notHex := func(r rune) bool { return !strings.ContainsRune("0123456789abcdef", r) }
 	return slices.ContainsFunc(strings.FieldsFunc(v.pass.kernel.cgroupsOf(pid), notHex), v.runtimeHas)
 }
 

@@ -145,10 +145,12 @@ func (p *pass) run(ctx context.Context) ([]*results, *report.Detected) {
 		p.addUnseen(cniStateSource, err)
 	}
 	p.inParallel(all, func(r *results) { p.judgeAll(ctx, r, v) })
-	if p.options.Policy != nil && p.options.Policy.Allows(v.node) {
+	// The rest of the view is large on a flooded node, and the sweep reads its own.
+	node := v.node
+	if p.options.Policy != nil && p.options.Policy.Allows(node) {
 		p.sweep(ctx, all)
 	}
-	return all, p.detected(v, all)
+	return all, p.detected(node, all)
 }
 
 // list leaves out a kind that could not be listed at all.

@@ -24,8 +24,15 @@ func listPodDirs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs([]string{filepath.Join(p.node.Kubelet.Root, "pods")})
 	p.lookedIn("pod-dir", dirs...)
 	return p.listEntries(dirs, err, func(dir *string, name string) candidate {
-		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: madeByKubelet}, PodUID: name, HasVolumes: true}
+		return podDir{entryName{dir, name}}
 	})
+}
+
+// podDir is a tenth of the size of its evidence, which counts when thousands have leaked.
+type podDir struct{ entryName }
+
+func (d podDir) observe(ctx context.Context, v *view) (evidence, error) {
+	return podTree{Tree: host.Tree{Dir: *d.Dir, Name: d.Base, Expected: madeByKubelet}, PodUID: d.Base, HasVolumes: true}.observe(ctx, v)
 }
 
 // scratchVolumes are the volume types whose content ends with the pod.
@@ -114,8 +121,6 @@ type podTree struct {
 	Attached   string
 	Total      host.Usage
 }
-
-func (t podTree) name() string { return t.Name }
 
 func (t podTree) observe(ctx context.Context, v *view) (evidence, error) {
 	if v.knowsPod(t.PodUID) || !apiUID.MatchString(t.PodUID) {

@@ -21,12 +21,10 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 	dirs, err := host.ChooseDirs(p.options.Dirs.PodLogs, p.node.Kubelet.PodLogs)
 	p.lookedIn("pod-log", dirs...)
 	trees, treesErr := p.listEntries(dirs, err, func(dir *string, name string) candidate {
-		pod, uid, ok := parseLogDirName(name)
-		if !ok {
+		if _, _, ok := parseLogDirName(name); !ok {
 			return foreign{name, finding(report.Keep, reasonNotKubernetes, "it is in %s, but is not named for a pod", *dir)}
 		}
-		topIsDir := func(path []string, entry host.Entry) bool { return len(path) > 0 || entry.Type == fs.ModeDir }
-		return podTree{Tree: host.Tree{Dir: *dir, Name: name, Expected: topIsDir}, PodUID: uid, Pod: pod}
+		return logDir{entryName{dir, name}}
 	})
 	dirs, err = host.ChooseDirs(p.options.Dirs.ContainerLogs, "/var/log/containers")
 	p.lookedIn("pod-log", dirs...)
@@ -38,6 +36,15 @@ func listLogs(_ context.Context, p *pass) ([]candidate, error) {
 		return logLink{entryName: entryName{dir, name}, Pod: pod, ContainerID: id}
 	})
 	return append(trees, links...), errors.Join(treesErr, linksErr)
+}
+
+// logDir is the directory of a pod's logs.
+type logDir struct{ entryName }
+
+func (d logDir) observe(ctx context.Context, v *view) (evidence, error) {
+	pod, uid, _ := parseLogDirName(d.Base)
+	topIsDir := func(path []string, entry host.Entry) bool { return len(path) > 0 || entry.Type == fs.ModeDir }
+	return podTree{Tree: host.Tree{Dir: *d.Dir, Name: d.Base, Expected: topIsDir}, PodUID: uid, Pod: pod}.observe(ctx, v)
 }
 
 // parseLogDirName reads "<namespace>_<name>_<uid>". No name in Kubernetes has an underscore.

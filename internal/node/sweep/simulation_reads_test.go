@@ -155,6 +155,8 @@ func (p *simPass) ReadNames(dir string) ([]string, error) {
 
 func (p *simPass) Subdirs(dir string) ([]string, error) { return p.ReadNames(dir) }
 
+func (p *simPass) ChildCgroups(dir string) ([]string, error) { return p.ReadNames(dir) }
+
 func (p *simPass) ReadSmall(path string, _ int64) ([]byte, host.Entry, error) {
 	f, err := p.open(path)
 	return f.content, f.Entry, err

@@ -23,6 +23,8 @@ type view struct {
 	node *corev1.Node
 	// cost is the time spent on reading all this so far.
 	cost atomic.Int64
+	// reading counts the reads under way, whose cost is not yet known.
+	reading atomic.Int32
 
 	cgroups        func() (*cgroupTree, error)
 	networkMembers func() (map[host.Namespace][]int, error)
@@ -72,6 +74,8 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 
 func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
 	return sync.OnceValues(func() (T, error) {
+		v.reading.Add(1)
+		defer v.reading.Add(-1)
 		defer func(started time.Time) { v.cost.Add(int64(time.Since(started))) }(time.Now())
 		return read()
 	})
@@ -81,7 +85,13 @@ func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
 // more than the leaks load the node, and on a flooded node reading them would take all the time.
 func (v *view) expired() bool {
 	const rest = time.Second
-	return time.Since(v.asked) > rest+2*time.Duration(v.cost.Load())
+	// A new view would start a slow read again beside the first. The limit is for a read that hangs.
+	const restWhileReading = 10 * time.Second
+	age := time.Since(v.asked)
+	if v.reading.Load() > 0 && age <= restWhileReading {
+		return false
+	}
+	return age > rest+2*time.Duration(v.cost.Load())
 }
 
 // viewCache hands out recent views. After one failure it hands out none: the pass removes nothing more.
