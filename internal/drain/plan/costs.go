@@ -54,9 +54,10 @@ func (c costs) askForReads() {
 	owners, claims := map[types.UID]bool{}, map[PVC]bool{}
 	for _, p := range c.going {
 		owner := ownerOf(p.pod)
-		if needed := owner.Replicated() || owner.IsJob() || replaces(p.pod) && (c.WaitForReplacements || c.Rolling); needed && !owners[owner.UID] {
+		awaited := replaces(p.pod) && (c.WaitForReplacements || c.Rolling)
+		if (owner.Replicated() || owner.IsJob() || awaited) && !owners[owner.UID] {
 			owners[owner.UID] = true
-			c.act(Request{Verb: ReadController, Owner: owner, WithPods: !owner.Replicated() && !owner.IsJob()})
+			c.act(Request{Verb: ReadController, Owner: owner, WithPods: awaited})
 		}
 		for _, claim := range lastingClaims(p.pod) {
 			if !claims[claim] && needsNode(p.pod) {
@@ -101,7 +102,7 @@ func (c *costs) takeReads() {
 		if owner := ownerOf(p.pod); replaces(p.pod) {
 			workload := Workload{Owner: owner, ReadyBefore: -1}
 			if controller, known := c.controllers[owner.UID]; known {
-				workload.ReadyBefore = controller.readyBefore(owner)
+				workload.ReadyBefore = controller.readyBefore()
 			}
 			c.out.Result.addWorkload(workload)
 		}

@@ -34,7 +34,11 @@ func (w world) forecast() Result {
 	state, out := Step(NewState(w.options, nodeNames...), snapshot, start)
 	for _, request := range out.Requests {
 		if !request.Verb.Writes() {
-			snapshot.Replies = append(snapshot.Replies, Reply{Request: request, AllNodes: all, Controller: w.controller, Scaling: w.scaling, PV: w.pv, Err: w.err})
+			controller := w.controller
+			if !request.WithPods {
+				controller.Pods = nil
+			}
+			snapshot.Replies = append(snapshot.Replies, Reply{Request: request, AllNodes: all, Controller: controller, Scaling: w.scaling, PV: w.pv, Err: w.err})
 		}
 	}
 	_, out = Step(state, snapshot, start)
@@ -104,6 +108,16 @@ func TestADrainThatCouldNotSeeReplacementsDoesNotStart(t *testing.T) {
 	result := world{pods: []*corev1.Pod{replica("a")}, err: errBusy, options: Options{WaitForReplacements: true}}.forecast()
 	if len(result.Unseen) != 1 || result.Unseen[0].Error != "its replacements could not be awaited: busy" {
 		t.Errorf("%+v", result)
+	}
+}
+
+func TestAReadyPodCountsBeforeItsControllerReportsIt(t *testing.T) {
+	web := []*corev1.Pod{replica("web")}
+	for _, options := range []Options{{WaitForReplacements: true}, {Rolling: true}} {
+		workloads := world{options: options, pods: web, controller: Controller{Replicas: 1, Pods: web}}.forecast().Workloads
+		if len(workloads) != 1 || workloads[ownerOf(web[0]).UID].ReadyBefore != 1 {
+			t.Errorf("with %+v, the drain would wait for %+v", options, workloads)
+		}
 	}
 }
 

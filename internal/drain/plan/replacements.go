@@ -88,12 +88,10 @@ func (c Controller) livePods() (all, ready int) {
 	return all, ready
 }
 
-func (c Controller) readyBefore(owner Owner) int {
-	if owner.Replicated() {
-		return c.ReadyReplicas
-	}
+// readyBefore also counts the pods, because a status lags, and a rolling drain plans the next node as soon as a replacement is ready.
+func (c Controller) readyBefore() int {
 	_, ready := c.livePods()
-	return ready
+	return max(ready, c.ReadyReplicas)
 }
 
 // Workload is a controller that loses pods to a drain.
