@@ -17,13 +17,15 @@ import (
 	"github.com/swab-gc/swab/internal/report/table"
 )
 
+const wasDryRun = "This was a dry run: nothing has changed.\n"
+
 // finish prints a result, and ends the command. With -o wide or --no-headers the table has every item, and takes the summary's place.
 func (f *drainFlags) finish(command *cobra.Command, result plan.Result, summary func(table.Style, plan.Result) string, steps ...nextStep) error {
-	document := result.Report()
+	document, whole := result.Report(), false
 	err := f.output.Print(cmdutil.Result{
 		Named: document.All(),
 		Text: func(style table.Style) string {
-			if style.Whole() {
+			if whole = style.Whole(); whole {
 				return strings.TrimSuffix(itemTable(style, result.Items), "\n")
 			}
 			return summary(style, result)
@@ -39,6 +41,9 @@ func (f *drainFlags) finish(command *cobra.Command, result plan.Result, summary 
 	// A reader that has left, such as head, did not want the report. The exit code is still that of the drain.
 	if errors.Is(err, syscall.EPIPE) {
 		err = nil
+	}
+	if whole && result.Planned && (len(result.Items) > 0 || len(result.Unseen) == 0) {
+		command.PrintErr(warningLines(result.Warnings) + wasDryRun)
 	}
 	printSteps(command.ErrOrStderr(), steps)
 	return cmdutil.End(command, err, result.Unseen, result.ExitCode())
@@ -114,7 +119,7 @@ func planSummary(style table.Style, forecast plan.Result) string {
 	for _, item := range plan.Where(forecast.Items, plan.Item.Stuck) {
 		text += report.Printable("blocker: "+item.Name+": "+item.Detail()) + "\n"
 	}
-	return text + warningLines(forecast.Warnings) + "This was a dry run: nothing has changed.\n"
+	return text + warningLines(forecast.Warnings) + wasDryRun
 }
 
 func planLine(forecast plan.Result, node string) string {
@@ -175,7 +180,7 @@ func undrainSummary(_ table.Style, result plan.Result) (text string) {
 		text += report.Printable(item.Node+": "+item.Message) + "\n"
 	}
 	if result.Planned {
-		text += "This was a dry run: nothing has changed.\n"
+		text += wasDryRun
 	}
 	return text
 }

@@ -78,6 +78,7 @@ func TestAPlanSaysWhatTheDrainWillCost(t *testing.T) {
 	spare := w.addNode("spare", corev1.ConditionTrue)
 	w.cordon(spare, true)
 	w.drain("--dry-run", "--pod-selector=app=patient").exits(0).warns("NoSchedulableNode leaves no")
+	w.swab("drain", w.node, "--dry-run", "--pod-selector=app=patient", "-o", "wide").exits(0).says("leaves no").says("This was a dry run")
 	// The cordon's taint could otherwise arrive after the wait for the taints to go.
 	w.eventually("the spare node to get the taint of its cordon", func() bool {
 		return slices.ContainsFunc(w.nodeNamed(spare).Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable })
