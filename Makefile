@@ -56,10 +56,12 @@ test: tools
 test-short:
 	go test -short -count=1 -cover -v ./... | awk -v module="$$(go list -m)" -v packages='$(RULE_PACKAGES)' -v minimum=85 -f hack/test-short.awk
 
-test-shapes: tools
-	tests=$$(awk -F '[ (]' '/^func Test/ { printf "%s^%s$$", count++ ? "|" : "", $$2 }' $(SWEEP_FILES)) && for shape in $(SHAPES); do \
-		echo "shape $$shape"; SWAB_LAB_SHAPE=$$shape $(DELEGATED) go test -count=1 -parallel=$(PARALLEL) -run="$$tests" -skip='$(RUNTIME_FAULTS)' ./test/e2e || exit; \
-	done
+test-shapes:
+	$(MAKE) --jobs=2 --output-sync=target $(SHAPES:%=test-shape-%)
+
+test-shape-%: tools
+	SWAB_LAB_SHAPE=$* $(DELEGATED) go test -count=1 -parallel=$(PARALLEL) -skip='$(RUNTIME_FAULTS)' ./test/e2e \
+		-run="$$(awk -F '[ (]' '/^func Test/ { printf "%s^%s$$", count++ ? "|" : "", $$2 }' $(SWEEP_FILES))"
 
 # An emulated node keeps two cores busy.
 test-vm:
