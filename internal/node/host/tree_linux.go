@@ -256,7 +256,7 @@ func markForRemoval(dir int) {
 }
 
 func (r *Remover) mountsSince(since time.Time, forFile bool) (*Mounts, error) {
-	// A file does not queue behind the readings for directories: its remover may be holding host-local's lock.
+	// A file that a recent reading serves does not queue behind the readings for directories: its remover may be holding host-local's lock.
 	if last := r.last.Load(); last.serves(since, forFile) {
 		return last.Mounts, nil
 	}

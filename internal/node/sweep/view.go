@@ -74,8 +74,11 @@ func (p *pass) readView(ctx context.Context) (*view, error) {
 
 func lazily[T any](v *view, read func() (T, error)) func() (T, error) {
 	return sync.OnceValues(func() (T, error) {
-		v.reading.Add(1)
-		defer v.reading.Add(-1)
+		// A read that begins late must not bring old answers back into use.
+		if !v.expired() {
+			v.reading.Add(1)
+			defer v.reading.Add(-1)
+		}
 		defer func(started time.Time) { v.cost.Add(int64(time.Since(started))) }(time.Now())
 		return read()
 	})

@@ -30,3 +30,13 @@ func TestAViewIsNotReplacedDuringASlowRead(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadDoesNotReviveAnExpiredView(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := &view{owners: &owners{asked: time.Now().Add(-8 * time.Second)}}
+		expired, _ := lazily(v, func() (bool, error) { return v.expired(), nil })()
+		if !expired {
+			t.Error("answers that are 8 s old serve removals again")
+		}
+	})
+}
