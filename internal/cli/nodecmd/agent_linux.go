@@ -44,7 +44,7 @@ func Agent() *cobra.Command {
 		ctx, cancel := host.FollowParent(command.Context())
 		defer cancel()
 		// The agent is on every node, and its passes are short and rare.
-		limitHeap(50)
+		limitHeap(35)
 		flags.Endpoints, flags.Log = shared.Endpoints, shared.StartLog(command)
 		if err := agent.Run(ctx, flags.Options); err != nil {
 			return cmdutil.Fail(command, err)
