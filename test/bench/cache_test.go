@@ -12,7 +12,7 @@ import (
 
 // BenchmarkCacheFlood compares the sweep of 300,000 stranded cache entries with that of 30,000, and with rm.
 func BenchmarkCacheFlood(b *testing.B) {
-	const small, large = 30_000, 300_000
+	const small, large, rounds = 30_000, 300_000, 3
 	n := startNode(b)
 	n.Start(n.Pod("live"))
 	plant := func(dir string, count int) {
@@ -26,22 +26,24 @@ func BenchmarkCacheFlood(b *testing.B) {
 	swab := func(code int, verb, format string) run {
 		return measure(b, n, code, n.Binary, "node", verb, "--min-age=0", "--timeout=30m", "-o", format)
 	}
-	sweeps, rm := map[int]run{}, map[int]run{}
+	sweeps, rm := map[int][]run{}, map[int][]run{}
 	var table run
-	for _, count := range []int{small, large} {
-		plant(fixture.CacheDir, count)
-		if table = swab(3, "scan", "table"); strings.Count(n.Read(outputFile), "\n") > 30 {
-			b.Fatalf("the table is not capped: %.2000s", n.Read(outputFile))
+	for range rounds {
+		for _, count := range []int{small, large} {
+			plant(fixture.CacheDir, count)
+			if table = swab(3, "scan", "table"); strings.Count(n.Read(outputFile), "\n") > 30 {
+				b.Fatalf("the table is not capped: %.2000s", n.Read(outputFile))
+			}
+			sweeps[count] = append(sweeps[count], swab(0, "sweep", "json"))
+			if r := lastReport(n); len(r.Findings) != count || r.Total("cni-cache").Removed != count {
+				b.Fatalf("%d findings and %d removals, of %d", len(r.Findings), r.Total("cni-cache").Removed, count)
+			}
+			plant("/opt/flood", count)
+			rm[count] = append(rm[count], measure(b, n, 0, "rm", "-r", "/opt/flood"))
 		}
-		sweeps[count] = swab(0, "sweep", "json")
-		if r := lastReport(n); len(r.Findings) != count || r.Total("cni-cache").Removed != count {
-			b.Fatalf("%d findings and %d removals, of %d", len(r.Findings), r.Total("cni-cache").Removed, count)
-		}
-		plant("/opt/flood", count)
-		rm[count] = measure(b, n, 0, "rm", "-r", "/opt/flood")
 	}
 	b.Logf("sweep: %+v; rm: %+v; scan: %+v", sweeps, rm, table)
-	targetGrowth(b, "sweep", sweeps[large].Took.Seconds()/sweeps[small].Took.Seconds(), rm[large].Took.Seconds()/rm[small].Took.Seconds())
-	target(b, "x-rm", sweeps[large].Took.Seconds()/rm[large].Took.Seconds(), 1.3)
-	target(b, "MiB-peak", max(table.PeakMiB, sweeps[large].PeakMiB), 128)
+	targetGrowth(b, "sweep", growth(sweeps[small], sweeps[large]), growth(rm[small], rm[large]))
+	target(b, "x-rm", medianSeconds(sweeps[large])/medianSeconds(rm[large]), 1.3)
+	target(b, "MiB-peak", max(table.PeakMiB, peakMiB(sweeps[large])), 128)
 }

@@ -43,7 +43,6 @@ func BenchmarkCollectRate(b *testing.B) {
 		overLifted, overBare = append(overLifted, rate/lifted[round]), append(overBare, rate/bare[round])
 	}
 	b.Logf("objects a second in each round: swab %.0f, limit lifted %.0f, bare %.0f", swab, lifted, bare)
-	middle := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[rounds/2] }
 	b.ReportMetric(byDefault, "objects/s-kcm-default")
 	b.ReportMetric(middle(lifted), "objects/s-kcm-lifted")
 	b.ReportMetric(middle(bare), "objects/s-bare")

@@ -52,7 +52,7 @@ func BenchmarkDrainUnderBudget(b *testing.B) {
 
 // BenchmarkDrainFullNode drains 110 pods, beside kubectl and beside the floor: every eviction sent at once.
 func BenchmarkDrainFullNode(b *testing.B) {
-	const pods = 110
+	const pods, rounds = 110, 5
 	n := startNode(b)
 	empty := func(drain func() float64) float64 {
 		asAdmin(b, n, "kubectl", "uncordon", n.Name)
@@ -69,12 +69,16 @@ func BenchmarkDrainFullNode(b *testing.B) {
 		return took
 	}
 	kubectl := empty(func() float64 { return asAdmin(b, n, "kubectl", "drain", n.Name, "--force") })
-	floor := empty(func() float64 { return evictAtOnce(b, n) })
-	swab := empty(func() float64 { return asAdmin(b, n, n.Binary, "drain", n.Name, "--force") })
+	var floors, drains []float64
+	for range rounds {
+		floors = append(floors, empty(func() float64 { return evictAtOnce(b, n) }))
+		drains = append(drains, empty(func() float64 { return asAdmin(b, n, n.Binary, "drain", n.Name, "--force") }))
+	}
+	floor, swab := middle(floors), middle(drains)
 	b.ReportMetric(kubectl, "s-kubectl")
 	b.ReportMetric(floor, "s-floor")
 	b.ReportMetric(swab, "s-swab")
-	b.Logf("kubectl %.1f s, floor %.1f s, swab %.1f s", kubectl, floor, swab)
+	b.Logf("kubectl %.1f s, floor %.1f s, swab %.1f s", kubectl, floors, drains)
 	target(b, "x-floor", swab/floor, 1.1)
 }
 

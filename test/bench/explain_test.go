@@ -43,9 +43,9 @@ func BenchmarkExplain(b *testing.B) {
 		var scans, lists []run
 		for range rounds {
 			r, _ := s.timeSwab("scan")
-			scans, lists, peak = append(scans, r), append(lists, s.bareList(objects)), max(peak, r.PeakMiB)
+			scans, lists = append(scans, r), append(lists, s.bareList(objects))
 		}
-		return median(scans), median(lists), peak
+		return median(scans), median(lists), peakMiB(scans)
 	}
 	createDependents("fan", small)
 	few, fewBare, _ := scan(small)

@@ -38,6 +38,8 @@ func BenchmarkEveryKind(b *testing.B) {
 	}
 	b.Logf("sweeps: %+v\nfloors: %+v", sweeps, floors)
 	targetGrowth(b, "sweep", growth(sweeps[few], sweeps[many]), growth(floors[few], floors[many]))
+	// The chart's memory limit for the agent.
+	target(b, "MiB-peak", peakMiB(sweeps[many]), 256)
 }
 
 func plantDeadPods(n *fixture.Node, root, cgroupPrefix string, count int) {

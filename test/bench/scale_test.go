@@ -71,7 +71,7 @@ func (s *cluster) addNode(ctx context.Context, number int) error {
 }
 
 // timeController turns every feature on, and reads the peak of memory once the pod collector has made a pass.
-func (s *cluster) timeController(objects int) (ready time.Duration, peakMiB float64) {
+func (s *cluster) timeController(objects int) (ready time.Duration, peak float64) {
 	began := time.Now()
 	pid, stop := s.startSwab("--enable-pod-gc", "--delete-succeeded-after=1h", "--drain-on=cordon")
 	defer stop()

@@ -71,6 +71,15 @@ func lastReport(n *fixture.Node) fixture.Report {
 	return n.Parse(fixture.Outcome{Stdout: n.Read(outputFile)})
 }
 
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func peakMiB(runs []run) (peak float64) {
+	for _, r := range runs {
+		peak = max(peak, r.PeakMiB)
+	}
+	return peak
+}
+
 func medianSeconds(runs []run) float64 { return median(runs).Took.Seconds() }
 
 func median(runs []run) run {
