@@ -26,12 +26,12 @@ func BenchmarkCacheFlood(b *testing.B) {
 	swab := func(code int, verb, format string) run {
 		return measure(b, n, code, n.Binary, "node", verb, "--min-age=0", "--timeout=30m", "-o", format)
 	}
-	sweeps, rm := map[int][]run{}, map[int][]run{}
-	var table run
+	scans, sweeps, rm := map[int][]run{}, map[int][]run{}, map[int][]run{}
 	for range rounds {
 		for _, count := range []int{small, large} {
 			plant(fixture.CacheDir, count)
-			if table = swab(3, "scan", "table"); strings.Count(n.Read(outputFile), "\n") > 30 {
+			scans[count] = append(scans[count], swab(3, "scan", "table"))
+			if strings.Count(n.Read(outputFile), "\n") > 30 {
 				b.Fatalf("the table is not capped: %.2000s", n.Read(outputFile))
 			}
 			sweeps[count] = append(sweeps[count], swab(0, "sweep", "json"))
@@ -42,8 +42,8 @@ func BenchmarkCacheFlood(b *testing.B) {
 			rm[count] = append(rm[count], measure(b, n, 0, "rm", "-r", "/opt/flood"))
 		}
 	}
-	b.Logf("sweep: %+v; rm: %+v; scan: %+v", sweeps, rm, table)
+	b.Logf("sweep: %+v; rm: %+v; scan: %+v", sweeps, rm, scans)
 	targetGrowth(b, "sweep", growth(sweeps[small], sweeps[large]), growth(rm[small], rm[large]))
 	target(b, "x-rm", medianSeconds(sweeps[large])/medianSeconds(rm[large]), 1.3)
-	target(b, "MiB-peak", max(table.PeakMiB, peakMiB(sweeps[large])), 128)
+	target(b, "MiB-peak", max(peakMiB(scans[large]), peakMiB(sweeps[large])), 128)
 }
