@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/swab-gc/swab/test/fixture"
+	"github.com/swab-gc/swab/test/lab"
 	"github.com/swab-gc/swab/test/lab/labtest"
 )
 
@@ -32,8 +33,12 @@ func requireIPTables(t *testing.T, n *fixture.Node) {
 // useIPTables chooses the variant that the runtime finds first on its PATH.
 func useIPTables(n *fixture.Node, variant string) {
 	for _, program := range []string{"iptables", "ip6tables"} {
-		link := filepath.Join(n.Lab.Dir, "bin", program)
-		n.Must(errors.Join(os.RemoveAll(link), os.Symlink("/usr/sbin/"+program+"-"+variant, link)))
+		target, link := "/usr/sbin/"+program+"-"+variant, filepath.Join(n.Lab.Dir, "bin", program)
+		if lab.Virtual() { // There systemd sets the runtime's PATH.
+			n.Sh(`update-alternatives --quiet --set "$1" "$2"`, program, target)
+		} else {
+			n.Must(errors.Join(os.RemoveAll(link), os.Symlink(target, link)))
+		}
 	}
 }
 
@@ -124,9 +129,10 @@ func TestHostPorts(t *testing.T) {
 	requireIPTables(t, n)
 	n.Sh(`ip address add "$1/128" dev lo; echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad`, nodeIPv6)
 
-	t.Run("a scan needs no program, and creates no table", func(t *testing.T) {
+	t.Run("a scan needs no program, creates no table and loads no module", func(t *testing.T) {
 		n := n.For(t)
-		const tables = `cat /proc/net/ip_tables_names /proc/net/ip6_tables_names; nft list tables | grep -e cni_ || true`
+		// Each file is missing until its module is loaded.
+		const tables = `cat /proc/net/ip_tables_names /proc/net/ip6_tables_names 2>&1 || true; nft list tables | grep -e cni_ || true`
 		before := n.Sh(tables)
 		r := n.Parse(n.Exec("env", "PATH=/nowhere", n.Binary, "node", "scan", "-o", "json"))
 		expect(t, r, "host-port", nil)

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -35,7 +36,24 @@ func serveConn(w *wire) {
 		execute(w, req)
 	} else if target, err := new(net.Dialer).DialContext(context.Background(), req.Network, req.Address); err == nil {
 		_, _ = w.Write([]byte{0})
+		if _, udp := target.(*net.UDPConn); udp {
+			target = udpConn{target}
+		}
 		splice(w.Conn, target)
+	}
+}
+
+// A udpConn outlasts a refused datagram, as a client's own socket does. The client only misses its answer.
+type udpConn struct{ net.Conn }
+
+func (c udpConn) Read(data []byte) (int, error)  { return pastRefusals(c.Conn.Read, data) }
+func (c udpConn) Write(data []byte) (int, error) { return pastRefusals(c.Conn.Write, data) }
+
+func pastRefusals(transfer func([]byte) (int, error), data []byte) (int, error) {
+	for {
+		if n, err := transfer(data); !errors.Is(err, syscall.ECONNREFUSED) {
+			return n, err
+		}
 	}
 }
 
