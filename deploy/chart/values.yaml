@@ -72,7 +72,7 @@ agent:
   securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
   # For example {type: super_t} on Bottlerocket.
   seLinuxOptions: {}
-  # The memory limit leaves room for the leaks of 20,000 pods.
+  # A sweep of the leaks of 20,000 pods uses about half of this memory limit.
   resources:
     requests: {cpu: 5m, memory: 48Mi}
     limits: {memory: 256Mi}
