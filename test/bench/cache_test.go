@@ -12,7 +12,7 @@ import (
 
 // BenchmarkCacheFlood compares the sweep of 300,000 stranded cache entries with that of 30,000, and with rm.
 func BenchmarkCacheFlood(b *testing.B) {
-	const small, large, rounds = 30_000, 300_000, 3
+	const small, large, rounds = 30_000, 300_000, 7
 	n := startNode(b)
 	n.Start(n.Pod("live"))
 	plant := func(dir string, count int) {

@@ -20,7 +20,7 @@ import (
 
 // BenchmarkCollectRate deletes an owner and times its dependents, under each collector in turn and with bare DELETEs.
 func BenchmarkCollectRate(b *testing.B) {
-	const dependents, fewDependents, rounds = 3_000, 400, 7
+	const dependents, fewDependents, rounds = 3_000, 400, 21
 	s := startCluster(b, lab.Options{Audit: true})
 
 	s.startBuiltIn()
