@@ -22,7 +22,7 @@ import (
 // BenchmarkFix clears a namespace of 5,000 objects behind one finalizer, beside a bare list and 20 workers that only patch.
 // Both then touch the namespace, which spares the namespace controller's back-off, and both are timed until it is gone.
 func BenchmarkFix(b *testing.B) {
-	const count, rounds, finalizer = 5000, 3, "example.com/cleanup"
+	const count, rounds, finalizer = 5000, 7, "example.com/cleanup"
 	s := &cluster{b: b, binary: fixture.Static(b), Lab: labtest.Start(b, lab.Options{})}
 	s.core = s.connect()
 	b.ReportMetric(0, "ns/op")
