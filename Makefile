@@ -88,7 +88,7 @@ lint:
 	dir=$$($(LAB) tools golangci-lint) && "$$dir/golangci-lint" run
 
 bench: tools
-	$(DELEGATED) go test -tags=bench ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h -v
+	$(DELEGATED) go test -tags=bench ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=90m -v
 
 demo:
 	@$(if $(DEMO),,go run ./test/demo/prepare -ldflags='$(LDFLAGS)')
